@@ -1,0 +1,1 @@
+"""Every compiled function of monty-sim: arrays in, arrays out. Internal; use `monty_sim`."""

@@ -1,0 +1,13 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder with the YCB scans and the answers recorded from Monty."""
+    folder = Path(os.environ.get("MONTY_SIM_SHARED", Path(__file__).parents[2] / "shared"))
+    if not (folder / "ycb").is_dir():
+        pytest.skip(f"no reference data in {folder}; set MONTY_SIM_SHARED")
+    return folder
