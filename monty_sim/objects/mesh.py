@@ -1,0 +1,152 @@
+"""Triangle meshes in the one form that the renderer reads."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from monty_sim.errors import InputError
+from monty_sim.objects import checks
+from monty_sim.objects.normals import unit
+from monty_sim.objects.repair import repair
+
+GREY = (0.5, 0.5, 0.5)
+ARRAYS = ("vertices", "faces", "normals", "uv", "colors", "face_materials")
+
+
+@dataclass(frozen=True, eq=False)
+class Material:
+    """A colour from 0 to 1, which multiplies an optional (H, W, 3) uint8 texture with row 0 at the top."""
+
+    color: tuple[float, float, float] = (1.0, 1.0, 1.0)
+    texture: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        color = checks.colors("a material's colour", self.color, (3,))
+        object.__setattr__(self, "color", tuple(color.tolist()))
+        if self.texture is not None:
+            object.__setattr__(self, "texture", checks.texture(self.texture))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Material, (self.color, None if self.texture is None else np.asarray(self.texture))
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Mesh:
+    """A checked triangle mesh. Every array is private, read-only and C-contiguous.
+
+    The albedo is vertex colour x material colour x texture, or 50% grey where none of them is given.
+    The constructor turns faces outwards, gives sheets a back, and computes missing or zero normals.
+    The given vertices and faces keep their indices; any copies that this takes follow them.
+    """
+
+    vertices: np.ndarray  # (V, 3) float32, metres
+    faces: np.ndarray  # (F, 3) int32, counter-clockwise seen from outside
+    normals: np.ndarray  # (V, 3) float32, unit length
+    uv: np.ndarray  # (V, 2) float32, v up, wrapping
+    colors: np.ndarray  # (V, 3) float32, 0 to 1
+    materials: tuple[Material, ...]  # at least one
+    face_materials: np.ndarray  # (F,) int32, indices into `materials`
+
+    def __init__(
+        self,
+        vertices: ArrayLike,
+        faces: ArrayLike,
+        normals: ArrayLike | None = None,
+        uv: ArrayLike | None = None,
+        colors: ArrayLike | None = None,
+        materials: Iterable[Material] | None = None,
+        face_materials: ArrayLike | None = None,
+    ) -> None:
+        self._store(vertices, faces, normals, uv, colors, materials, face_materials)
+        fixed = repair(self.vertices, self.faces, self.normals)
+        self._store(
+            self.vertices[fixed.vertex_source],
+            fixed.faces,
+            fixed.normals,
+            self.uv[fixed.vertex_source],
+            self.colors[fixed.vertex_source],
+            self.materials,
+            self.face_materials[fixed.face_source],
+        )
+
+    @classmethod
+    def prepared(cls, digest: str | None = None, **fields: Any) -> "Mesh":
+        """A mesh whose faces already point outwards and whose unit normals are given: checked, not repaired."""
+        mesh = cls.__new__(cls)
+        mesh._store(**fields)
+        if np.abs(unit(mesh.normals) - mesh.normals).max() > 1e-4 or not mesh.normals.any(axis=1).all():
+            raise InputError("the normals of a prepared mesh must have unit length")
+        if digest is not None:
+            vars(mesh)["digest"] = digest
+        return mesh
+
+    def _store(
+        self,
+        vertices: ArrayLike,
+        faces: ArrayLike,
+        normals: ArrayLike | None = None,
+        uv: ArrayLike | None = None,
+        colors: ArrayLike | None = None,
+        materials: Iterable[Material] | None = None,
+        face_materials: ArrayLike | None = None,
+    ) -> None:
+        """Check every field, fill in the defaults, and keep copies."""
+        faces = checks.numbers("faces", faces, (None, 3))
+        checks.check_triangle_count(len(faces))
+        vertices = checks.floats("vertices", vertices, (None, 3))
+        count = len(vertices)
+        if materials is None:
+            materials = [Material(GREY) if colors is None else Material()]
+        materials = tuple(materials) if isinstance(materials, Iterable) else ()
+        if not materials or not all(isinstance(material, Material) for material in materials):
+            raise InputError("materials must be a sequence of at least one Material")
+        if face_materials is None:
+            face_materials = np.zeros(len(faces), np.int32)
+        vars(self).update(
+            vertices=vertices,
+            faces=checks.indices("faces", faces, (None, 3), count, "vertices"),
+            normals=checks.floats(
+                "normals", np.zeros((count, 3)) if normals is None else normals, (count, 3)
+            ),
+            uv=checks.floats("uv", np.zeros((count, 2)) if uv is None else uv, (count, 2)),
+            colors=checks.colors("colors", np.ones((count, 3)) if colors is None else colors, (count, 3)),
+            materials=materials,
+            face_materials=checks.indices(
+                "face_materials", face_materials, (len(faces),), len(materials), "materials"
+            ),
+        )
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """The lowest and the highest corner of the box round the faces, (2, 3) float64."""
+        used = self.vertices[np.bincount(self.faces.ravel(), minlength=len(self.vertices)) > 0]
+        return checks.read_only_copy(np.stack([used.min(axis=0), used.max(axis=0)]), np.float64)
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of everything that can be seen, textures included."""
+        arrays = [getattr(self, name) for name in ARRAYS]
+        for material in self.materials:
+            arrays += [
+                np.array(material.color),
+                np.empty(0) if material.texture is None else material.texture,
+            ]
+        digest = hashlib.sha256()
+        for array in arrays:
+            digest.update(repr(array.shape).encode())
+            digest.update(array.data)
+        return digest.hexdigest()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Unpickled arrays are writable, and may be views of a transport's buffers.
+        self._store(materials=state["materials"], **{name: state[name] for name in ARRAYS})
+        if "digest" in state:
+            vars(self)["digest"] = state["digest"]
+
+    def __repr__(self) -> str:
+        return f"<Mesh of {len(self.vertices)} vertices and {len(self.faces)} triangles>"
