@@ -23,7 +23,7 @@ def area_vectors(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
 def smooth_normals(points: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A table of normals and each corner's row in it, for faces whose vertices are welded.
 
-    The corners round a vertex share a normal, weighted by their angles, as far as no crease parts them.
+    The corners round a vertex share a normal as far as no crease parts them.
     """
     flat = unit(area_vectors(points, faces))
     a, b = shared_edges(faces, has_three_corners(faces))
@@ -31,7 +31,13 @@ def smooth_normals(points: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, n
     smooth = gentle & (faces.ravel()[a] != faces.ravel()[b])
     a, b = a[smooth], b[smooth]
     fan = components(faces.size, np.concatenate([a, next_corner(a)]), np.concatenate([next_corner(b), b]))
+    fan = fan.reshape(-1, 3)
+    return mean_normals(points, faces, fan), fan
 
+
+def mean_normals(points: np.ndarray, faces: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each group of corners, the mean of their faces' normals, weighted by the corners' angles."""
     sides = unit(points[np.roll(faces, -1, axis=1)] - points[faces])
     angles = np.arccos(np.clip(-np.einsum("fki,fki->fk", sides, np.roll(sides, 1, axis=1)), -1, 1))
-    return unit(sum_rows(fan, (angles[..., None] * flat[:, None]).reshape(-1, 3))), fan.reshape(-1, 3)
+    weighted = angles[..., None] * unit(area_vectors(points, faces))[:, None]
+    return unit(sum_rows(groups.ravel(), weighted.reshape(-1, 3)))

@@ -44,6 +44,6 @@ def components(count: int, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return connected_components(links, directed=False)[1].astype(np.int64)
 
 
-def sum_rows(labels: np.ndarray, rows: np.ndarray, count: int = 0) -> np.ndarray:
+def sum_rows(labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The sum of the rows with each label."""
-    return np.stack([np.bincount(labels, column, count) for column in rows.T], axis=1)
+    return np.stack([np.bincount(labels, column) for column in rows.T], axis=1)

@@ -1,0 +1,64 @@
+"""Objects by name."""
+
+import os
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+
+from monty_sim.errors import InputError, unknown
+from monty_sim.objects import built_in, monty_layout
+from monty_sim.objects.cache import load_cached
+from monty_sim.objects.primitives import PRIMITIVES, Primitive
+from monty_sim.objects.world_object import WorldObject
+
+# A layout lists a folder's objects as {name: (path, reader)}, without reading any mesh.
+LAYOUTS = (monty_layout.find_objects,)
+
+
+class ObjectLibrary(Mapping[str, WorldObject]):
+    """The primitives, the built-in objects, and the objects in any folders given.
+
+    Where names clash, a folder wins over a built-in and a later folder over an earlier one.
+    Each mesh is loaded when it is first used.
+    """
+
+    def __init__(self, *folders: str | os.PathLike[str]) -> None:
+        found = {name: item for folder in folders for name, item in _objects_in(folder).items()}
+        self.folder_names = sorted(found)
+        self._objects: dict[str, WorldObject] = {
+            **{name: Primitive(name) for name in PRIMITIVES},
+            **{name: WorldObject(name, partial(built_in.make, name)) for name in built_in.BUILT_IN},
+            **found,
+        }
+
+    def __getitem__(self, name: str) -> WorldObject:
+        if name not in self:
+            raise unknown("object", name, self)
+        return self._objects[name]
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and name in self._objects
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._objects)
+
+    def __len__(self) -> int:
+        return len(self._objects)
+
+    def __repr__(self) -> str:
+        return f"<ObjectLibrary of {len(self)} objects, {len(self.folder_names)} of them from folders>"
+
+
+def _objects_in(given: str | os.PathLike[str]) -> dict[str, WorldObject]:
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"an object folder must be a path, not {given!r}")
+    folder = Path(os.path.expanduser(given)).absolute()
+    if not os.path.isdir(folder):
+        raise InputError(f"there is no object folder at {folder}")
+    try:
+        found = {name: entry for find_objects in LAYOUTS for name, entry in find_objects(folder).items()}
+    except OSError as error:
+        raise InputError(f"cannot list {folder}: {error.strerror}") from None
+    if not found:
+        raise InputError(f"{folder} holds no objects; expected <name>/{monty_layout.MESH} inside it")
+    return {name: WorldObject(name, partial(load_cached, *entry)) for name, entry in found.items()}
