@@ -1,0 +1,36 @@
+"""Monty's world and experiments as batched numba kernels.
+
+The names below are the public ones. Each is imported on first use, so that the command line starts quickly.
+"""
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "errors": "InputError",
+    "objects": "Material Mesh ObjectLibrary WorldObject",
+    "world.values": "AgentState Camera Pose SensorState",
+    "world.scene": "Light Placement Scene",
+    "world.actions": """Action LookDown LookUp MoveForward MoveTangentially OrientHorizontal OrientVertical
+        SetAgentPitch SetAgentPose SetSensorPitch SetSensorPose SetSensorRotation SetYaw TurnLeft TurnRight""",
+    "world.environment": "Environment",
+    "world.batch": "Batch",
+    "world.transforms": """AddNoiseToRawDepthImage DepthTo3DLocations GaussianBlurRGB GaussianSmoothing
+        MissingToMaxDepth""",
+    "positioning": "Decision GetGoodView Outcome Prepared Procedure prepare prepare_batch",
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+__all__ = sorted(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

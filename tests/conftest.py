@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+import monty_sim as ms
+
 
 @pytest.fixture(scope="session")
 def shared():
@@ -11,3 +13,8 @@ def shared():
     if not (folder / "ycb").is_dir():
         pytest.skip(f"no reference data in {folder}; set MONTY_SIM_SHARED")
     return folder
+
+
+@pytest.fixture(scope="session")
+def ycb(shared):
+    return ms.ObjectLibrary(shared / "ycb")

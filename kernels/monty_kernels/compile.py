@@ -1,0 +1,91 @@
+"""Compiler options, in one place, and the few low-level tools that kernels share.
+
+- `@kernel` is called from Python. It releases the GIL and is cached on disk.
+- `@inner` is called from kernels. It cannot allocate, which frees it from reference counting.
+- `@summing` is `@inner` that may reorder floating-point sums, so that they vectorise.
+- `@allocating` is `@inner` for the few helpers that make arrays.
+
+Kernels trust their input. Per-episode state lives in records (structured arrays), which numba passes as
+one pointer and Python reads as batched arrays.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+import numba
+import numpy as np
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from monty_kernels.cache import kernel_folder
+
+Array: TypeAlias = NDArray[Any]
+Record: TypeAlias = Any  # One element of a structured array.
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True, "_nrt": True}
+_INNER = _OPTIONS | {"no_cpython_wrapper": True, "_nrt": False}
+
+
+def kernel(function: Function) -> Function:
+    folder = kernel_folder()
+    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    try:  # numba reads the folder while it decorates.
+        return numba.njit(cache=folder is not None, **_OPTIONS)(function)
+    finally:
+        numba.config.CACHE_DIR = users_folder
+
+
+def inner(function: Function) -> Function:
+    return numba.njit(**_INNER)(function)
+
+
+def inlined(function: Function) -> Function:
+    """`@inner` for the body of a hot loop, where a call would spill the vector registers."""
+    return numba.njit(forceinline=True, **_INNER)(function)
+
+
+def summing(function: Function) -> Function:
+    return numba.njit(**_INNER | {"fastmath": {"reassoc", "contract", "nsz"}})(function)
+
+
+def allocating(function: Function) -> Function:
+    return numba.njit(**_INNER | {"_nrt": True})(function)
+
+
+def record(**fields: Any) -> np.dtype:
+    """A structured dtype from `name=type` or `name=(type, shape)`."""
+    return np.dtype(list(fields.items()), align=True)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+@intrinsic
+def array_at(typing: Any, address: Any, shape: Any, dtype: Any) -> Any:
+    """The C-ordered array at an address. Meshes and graphs are shared this way, and never copied.
+
+    Whoever stores an address in a record keeps the array alive.
+    """
+    shape = types.UniTuple(types.intp, len(shape)) if isinstance(shape, types.BaseTuple) else types.intp
+    kind = types.Array(dtype.dtype, getattr(shape, "count", 1), "C")
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        array = context.make_array(kind)(context, builder)
+        sizes = [values[1]] if shape == types.intp else cgutils.unpack_tuple(builder, values[1])
+        itemsize = context.get_constant(types.intp, context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+        strides = [itemsize]
+        for size in reversed(sizes[1:]):
+            strides.insert(0, builder.mul(strides[0], size))
+        data = builder.inttoptr(values[0], array.data.type)
+        context.populate_array(array, data=data, shape=sizes, strides=strides, itemsize=itemsize, meminfo=None)
+        return array._getvalue()
+
+    return kind(address, shape, dtype), generate

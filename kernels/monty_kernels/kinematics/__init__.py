@@ -1,0 +1,1 @@
+"""Bodies and the fourteen actions that move them."""

@@ -1,0 +1,1 @@
+"""Bringing a sensor onto its target before an episode starts."""

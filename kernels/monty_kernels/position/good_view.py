@@ -1,0 +1,146 @@
+"""GetGoodView: approach the target until it fills the view, then centre it."""
+
+import math
+
+import numpy as np
+
+from monty_kernels.compile import Array, Record, allocating, inner, kernel, record
+from monty_kernels.geometry import Quat, Vec, compose, quat, rotate, scale, sub, unrotate
+from monty_kernels.kinematics.actions import ACTION, LOOK_DOWN, MOVE_FORWARD, TURN_LEFT, act, clear, issue
+from monty_kernels.kinematics.body import relative_pose
+from monty_kernels.render.images import read_depth, read_semantic
+from monty_kernels.render.raster import draw
+from monty_kernels.render.scene import Canvas
+from monty_kernels.sense.surface import BACKGROUND, centre_pixel, on_surface, pad, pixel_ray, surface_span
+from monty_kernels.simd import LANES
+
+STRIDE = 0.01  # Metres per approach step.
+
+GOOD_VIEW = record(
+    sensor="i8",
+    good_view_distance="f8",
+    good_view_percentage="f8",
+    multiple_objects_present="?",
+    # These three change as the procedure runs.
+    allow_translation="?",
+    attempts_left="i8",
+    started="?",
+)
+
+MOVING, CENTRED, GAVE_UP, NOT_VISIBLE, OUT_OF_STEPS = range(5)
+
+OUTCOME = record(target="i8", steps="i8", verdict="i8", procedure="i8")  # `target` is given; the rest found.
+
+
+@allocating
+def _densest_pixel(mask: Array, height: int, width: int) -> int:
+    """The first pixel of the mask at which its Gaussian blur is greatest."""
+    sigma = height // 16
+    weights = np.ones(4 * sigma + 1)
+    for offset in range(1, len(weights)):
+        weights[offset] = math.exp(-0.5 * (offset / sigma) ** 2)
+    reach = len(weights) - 1
+    rows = np.zeros((height, width + 2 * reach))
+    for row in range(height):
+        for offset in range(reach, -1, -1):  # Mirrored taps are summed first, so that symmetric masks tie.
+            above, below = row - offset, row + offset
+            for column in range(width):
+                taps = above >= 0 and mask[above * width + column]
+                both = taps + (offset > 0 and below < height and mask[below * width + column])
+                rows[row, column + reach] += both * weights[offset]
+    best, densest = -1.0, 0
+    for pixel in range(height * width):
+        if mask[pixel]:
+            row, at = pixel // width, pixel % width + reach
+            value = rows[row, at]
+            for offset in range(reach, 0, -1):
+                value += (rows[row, at - offset] + rows[row, at + offset]) * weights[offset]
+            if value > best:
+                best, densest = value, pixel
+    return densest
+
+
+@inner
+def _aim(point: Vec, mount: Vec, rotations: tuple[Quat, Quat], actions: Array) -> None:
+    """Turn towards a point in the sensor's frame. Monty takes the mount as if the agent were unrotated."""
+    agent, sensor = rotations
+    x, y, z = sub(point, unrotate(compose(agent, sensor), sub(mount, rotate(agent, mount))))
+    issue(actions[0], LOOK_DOWN, (-math.degrees(math.atan2(y, math.hypot(x, z))), 90.0))
+    issue(actions[1], TURN_LEFT, (-math.degrees(math.atan2(x, -z)),))
+
+
+@allocating
+def _decide(plan: Record, body: Record, sensor: Record, images: tuple, target: int, actions: Array) -> int:
+    """One step of the procedure. `images` is (depth, semantic); ids are read only among several objects."""
+    depth, semantic = images
+    pixels, several = sensor.height * sensor.width, plan.multiple_objects_present
+    span = surface_span(depth, sensor, BACKGROUND)
+    mask = np.empty(pixels, np.bool_)
+    count, nearest_target, nearest_object = 0, np.inf, np.inf
+    for i in range(pixels):
+        seen = on_surface(depth[i], span)
+        mask[i] = seen and (not several or semantic[i] == target)
+        count += mask[i]
+        nearest_target = min(nearest_target, depth[i] if mask[i] else np.inf)
+        nearest_object = min(nearest_object, depth[i] if seen else np.inf)
+    centred, first = mask[centre_pixel(sensor)], not plan.started
+    plan.started = True
+
+    clear(actions)
+    if not (several and first and not centred):
+        if plan.allow_translation:
+            if count == 0 and not several:
+                return NOT_VISIBLE
+            far = count / pixels < plan.good_view_percentage and nearest_target > plan.good_view_distance
+            if far and count and not (several and nearest_object < plan.good_view_distance / 4):
+                issue(actions[0], MOVE_FORWARD, (STRIDE,))
+                return MOVING
+            plan.allow_translation = False
+        if centred:
+            return CENTRED
+        if plan.attempts_left <= 0:
+            return GAVE_UP
+        plan.attempts_left -= 1
+
+    pixel = _densest_pixel(mask, sensor.height, sensor.width)
+    point = scale(pixel_ray(sensor, pixel // sensor.width, pixel % sensor.width), np.float64(depth[pixel]))
+    mount, rotation = relative_pose(body, sensor)
+    _aim(point, mount, (quat(body.rotation), rotation), actions)
+    return MOVING
+
+
+@kernel
+def decide(plans: Array, bodies: Array, sensors: Array, images: tuple, target: int, actions: Array) -> int:
+    """One step for plans[0], on images that came from any world."""
+    return _decide(plans[0], bodies[0], sensors[0], images, target, actions)
+
+
+@kernel
+def position(episodes: Array, canvas: Canvas, worlds: tuple, plans: Array, limit: int, outcomes: Array) -> None:
+    """Run the procedures `plans` in turn in each episode, taking at most `limit` looks."""
+    bodies, sensors, scenes = worlds
+    depth = np.empty(len(canvas.nearness) + LANES, np.float32)
+    semantic = np.zeros(len(depth), np.int32)
+    actions = np.zeros(2, ACTION)
+    for episode in episodes:
+        body, scene, outcome = bodies[episode], scenes[episode], outcomes[episode]
+        running = plans.copy()
+        for index in range(len(plans)):
+            plan = running[index]
+            sensor = sensors[episode, plan.sensor]
+            outcome.verdict, outcome.procedure = MOVING, index
+            clear(actions)
+            while outcome.verdict == MOVING:
+                if outcome.steps >= limit:
+                    outcome.verdict = OUT_OF_STEPS
+                    break
+                outcome.steps += 1
+                act(body, actions)
+                draw(canvas, body, sensor, scene)
+                read_depth(canvas, sensor, BACKGROUND, depth)
+                pad(depth, sensor.height * sensor.width)
+                if plan.multiple_objects_present:
+                    read_semantic(canvas, sensor, scene, semantic)
+                outcome.verdict = _decide(plan, body, sensor, (depth, semantic), outcome.target, actions)
+            if outcome.verdict >= NOT_VISIBLE:
+                break

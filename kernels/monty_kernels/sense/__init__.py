@@ -1,0 +1,1 @@
+"""From a patch's depth and colour to a percept."""

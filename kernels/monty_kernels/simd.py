@@ -1,0 +1,235 @@
+"""Vectors of 16 float32, int32 or boolean lanes, for loops that numba does not vectorise by itself.
+
+Operators work lane by lane, and a scalar operand is broadcast. The IR is generic, so LLVM lowers it to
+AVX-512, AVX2 or NEON. Products and sums fuse only in `fma`, so every target rounds alike.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 16
+Vector: TypeAlias = Any
+
+_I32 = ir.IntType(32)
+
+
+class _VectorType(types.Type):
+    def __init__(self, scalar: Any, element: Any, suffix: str) -> None:
+        self.scalar, self.ir, self.suffix = scalar, ir.VectorType(element, LANES), suffix
+        super().__init__(name=f"vector_{suffix}")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _VectorType) -> None:
+        super().__init__(manager, kind, kind.ir)
+
+
+_FLOATS = _VectorType(types.float32, ir.FloatType(), "v16f32")
+_INTS = _VectorType(types.int32, _I32, "v16i32")
+_MASK = _VectorType(types.boolean, ir.IntType(1), "v16i1")
+_OF_SCALAR = {types.float32: _FLOATS, types.int32: _INTS}
+
+
+def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    signature = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+
+def _broadcast(context: Any, builder: Any, value: Any, given: Any, kind: _VectorType) -> Any:
+    if isinstance(given, _VectorType):
+        return value
+    first = builder.insert_element(kind.ir(None), context.cast(builder, value, given, kind.scalar), _I32(0))
+    return builder.shuffle_vector(first, first, _INTS.ir(None))
+
+
+def _lanewise(args: tuple, emit: Callable, result: Any = None, kind: Any = None) -> Any:
+    """The signature and code of an operation whose operands all become vectors of one `kind`."""
+    kind = kind or next(arg for arg in args if isinstance(arg, _VectorType))
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values, signature.args)
+        operands = [_broadcast(context, builder, value, given, kind) for value, given in pairs]
+        return emit(builder, kind, *operands)
+
+    return (result or kind)(*args), generate
+
+
+def _operator(functions: tuple, emit: Callable, result: Any = None) -> None:
+    def result_type(a: Any, b: Any) -> Any:
+        is_ours = isinstance(a, _VectorType) or isinstance(b, _VectorType)
+        return _lanewise((a, b), emit, result)[0].return_type if is_ours else None
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _lanewise(signature.args, emit)[1](context, builder, signature, values)
+
+    for function in functions:
+        type_callable(function)(lambda _: result_type)
+        for operands in ((_VectorType, _VectorType), (_VectorType, types.Number), (types.Number, _VectorType)):
+            lower_builtin(function, *operands)(generate)
+
+
+def _instruction(on_floats: str, on_ints: str) -> Callable:
+    return lambda builder, kind, a, b: getattr(builder, on_floats if kind is _FLOATS else on_ints)(a, b)
+
+
+def _comparison(symbol: str) -> Callable:
+    return lambda builder, kind, a, b: (builder.fcmp_ordered if kind is _FLOATS else builder.icmp_signed)(symbol, a, b)
+
+
+_operator((operator.add, operator.iadd), _instruction("fadd", "add"))
+_operator((operator.sub, operator.isub), _instruction("fsub", "sub"))
+_operator((operator.mul, operator.imul), _instruction("fmul", "mul"))
+_operator((operator.truediv,), _instruction("fdiv", ""))
+_operator((operator.and_, operator.iand), _instruction("", "and_"))
+_operator((operator.or_, operator.ior), _instruction("", "or_"))
+_operator((operator.xor, operator.ixor), _instruction("", "xor"))
+_operator((operator.lshift,), _instruction("", "shl"))
+_operator((operator.rshift,), _instruction("", "lshr"))  # Shifts in zeros.
+_operator((operator.lt,), _comparison("<"), _MASK)
+_operator((operator.le,), _comparison("<="), _MASK)
+_operator((operator.gt,), _comparison(">"), _MASK)
+_operator((operator.ge,), _comparison(">="), _MASK)
+_operator((operator.eq,), _comparison("=="), _MASK)
+
+
+def _unary(emit: Callable, result: Any = None, kind: Any = None) -> Any:
+    return intrinsic(lambda _, a: _lanewise((a,), emit, result, kind))
+
+
+def _llvm(name: str) -> Callable:
+    return lambda builder, kind, *args: _call(builder, f"llvm.{name}.{kind.suffix}", kind.ir, *args)
+
+
+def _pick(symbol: str) -> Callable:
+    return lambda builder, kind, a, b: builder.select(_comparison(symbol)(builder, kind, a, b), a, b)
+
+
+def _reduction(combine: Callable) -> Callable:
+    def emit(builder: Any, kind: _VectorType, a: Any) -> Any:
+        for step in (8, 4, 2, 1):
+            swapped = builder.shuffle_vector(a, a, _INTS.ir([lane ^ step for lane in range(LANES)]))
+            a = combine(builder, kind, a, swapped)
+        return builder.extract_element(a, _I32(0))
+
+    return emit
+
+
+def _bits(builder: Any, _: Any, mask: Any) -> Any:
+    return builder.zext(builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(64))
+
+
+def _count(builder: Any, kind: Any, mask: Any) -> Any:
+    return builder.ctpop(_bits(builder, kind, mask))
+
+
+floats = _unary(lambda builder, kind, a: a, kind=_FLOATS)  # A scalar in every lane.
+ints = _unary(lambda builder, kind, a: a, kind=_INTS)
+sqrt, floor, ceil, absolute = (_unary(_llvm(name)) for name in ("sqrt", "floor", "ceil", "fabs"))
+to_ints = _unary(lambda builder, _, a: builder.fptosi(a, _INTS.ir), _INTS)  # Truncates.
+to_floats = _unary(lambda builder, _, a: builder.sitofp(a, _FLOATS.ir), _FLOATS)
+as_ints = _unary(lambda builder, _, a: builder.bitcast(a, _INTS.ir), _INTS)  # Keeps the bits.
+as_floats = _unary(lambda builder, _, a: builder.bitcast(a, _FLOATS.ir), _FLOATS)
+bits = _unary(_bits, types.int64)  # Bit i is lane i of the mask.
+count = _unary(_count, types.int64)
+invert = _unary(lambda builder, kind, a: builder.xor(a, kind.ir([1] * LANES)))
+least = _unary(_reduction(_pick("<")), types.float32)
+greatest = _unary(_reduction(_pick(">")), types.float32)
+total = _unary(_reduction(_instruction("fadd", "")), types.float32)
+minimum = intrinsic(lambda _, a, b: _lanewise((a, b), _pick("<")))  # b where either is NaN.
+maximum = intrinsic(lambda _, a, b: _lanewise((a, b), _pick(">")))
+fma = intrinsic(lambda _, a, b, c: _lanewise((a, b, c), _llvm("fmuladd")))  # a * b + c
+
+
+@intrinsic
+def lane_numbers(typing: Any) -> Any:
+    return _INTS(), lambda *_: _INTS.ir(list(range(LANES)))
+
+
+@intrinsic
+def where(typing: Any, mask: Any, a: Any, b: Any) -> Any:
+    kind = _INTS if _INTS in (a, b) else _FLOATS
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        chosen = [_broadcast(context, builder, values[i], signature.args[i], kind) for i in (1, 2)]
+        return builder.select(values[0], *chosen)
+
+    return kind(mask, a, b), generate
+
+
+@intrinsic
+def lowest_bit(typing: Any, value: Any) -> Any:
+    """The index of the lowest set bit. With `value &= value - 1`, visits the lanes of `bits(mask)`."""
+    return types.int64(types.int64), lambda _, builder, __, args: builder.cttz(args[0], cgutils.true_bit)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, lanes: int = LANES) -> Any:
+    """A pointer to `lanes` elements from a flat index, checked when NUMBA_BOUNDSCHECK is on."""
+    fields = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck:
+        for offset in (0, lanes - 1):
+            cgutils.do_boundscheck(context, builder, builder.add(index, index.type(offset)), fields.nitems)
+    vector = ir.VectorType(_OF_SCALAR[kind.dtype].ir.element, lanes)
+    return builder.bitcast(builder.gep(fields.data, [index]), vector.as_pointer())
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """16 elements of a contiguous array, from a flat index."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, *values), align=4)
+
+    return _OF_SCALAR[array.dtype](array, types.int64), generate
+
+
+@intrinsic
+def element(typing: Any, array: Any, index: Any) -> Any:
+    """One element from a flat index, without the code that wraps negative indices."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        address = _address(context, builder, array, *values, lanes=1)
+        return builder.extract_element(builder.load(address, align=4), _I32(0))
+
+    return array.dtype(array, types.int64), generate
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, array, *values[:2]), align=4)
+
+    return types.void(array, types.int64, vector), generate
+
+
+@intrinsic
+def store_tile(typing: Any, array: Any, index: Any, stride: Any, vector: Any) -> Any:
+    """Store the lanes as four rows of four, `stride` elements apart."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        data, start, step, lanes = values
+        for row in range(4):
+            picks = ir.VectorType(_I32, 4)(list(range(4 * row, 4 * row + 4)))
+            offset = builder.add(start, builder.mul(step, step.type(row)))
+            address = _address(context, builder, array, data, offset, lanes=4)
+            builder.store(builder.shuffle_vector(lanes, lanes, picks), address, align=4)
+
+    return types.void(array, types.int64, types.int64, vector), generate
+
+
+@intrinsic
+def append(typing: Any, array: Any, length: Any, mask: Any, vector: Any) -> Any:
+    """Pack the masked lanes after the first `length` elements; answer the new length. Writes 16 elements."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        data, index, chosen, lanes = values
+        packed = _llvm("experimental.vector.compress")(builder, vector, lanes, chosen, vector.ir(ir.Undefined))
+        builder.store(packed, _address(context, builder, array, data, index), align=4)
+        return builder.add(index, _count(builder, _MASK, chosen))
+
+    return types.int64(array, types.int64, mask, vector), generate

@@ -1,0 +1,1 @@
+"""The world: scenes, cameras, actions, and environments alone or in batches."""

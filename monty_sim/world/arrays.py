@@ -1,0 +1,70 @@
+"""Worlds as the arrays that kernels read. Environments, batches and experiments all render through these."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from monty_kernels.kinematics.body import sensor_poses
+from monty_kernels.render.images import render
+from monty_sim import threads
+from monty_sim.errors import InputError, unknown
+
+IMAGES = {"depth": (np.float32, ()), "rgba": (np.uint8, (4,)), "semantic": (np.int32, ())}
+CHANNELS = (*IMAGES, "location", "value")
+MAX_IMAGE_BYTES = 16 * 2**30  # Per channel and call.
+
+_SKIPPED = {name: np.empty((0, 0), dtype) for name, (dtype, _) in IMAGES.items()}
+
+
+class WorldArrays(NamedTuple):
+    bodies: np.ndarray  # (episodes,) BODY
+    sensors: np.ndarray  # (episodes, sensors) SENSOR
+    scenes: np.ndarray  # (episodes, objects) INSTANCE
+
+    def poses(self) -> np.ndarray:
+        """(episodes, sensors, 14): each sensor's position and rotation relative to the agent, then the world."""
+        out = np.empty((*self.sensors.shape, 14))
+        sensor_poses(self.bodies, self.sensors, out)
+        return out
+
+    def observe(
+        self,
+        sensor: int,
+        channels: Iterable[str],
+        out: Mapping[str, np.ndarray] | None = None,
+        order: np.ndarray | None = None,
+    ) -> dict[str, np.ndarray]:
+        """Channels of one sensor for every episode, drawn in the given `order` of episodes."""
+        count, (height, width) = len(self.bodies), self.sensors[0, sensor].item()[2:4]
+        answer, flat = {}, dict(_SKIPPED)
+        for channel in channels:
+            if channel in IMAGES:
+                dtype, depth = IMAGES[channel]
+                answer[channel] = _buffer(channel, (count, height, width, *depth), dtype, out or {})
+                flat[channel] = answer[channel].reshape(count, -1)
+            elif channel == "location":
+                answer[channel] = self.poses()[:, sensor, 7:10]
+            elif channel == "value":
+                answer[channel] = self.bodies["position"][:, 0].copy()
+            else:
+                raise unknown("channel", channel, CHANNELS)
+        if answer.keys() & IMAGES.keys():
+            worlds, images = tuple(self), tuple(flat.values())
+            threads.spread(
+                lambda share: render(share, threads.canvas(height, width), worlds, sensor, images),
+                np.arange(count) if order is None else order,
+                least=max(1, 65536 // (height * width)),
+            )
+        return answer
+
+
+def _buffer(channel: str, shape: tuple[int, ...], dtype: type, out: Mapping[str, np.ndarray]) -> np.ndarray:
+    if channel not in out:
+        if 4 * shape[0] * shape[1] * shape[2] > MAX_IMAGE_BYTES:
+            raise InputError(f"{channel} images of shape {shape} need over 16 GB; render fewer or smaller ones")
+        return np.empty(shape, dtype)
+    given = out[channel]
+    if not (isinstance(given, np.ndarray) and (given.shape, given.dtype) == (shape, dtype) and given.flags.carray):
+        raise InputError(f"out[{channel!r}] must be a writable C-ordered {np.dtype(dtype)} array of shape {shape}")
+    return given

@@ -1,0 +1,120 @@
+"""Many worlds that step together, in place."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from monty_kernels.kinematics.actions import move
+from monty_kernels.render.scene import INSTANCE
+from monty_sim.errors import InputError
+from monty_sim.world.actions import action_table
+from monty_sim.world.arrays import IMAGES, WorldArrays
+from monty_sim.world.environment import Environment
+
+
+class Batch:
+    """Worlds with the same sensors and cameras; their scenes and poses may differ.
+
+    `batch[i]` is episode i's world as it stands, and `batch[i] = world` puts another in its place.
+    """
+
+    def __init__(self, worlds: Iterable[Environment]) -> None:
+        self._worlds = list(worlds)
+        if not self._worlds or not all(isinstance(world, Environment) for world in self._worlds):
+            raise InputError("a batch needs a list of one or more Environment values")
+        self.sensor_ids, self.views = self._worlds[0].sensor_ids, self._worlds[0].views
+        count, first = len(self._worlds), self._worlds[0]._arrays()
+        self._arrays = WorldArrays(
+            np.repeat(first.bodies, count), np.repeat(first.sensors, count, 0), np.zeros((count, 1), INSTANCE)
+        )
+        self._start_bodies = self._arrays.bodies.copy()
+        self._agent_ids = [""] * count
+        self._has_scene = np.zeros(count, bool)
+        self._has_looked = np.zeros(count, bool)
+        self._order: np.ndarray | None = None
+        for index, world in enumerate(self._worlds):
+            self[index] = world
+
+    def __len__(self) -> int:
+        return len(self._worlds)
+
+    def __iter__(self) -> Iterator[Environment]:
+        return (self[index] for index in range(len(self)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Batch, (list(self),)
+
+    def __getitem__(self, index: int) -> Environment:
+        body = self._arrays.bodies[[index]]
+        return self._worlds[index]._changed(_body=body, _has_looked=bool(self._has_looked[index]))
+
+    def __setitem__(self, index: int, world: Environment) -> None:
+        if (world.sensor_ids, world.views) != (self.sensor_ids, self.views):
+            raise InputError(f"world {index} has other sensors or cameras than the rest of the batch")
+        body, sensors, scene = world._arrays()
+        if (more := scene.shape[1] - self._arrays.scenes.shape[1]) > 0:
+            scenes = np.zeros((len(self), scene.shape[1]), INSTANCE)
+            scenes[:, :-more] = self._arrays.scenes
+            self._arrays = self._arrays._replace(scenes=scenes)
+        self._arrays.bodies[index], self._arrays.sensors[index] = body[0], sensors[0]
+        self._arrays.scenes["mesh"][index] = 0
+        self._arrays.scenes[index, : scene.shape[1]] = scene[0]
+        self._worlds[index], self._start_bodies[index] = world, world._start_body[0]
+        self._agent_ids[index], self._has_scene[index] = world.agent_id, world.scene is not None
+        self._has_looked[index], self._order = world._has_looked, None
+
+    def step(self, actions: Any) -> None:
+        """Move every episode; nothing is rendered until asked for.
+
+        `actions` is a list of actions per episode, an array such as `TurnLeft.array(angles)`, or a list of
+        such arrays to apply in order. Nothing moves if any action is bad.
+        """
+        move(self._arrays.bodies, action_table(actions, self._agent_ids))
+        self._has_looked[:] = True
+
+    def render(
+        self,
+        sensor_id: str,
+        channels: Iterable[str] | None = None,
+        out: Mapping[str, np.ndarray] | np.ndarray | None = None,
+    ) -> dict[str, np.ndarray]:
+        """One sensor's channels, each with a leading episode axis. Pass an earlier answer as `out` to reuse it.
+
+        The channels are `depth`, `rgba` and `semantic` by default; `location` and `value` need no scene.
+        """
+        sensor, has_scenes = self._worlds[0].sensor_index(sensor_id), self._has_scene.all()
+        if channels is None:
+            channels = IMAGES if has_scenes else ("location", "value")
+        channels = [channels] if isinstance(channels, str) else list(channels)
+        if not has_scenes and IMAGES.keys() & channels:
+            raise InputError(f"world {self._has_scene.argmin()} has no scene, so it has only location and value")
+        if isinstance(out, np.ndarray):
+            if len(channels) != 1:
+                raise InputError("to render several channels, give `out` as a dict of arrays")
+            out = {channels[0]: out}
+        if self._order is None:  # Episodes that share a mesh go together, while it is in the processor's cache.
+            self._order = np.argsort(self._arrays.scenes["mesh"][:, 0], kind="stable")
+        return self._arrays.observe(sensor, channels, out, self._order)
+
+    def reset(self, episodes: ArrayLike | None = None) -> None:
+        """Return these episodes (indices or a mask), or all, to their start poses."""
+        chosen: Any = slice(None) if episodes is None else episodes
+        self._arrays.bodies[chosen] = self._start_bodies[chosen]
+        self._has_looked[chosen] = False
+
+    @property
+    def positions(self) -> np.ndarray:
+        """(episodes, 3): the agents in the world."""
+        return self._arrays.bodies["position"].copy()
+
+    @property
+    def rotations(self) -> np.ndarray:
+        """(episodes, 4): the agents in the world."""
+        return self._arrays.bodies["rotation"].copy()
+
+    def sensor_poses(self, sensor_id: str) -> tuple[np.ndarray, np.ndarray]:
+        """A sensor's positions (episodes, 3) and rotations (episodes, 4) in the world."""
+        poses = self._arrays.poses()[:, self._worlds[0].sensor_index(sensor_id)]
+        return poses[:, 7:10], poses[:, 10:]

@@ -1,0 +1,65 @@
+"""A mesh laid out as the renderer reads it."""
+
+import weakref
+from dataclasses import dataclass
+
+import numpy as np
+
+from monty_kernels.compile import aligned_zeros
+from monty_kernels.render.cluster import bound_runs, sort_into_blocks
+from monty_kernels.render.scene import MATERIAL, MESH
+from monty_kernels.simd import LANES
+from monty_sim.objects import Mesh
+
+
+@dataclass(frozen=True)
+class _Layout:
+    record: np.ndarray  # One MESH.
+    arrays: dict[str, np.ndarray]  # What its addresses point to.
+
+
+_layouts: weakref.WeakKeyDictionary[Mesh, _Layout] = weakref.WeakKeyDictionary()
+
+
+def mesh_address(mesh: Mesh) -> int:
+    """The address of the mesh's MESH record, good for as long as the mesh lives."""
+    layout = _layouts.get(mesh) or _layouts.setdefault(mesh, _lay_out(mesh))
+    return layout.record.ctypes.data
+
+
+def _bounds(corners: np.ndarray, run: int) -> np.ndarray:
+    nodes = aligned_zeros((-(-len(corners) // (run * LANES)), 8, LANES))
+    nodes[:, 3] = -1  # The radius of padding.
+    bound_runs(corners, run, nodes)
+    return nodes
+
+
+def _lay_out(mesh: Mesh) -> _Layout:
+    corners = mesh.vertices[mesh.faces]
+    block_count = -(-len(corners) // LANES)
+    order = np.zeros(block_count * LANES, np.int32)
+    order[: len(corners)] = np.arange(len(corners))
+    centres = corners[:, 0] + corners[:, 1] + corners[:, 2]
+    sort_into_blocks(np.ascontiguousarray(centres.T), order[: len(corners)])
+
+    lanes = corners[order]
+    lanes[len(corners) :] = lanes[len(corners) - 1, 0]  # Padding has no area.
+    blocks = aligned_zeros((block_count, 9, LANES))
+    blocks[:] = lanes.reshape(block_count, LANES, 9).transpose(0, 2, 1)
+
+    materials = np.zeros(len(mesh.materials), MATERIAL)
+    for row, material in zip(materials, mesh.materials, strict=True):
+        row["color"] = material.color
+        if material.texture is not None:
+            row["height"], row["width"] = material.texture.shape[:2]
+            row["texture"] = material.texture.ctypes.data
+
+    arrays = {name: getattr(mesh, name) for name in ("faces", "face_materials", "normals", "uv", "colors")}
+    arrays |= {"blocks": blocks, "order": order, "materials": materials}
+    arrays |= {"block_bounds": _bounds(lanes, LANES), "group_bounds": _bounds(lanes, LANES * LANES)}
+    record = np.zeros(1, MESH)
+    record["block_count"], record["face_count"] = block_count, len(corners)
+    record["vertex_count"], record["material_count"] = len(mesh.vertices), len(materials)
+    for name, array in arrays.items():
+        record[name] = array.ctypes.data
+    return _Layout(record, arrays)
