@@ -40,13 +40,11 @@ def _mug() -> Painted:
     outside = [(0, 0), (30, 0), (40, 0), (40, 10), (41, 76), (41, 81)]
     inside = [(36, 81), (36, 76), (35, 14), (35, 5), (26, 5), (0, 5)]
     body = revolve(curve(outside + inside, 110), 64)
-    path = curve([(37.6, 67), (45, 67), (70, 70), (72, 40), (58, 17), (45, 16), (37.2, 16)], 48)
-    radii = np.tile([4.0, 7.0], (48, 1))
-    radii[[0, -1]] = 0
-    path[[0, -1]] = path[[1, -2]] - (2, 0)
-    mug = join(body, tube(path - (1.5, 0), radii, 20))
+    path = curve([(36.5, 67), (44, 67), (69, 70), (71, 40), (57, 17), (44, 16), (36, 16)], 48)
+    mug = join(body, tube(path, np.pad(np.tile([4.0, 7.0], (46, 1)), ((1, 1), (0, 0))), 20))
     x, y, z = mug.points.T
-    return _paint(mug, (0.7, 0.1, 0.1), ((np.hypot(x, z) < 36.5) & (y > 3) & (x < 35.4), (0.9, 0.86, 0.78)))
+    lining = (np.hypot(x, z) < 38) & (y > 3) & (np.arange(len(x)) < len(body.points))
+    return _paint(mug, (0.7, 0.1, 0.1), (lining, (0.9, 0.86, 0.78)))
 
 
 def _bowl() -> Painted:
@@ -58,9 +56,7 @@ def _bowl() -> Painted:
 
 def _spoon() -> Painted:
     # Rows of half width and height, from the end of the handle to the tip.
-    outline = curve(
-        [(0, 0), (9, 0), (8, 30), (4, 95), (4, 125), (21, 145), (21, 175), (9, 195), (0, 195)], 130
-    )
+    outline = curve([(0, 0), (9, 0), (8, 30), (4, 95), (4, 125), (21, 145), (21, 175), (9, 195), (0, 195)], 130)
     width, y = outline.T
     thickness = 2.2 * np.sqrt(np.minimum(width / 4, 1))
     path = np.stack([np.zeros_like(y), y + np.linspace(-0.5, 0.5, len(y))], axis=1)
@@ -90,9 +86,7 @@ def _dice() -> Painted:
 
 def _banana() -> Painted:
     # Rows of radius and distance along the fruit, from its tip to the end of its stalk.
-    outline = curve(
-        [(0, 0), (5, 1), (17, 20), (19, 90), (17, 155), (5, 178), (5, 192), (5, 198), (0, 199)], 120
-    )
+    outline = curve([(0, 0), (5, 1), (17, 20), (19, 90), (17, 155), (5, 178), (5, 192), (5, 198), (0, 199)], 120)
     radius, angle = outline[:, :1], (outline[:, 1] - 95) / 135
     banana = tube(135 * np.stack([np.sin(angle), -np.cos(angle)], axis=1), radius * (1, 0.92), 40)
     x = banana.points[:, 0]

@@ -1,7 +1,7 @@
 """Prepared meshes on disk.
 
 An object's entry is an .npz of its arrays and a JSON header. It counts only while this package's source and
-the content of every file that was read are unchanged. Textures lie beside it as .npy files, to be memory-mapped.
+the content of every file that was read are unchanged. Textures lie beside it as .npy files, for mapping.
 """
 
 import hashlib
@@ -12,8 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from monty_kernels.cache import source_hash
 
+from monty_kernels.cache import source_hash
 from monty_sim.errors import InputError
 from monty_sim.objects.mesh import ARRAYS, Material, Mesh
 from monty_sim.objects.sources import Reader, Sources
@@ -58,14 +58,12 @@ def _save(entry: Path, mesh: Mesh, sources: Sources) -> None:
         "materials": materials,
     }
     with atomic(entry) as temporary:
-        np.savez(
-            temporary, header=json.dumps(header).encode(), **{name: getattr(mesh, name) for name in ARRAYS}
-        )
+        np.savez(temporary, header=json.dumps(header).encode(), **{name: getattr(mesh, name) for name in ARRAYS})
 
 
 def _load(entry: Path) -> tuple[Mesh, list[str]] | None:
     """The entry's mesh and warnings, or None if it is absent, out of date or damaged."""
-    # Damage shows as any of a dozen errors from zipfile, json and numpy, and the cure is always to read afresh.
+    # Damage shows as any of a dozen errors from zipfile, json and numpy; the cure is always to read afresh.
     with suppress(Exception), entry.open("rb") as file, np.load(file) as arrays:
         header = json.loads(arrays["header"].item())
         now = Sources()

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from monty_sim.errors import InputError
 from monty_sim.objects import checks
-from monty_sim.objects.normals import unit
 from monty_sim.objects.repair import repair
 
 GREY = (0.5, 0.5, 0.5)
@@ -76,10 +75,10 @@ class Mesh:
 
     @classmethod
     def prepared(cls, digest: str | None = None, **fields: Any) -> "Mesh":
-        """A mesh whose faces already point outwards and whose unit normals are given: checked, not repaired."""
+        """A mesh that comes with outward faces and unit normals. It is checked, but not repaired."""
         mesh = cls.__new__(cls)
         mesh._store(**fields)
-        if np.abs(unit(mesh.normals) - mesh.normals).max() > 1e-4 or not mesh.normals.any(axis=1).all():
+        if np.abs(np.linalg.norm(mesh.normals, axis=1) - 1).max() > 1e-4:
             raise InputError("the normals of a prepared mesh must have unit length")
         if digest is not None:
             vars(mesh)["digest"] = digest
@@ -110,15 +109,11 @@ class Mesh:
         vars(self).update(
             vertices=vertices,
             faces=checks.indices("faces", faces, (None, 3), count, "vertices"),
-            normals=checks.floats(
-                "normals", np.zeros((count, 3)) if normals is None else normals, (count, 3)
-            ),
+            normals=checks.floats("normals", np.zeros((count, 3)) if normals is None else normals, (count, 3)),
             uv=checks.floats("uv", np.zeros((count, 2)) if uv is None else uv, (count, 2)),
             colors=checks.colors("colors", np.ones((count, 3)) if colors is None else colors, (count, 3)),
             materials=materials,
-            face_materials=checks.indices(
-                "face_materials", face_materials, (len(faces),), len(materials), "materials"
-            ),
+            face_materials=checks.indices("face_materials", face_materials, (len(faces),), len(materials), "materials"),
         )
 
     @cached_property

@@ -19,7 +19,7 @@ METADATA_DEFAULTS = {"refpos": [0, 0, 0], "refquat": [1, 0, 0, 0], "scale": [1, 
 
 
 def find_objects(folder: Path) -> dict[str, tuple[Path, Reader]]:
-    """The folder's objects. One that has lost its mesh is listed too, so that using it says what is missing."""
+    """The folder's objects. One without its mesh is listed too, so that using it says what is missing."""
     return {
         child.name: (child / MESH, read_object)
         for child in sorted(folder.iterdir())
@@ -34,14 +34,15 @@ def read_object(path: Path, sources: Sources) -> Mesh:
         raise InputError("the file is missing")
     refpos, rotation, scale = _read_metadata(path.with_name(METADATA), sources)
     obj = parse_obj(content)
+    materials, face_materials = read_materials(obj, path.parent, TEXTURE, sources)
     return Mesh(
         (obj.vertices - refpos) @ rotation * scale,
         obj.faces if scale.prod() > 0 else obj.faces[:, ::-1],
         unit(obj.normals @ rotation / scale),
         obj.uv,
         obj.colors,
-        read_materials(obj, path.parent, TEXTURE, sources),
-        obj.face_materials,
+        materials,
+        face_materials,
     )
 
 

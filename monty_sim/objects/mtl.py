@@ -19,8 +19,8 @@ MAP_OPTIONS = re.compile(r"^(?:-(?:imfchan|type)\s+\w+\s+|-\w+\s+(?:(?:[-+.\d]+|
 Definition = tuple[Path, dict[str, str]]  # The .mtl file, and one material's statements by keyword.
 
 
-def read_materials(obj: Obj, folder: Path, default_texture: str, sources: Sources) -> list[Material]:
-    """One material for each that `obj` uses. A texture shows alone, untinted, as it does in MuJoCo.
+def read_materials(obj: Obj, folder: Path, default_texture: str, sources: Sources) -> tuple[list[Material], np.ndarray]:
+    """The materials that `obj` uses, and each face's. A texture shows alone, untinted, as it does in MuJoCo.
 
     Monty ignores .mtl files, so `default_texture` serves an object's only material and any that is undefined.
     """
@@ -50,12 +50,11 @@ def read_materials(obj: Obj, folder: Path, default_texture: str, sources: Source
         if material is None and "kd" in statements:
             material = _plain(statements["kd"], library)
         materials.append(material or (Material(GREY) if obj.colors is None else Material()))
-    return materials
+    distinct = list(dict.fromkeys(materials))  # Those with the same texture are one.
+    return distinct, np.array([distinct.index(material) for material in materials])[obj.face_materials]
 
 
-def _read_libraries(
-    lines: list[str], folder: Path, sources: Sources
-) -> tuple[dict[str, Definition], list[str]]:
+def _read_libraries(lines: list[str], folder: Path, sources: Sources) -> tuple[dict[str, Definition], list[str]]:
     """The definitions by name, and the files that are missing."""
     definitions: dict[str, Definition] = {}
     missing = []
@@ -76,7 +75,7 @@ def _read_libraries(
 
 
 def _find(folder: Path, name: str, sources: Sources) -> tuple[Path, bytes] | None:
-    """The file that `name` means. Exporters leave the paths of other machines, so its last part is tried too."""
+    """The file that `name` means. Exporters leave other machines' paths, so its last part is tried too."""
     written = PurePosixPath(name.strip('"').replace("\\", "/"))
     for path in (folder / written, folder / written.name):
         if (content := sources.read(path)) is not None:

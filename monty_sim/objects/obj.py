@@ -1,7 +1,8 @@
-"""Wavefront OBJ geometry. trimesh misreads negative indices in files with several blocks, so this reads them."""
+"""Wavefront OBJ geometry. Read here because trimesh misreads negative indices across several blocks."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,8 @@ from monty_sim.objects import checks
 from monty_sim.objects.polygons import triangulate
 from monty_sim.objects.topology import number_rows
 
+# Consecutive lines with one keyword, which are handled together for speed.
+RUN = re.compile(r"(\n *(v|vt|vn|f|usemtl|mtllib) ).*(?:\1.*){0,4096}")
 INDEXED = ("vertex", "texture coordinate", "normal")  # What the numbers in a corner such as 1/2/3 refer to.
 
 
@@ -29,7 +32,7 @@ class Obj:
 
 
 def decode(content: bytes) -> str:
-    """A file's text, with plain line ends and no byte order mark. Bytes that are not UTF-8 survive in paths."""
+    """Text with plain line ends and no byte order mark. Bytes that are not UTF-8 survive in paths."""
     if content[:2] in (b"\xff\xfe", b"\xfe\xff"):
         text = content.decode("utf-16", "replace")
     else:
@@ -39,26 +42,31 @@ def decode(content: bytes) -> str:
 
 def parse_obj(content: bytes) -> Obj:
     checks.check_triangle_count(content.count(b"\nf "))
-    lines: dict[str, list[str]] = defaultdict(list)  # By keyword, what follows it.
-    v, vt, vn, f = (lines[keyword] for keyword in ("v", "vt", "vn", "f"))
+    runs: dict[str, list[str]] = defaultdict(list)  # By keyword, its lines without it.
+    counts: Counter[str] = Counter()
     names = {"": 0}
     material = 0
-    context = []  # Per polygon: how many v, vt and vn precede it, and its material.
-    for line in re.sub(r"\\ *\n", " ", decode(content).replace("\t", " ")).split("\n"):
-        keyword, _, rest = line.lstrip().partition(" ")
+    context = []  # Per run of faces: how many v, vt and vn precede it, its material, and its length.
+    for run in RUN.finditer(re.sub(r"\\ *\n", " ", "\n" + decode(content).replace("\t", " "))):
+        keyword, lines = run[2], run[0].replace(run[1], "\n")
+        length = lines.count("\n")
         if keyword == "f":
-            context.append((len(v), len(vt), len(vn), material))
+            context.append((counts["v"], counts["vt"], counts["vn"], material, length))
         elif keyword == "usemtl":
-            material = names.setdefault(without_comment(rest), len(names))
-        lines[keyword].append(rest)
-    if not v or not f:
-        raise InputError(f"the mesh is empty: it has {len(v)} vertices and {len(f)} faces")
+            material = names.setdefault(without_comment(lines.rpartition("\n")[2]), len(names))
+        runs[keyword].append(lines)
+        counts[keyword] += length
+    if not counts["v"] or not counts["f"]:
+        raise InputError(f"the mesh is empty: it has {counts['v']} vertices and {counts['f']} faces")
 
+    v, vt, vn, f = (re.sub("#.*", "", "".join(runs[keyword])) for keyword in ("v", "vt", "vn", "f"))
     positions, colors = _positions_and_colors(v)
     uv, normals = _table("vt", vt, 1, 2), _table("vn", vn, 3, 3)
+    normals[~np.isfinite(normals).all(axis=1)] = 0  # Exporters write NaN for normals that they lack.
     corners, sizes = _corners(f)
-    per_corner = np.repeat(context, sizes, axis=0)
-    corners = _resolve(corners, per_corner[:, :3], (len(v), len(vt), len(vn)))
+    per_run = np.array(context)
+    per_corner = per_run.repeat(per_run[:, 4], axis=0).repeat(sizes, axis=0)
+    corners = _resolve(corners, per_corner[:, :3], (len(positions), len(uv), len(normals)))
     triangles = triangulate(positions[corners[:, 0]], sizes)
 
     vertex_of_corner = number_rows(corners)
@@ -70,13 +78,11 @@ def parse_obj(content: bytes) -> Obj:
     return Obj(
         vertices=positions[chosen[:, 0]],
         faces=vertex_of_corner[triangles],
-        # The index -1, for none, picks an added row of zeros. Exporters write NaN for normals that they lack.
-        normals=np.vstack([np.where(np.isfinite(normals).all(axis=1)[:, None], normals, 0), [0, 0, 0]])[
-            chosen[:, 2]
-        ],
+        # The index -1, for none, picks an added row of zeros.
+        normals=np.vstack([normals, [0, 0, 0]])[chosen[:, 2]],
         uv=np.vstack([uv, [0, 0]])[chosen[:, 1]],
         colors=None if colors is None else colors[chosen[:, 0]],
-        libraries=[without_comment(line) for line in lines["mtllib"]],
+        libraries=[without_comment(line) for line in "".join(runs["mtllib"]).split("\n")[1:]],
         materials=[(name_of[kind // 2], bool(kind % 2)) for kind in kinds],
         face_materials=face_materials,
     )
@@ -87,46 +93,68 @@ def without_comment(text: str) -> str:
     return re.split(r"\s#(?:\s|$)", text, maxsplit=1)[0].strip()
 
 
-def _table(keyword: str, lines: list[str], least: int, width: int, fill: float = 0) -> np.ndarray:
+def _starts(text: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Where the lines, the words and the numbers start. Slashes part the numbers within a word."""
+    chars = np.frombuffer(text.encode("ascii", "replace"), np.uint8)
+    gap = chars <= ord(" ")
+    divider = gap | (chars == ord("/"))
+    return (
+        np.flatnonzero(chars == ord("\n")),
+        np.flatnonzero(gap[:-1] & ~gap[1:]),
+        np.flatnonzero(divider[:-1] & ~divider[1:]),
+    )
+
+
+def _count_within(groups: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """How many items each group holds, given where both start."""
+    return np.diff(np.searchsorted(items, groups), append=len(items))
+
+
+def _numbers(keyword: str, text: str, dtype: type, count: int) -> np.ndarray:
+    with suppress(ValueError):
+        numbers: np.ndarray = np.fromstring(text, dtype, sep=" ")
+        if len(numbers) == count:
+            return numbers
+    raise InputError(f"one of the '{keyword}' lines holds something that is not a number")
+
+
+def _rows(numbers: np.ndarray, lengths: np.ndarray, width: int, fill: int) -> np.ndarray:
+    """Ragged rows, cut or filled to one width."""
+    index = (np.cumsum(lengths) - lengths)[:, None] + np.arange(width)
+    return np.where(np.arange(width) < lengths[:, None], numbers.take(index, mode="clip"), fill)
+
+
+def _table(keyword: str, text: str, least: int, width: int, fill: int = 0) -> np.ndarray:
     """The first `width` numbers of each line, with `fill` for those that it lacks."""
-    rows = [line.partition("#")[0].split()[:width] for line in lines]
-    lengths = np.array([len(row) for row in rows], int)
+    lines, words, _ = _starts(text)
+    lengths = _count_within(lines, words)
     if (lengths < least).any():
-        raise InputError(f"too few numbers in '{keyword} {lines[lengths.argmin()].strip()[:60]}'")
-    table = np.full((len(rows), width), fill, np.float64)
-    try:
-        table[np.arange(width) < lengths[:, None]] = [float(word) for row in rows for word in row]
-    except ValueError as error:
-        raise InputError(f"a '{keyword}' line is malformed: {str(error)[:100]}") from None
-    return table
+        raise InputError(f"'{keyword}' line number {lengths.argmin() + 1} has too few numbers")
+    return _rows(_numbers(keyword, text, np.float64, len(words)), lengths, width, fill)
 
 
-def _positions_and_colors(lines: list[str]) -> tuple[np.ndarray, np.ndarray | None]:
-    table = _table("v", lines, 3, 6, fill=-1)
+def _positions_and_colors(text: str) -> tuple[np.ndarray, np.ndarray | None]:
+    table = _table("v", text, 3, 6, fill=-1)
     if not (finite := np.isfinite(table).all(axis=1)).all():
         raise InputError(f"vertex {finite.argmin() + 1} holds NaN or infinity")
     positions, colors = table[:, :3], table[:, 3:]
-    colored = (colors >= 0).all(axis=1)
+    colored = colors.min(axis=1) >= 0
     if not colored.any():
         return positions, None
     full = 255 if colors[colored].max() >= 2 else 1
     return positions, np.where(colored[:, None], np.minimum(colors / full, 1), 1)
 
 
-def _corners(lines: list[str]) -> tuple[np.ndarray, np.ndarray]:
+def _corners(text: str) -> tuple[np.ndarray, np.ndarray]:
     """The three indices of every corner as written (0 for none), and each polygon's number of corners."""
-    polygons = [line.partition("#")[0].split() for line in lines]
-    sizes = np.array([len(polygon) for polygon in polygons])
+    text = text.replace("//", "/0/")
+    lines, words, numbers = _starts(text)
+    sizes = _count_within(lines, words)
     if sizes.min() < 3:
         raise InputError(f"face {sizes.argmin() + 1} has fewer than three corners")
     checks.check_triangle_count(int((sizes - 2).sum()))
-    distinct: dict[str, int] = {}  # Most corners recur six times, and are parsed once.
-    which = [distinct.setdefault(word, len(distinct)) for polygon in polygons for word in polygon]
-    try:
-        numbers = np.array([int(n or 0) for word in distinct for n in f"{word}//".split("/")[:3]], np.int64)
-    except (ValueError, OverflowError) as error:
-        raise InputError(f"an 'f' line is malformed: {str(error)[:100]}") from None
-    return numbers.reshape(-1, 3)[which], sizes
+    indices = _numbers("f", text.replace("/", " "), np.int64, len(numbers))
+    return _rows(indices, _count_within(words, numbers), 3, 0), sizes
 
 
 def _resolve(written: np.ndarray, preceding: np.ndarray, totals: tuple[int, int, int]) -> np.ndarray:

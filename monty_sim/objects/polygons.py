@@ -1,5 +1,7 @@
 """Cut polygons into triangles."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from monty_sim.objects.normals import area_vectors
@@ -31,16 +33,16 @@ def _clip_ears(points: np.ndarray, normal: np.ndarray) -> np.ndarray:
     flat = points[:, (axis + 1) % 3] + 1j * np.sign(normal[axis]) * points[:, (axis + 2) % 3]
     left, triangles = list(range(len(points))), []
     misses = 0
-    while len(left) > 2:
-        # A polygon that crosses itself can run out of ears; then any corner goes.
-        if misses >= len(left) or _is_ear(flat[left[:3]], flat[left[3:]]):
+    while len(left) > 3 and misses < len(left):
+        if _is_ear(flat[left[:3]], flat[left[3:]]):
             triangles.append(left[:3])
             del left[1]
-            misses = misses if misses >= len(left) + 1 else 0
+            misses = 0
         else:
             left.append(left.pop(0))
             misses += 1
-    return np.array(triangles)
+    # One triangle remains, unless the polygon crosses itself and has run out of ears.
+    return np.array(triangles + [[left[0], b, c] for b, c in pairwise(left[1:])])
 
 
 def _is_ear(triangle: np.ndarray, others: np.ndarray) -> bool:

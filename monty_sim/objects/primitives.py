@@ -21,8 +21,8 @@ def _box() -> Surface:
 def _capsule(half_length: float = 1) -> Surface:
     """Radius 1. The half length is that of the straight part."""
     angles = np.linspace(0, np.pi / 2, 29 if half_length else 33)
-    top = np.stack([np.sin(angles), np.cos(angles) + half_length], axis=1)
-    side = np.linspace((1, half_length), (1, -half_length), 9 if half_length else 2)[1:]
+    top = np.stack([np.sin(angles), np.sin(angles[::-1]) + half_length], axis=1)
+    side = np.linspace((1, half_length), (1, -half_length), 9 if half_length else 1)[1:]
     return revolve(np.concatenate([top, side, top[-2::-1] * (1, -1)]), SEGMENTS)
 
 
@@ -47,7 +47,7 @@ class Kind(NamedTuple):
     half_length: float = 1
 
 
-# MuJoCo's shapes stand along Z and are turned upright, which swaps the last two sizes of a box or an ellipsoid.
+# MuJoCo's shapes lie along Z and are turned upright, which swaps the last two sizes of a box or ellipsoid.
 PRIMITIVES = {
     "box": Kind(_box, (0, 2, 1)),
     "sphere": Kind(_sphere, (0, 0, 0)),
@@ -85,9 +85,7 @@ class Primitive(WorldObject):
             return self.mesh, (x, y, z)
         # Stretching would flatten the round ends, so each proportion has its own mesh.
         if not (x > 0 and 0 < y / x < 1e6):
-            raise InputError(
-                f"{self.name} needs a positive radius and half length in proportion, not {x} and {y}"
-            )
+            raise InputError(f"{self.name} needs a positive radius and half length in proportion, not {x} and {y}")
         return _mesh(self._kind, round(y / x, 9)), (x, x, x)
 
     def __reduce__(self) -> tuple[Any, ...]:

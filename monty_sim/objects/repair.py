@@ -27,7 +27,7 @@ def repair(vertices: np.ndarray, faces: np.ndarray, normals: np.ndarray) -> Repa
 
     # From here on, each corner's normal is a row of a table.
     table, rows = unit(normals), faces
-    if (missing := ~table.any(axis=1)[faces]).any():
+    if (missing := np.count_nonzero(table, axis=1)[faces] == 0).any():
         computed, computed_rows = smooth_normals(points, welded[faces])
         table, rows = np.concatenate([table, computed]), np.where(missing, len(table) + computed_rows, rows)
     table[~table.any(axis=1)] = (0, 0, 1)  # Only where no face with an area uses the row.
@@ -47,7 +47,7 @@ def repair(vertices: np.ndarray, faces: np.ndarray, normals: np.ndarray) -> Repa
 
 
 def _split_vertices(count: int, faces: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Copy each vertex whose corners have different rows. Answers the faces and each vertex's source and row."""
+    """Copy vertices whose corners have different rows. Answers faces, and each vertex's source and row."""
     pairs, pair_of_corner = np.unique(faces << 32 | rows, return_inverse=True)
     source, row = pairs >> 32, pairs & 0xFFFFFFFF
     is_copy = np.diff(source, prepend=-1) == 0

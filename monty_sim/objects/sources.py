@@ -10,7 +10,7 @@ from monty_sim.objects.mesh import Mesh
 
 
 class Sources:
-    """A reader's way to its files. It notes what the reader saw, so that the cache knows when that changes."""
+    """A reader's way to its files. It notes what was read, so that the cache knows when that changes."""
 
     def __init__(self) -> None:
         self.digests: dict[str, str | None] = {}  # By path; None for a file that was looked for and absent.

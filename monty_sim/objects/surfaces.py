@@ -34,7 +34,7 @@ def _grid_faces(index: np.ndarray) -> np.ndarray:
 
 
 def loft(rings: np.ndarray) -> Surface:
-    """A skin over (rings, segments, 3) points. The first and last ring are poles; a repeated ring is a crease."""
+    """A skin over (rings, segments, 3) points. The end rings are poles; a repeated ring is a crease."""
     count, segments = rings.shape[:2]
     points = np.concatenate([rings[0, :1], rings[1:-1].reshape(-1, 3), rings[-1, :1]])
     index = (np.arange(count * segments) - segments + 1).clip(0, len(points) - 1).reshape(count, segments)

@@ -1,6 +1,6 @@
 """Which triangles touch which.
 
-Corner `3 * f + k` is the k-th corner of face f. The edge with the same number runs from it to the next corner.
+Corner `3 * f + k` is the k-th corner of face f. The edge with that number runs from it to the next corner.
 """
 
 import numpy as np

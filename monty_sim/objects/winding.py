@@ -48,8 +48,8 @@ def _has_back(faces: np.ndarray) -> np.ndarray:
 def _agree_with_neighbours(faces: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Per face: its connected piece, whether to reverse it to make the piece agree, and whether that can be.
 
-    Each face is two nodes, its front and its back, and each is linked to the side of a neighbour that continues
-    it. A piece then falls into two components, one per side, unless it is one-sided like a Moebius strip.
+    Each face is two nodes, its front and its back, each linked to the side of a neighbour that continues it.
+    A piece then falls into two components, one per side, unless it is one-sided like a Moebius strip.
     """
     count = len(faces)
     a, b = shared_edges(faces, among)
