@@ -20,6 +20,14 @@ _EXPORTS = {
     "world.transforms": """AddNoiseToRawDepthImage DepthTo3DLocations GaussianBlurRGB GaussianSmoothing
         MissingToMaxDepth""",
     "positioning": "Decision GetGoodView Outcome Prepared Procedure prepare prepare_batch",
+    "config.schema": "Config",
+    "config.loading": "load_config",
+    "experiments.episode": "Episode",
+    "experiments.step": "Policy Senses Step",
+    "experiments.base": "MontyExperiment",
+    "experiments.collection": "DataCollectionExperiment",
+    "experiments.kinds": "run",
+    "results.recorder": "Results",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = sorted(_MODULES)

@@ -17,7 +17,7 @@ from monty_sim.world.arrays import WorldArrays
 from monty_sim.world.batch import Batch
 from monty_sim.world.environment import Environment, body_array, sensor_row
 from monty_sim.world.transforms import padded_depth
-from monty_sim.world.values import Camera, Observations, Pose, State, number, whole_number
+from monty_sim.world.values import Camera, Observations, Pose, number, whole_number
 
 _REASONS = {
     GAVE_UP: "the target was never centred in the view",
@@ -90,7 +90,7 @@ class GetGoodView(Procedure):
     def start(self, target_id: int) -> "GetGoodView":
         return replace(self, _target_id=target_id)
 
-    def step(self, observations: Observations, state: State) -> tuple[Decision, "GetGoodView"]:
+    def step(self, observations: Observations, state: Any) -> tuple[Decision, "GetGoodView"]:
         agent_id = next((name for name, seen in observations.items() if self.sensor_id in seen), None)
         if agent_id is None:
             raise unknown("sensor", self.sensor_id, (name for seen in observations.values() for name in seen))
@@ -98,7 +98,7 @@ class GetGoodView(Procedure):
         if "depth" not in seen:
             return Decision(truncated=True, error="the target is not visible: the world has no scene"), self
         sensor, shape = agent.sensors[self.sensor_id], np.shape(seen["depth"])
-        semantic = seen.get("semantic") if self.multiple_objects_present else np.zeros(shape)
+        semantic = seen.get("semantic", ()) if self.multiple_objects_present else np.zeros(shape)
         if np.shape(semantic) != shape:
             raise InputError("among several objects, GetGoodView needs a semantic image as large as the depth")
         camera = replace(self.camera or getattr(sensor, "camera", None) or Camera(), resolution=shape[:2])
@@ -212,5 +212,7 @@ def _position(plans: np.ndarray, targets: np.ndarray, worlds: WorldArrays, max_s
     threads.spread(
         lambda share: good_view.position(share, threads.canvas(*size), tuple(worlds), plans, max_steps, outcomes),
         np.arange(len(targets)),
+        least=1,
+        most=64,
     )
     return outcomes

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from monty_kernels.cache import cache_root
 
-__all__ = ["atomic", "cache_root"]
+__all__ = ["atomic", "cache_root", "write_text"]
 
 
 @contextmanager
@@ -21,3 +21,8 @@ def atomic(path: Path) -> Iterator[Path]:
         os.replace(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")

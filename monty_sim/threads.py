@@ -29,15 +29,19 @@ if hasattr(os, "register_at_fork"):
 
 
 def thread_count() -> int:
+    try:
+        numba.threading_layer()
+    except ValueError:  # Nobody has called set_num_threads, and asking would start numba's own pool.
+        return int(numba.config.NUMBA_NUM_THREADS)
     return int(numba.get_num_threads())
 
 
-def spread(work: Callable[[np.ndarray], object], episodes: np.ndarray, least: int = 1) -> None:
-    """Call `work` on shares of `episodes`, of `least` or more each, on all threads."""
+def spread(work: Callable[[np.ndarray], object], episodes: np.ndarray, least: int, most: int) -> None:
+    """Call `work` on shares of `episodes`, of `least` to `most` each, on all threads."""
     threads = min(thread_count(), len(episodes) // least) if len(episodes) > least else 1
     waiting, start = deque[np.ndarray](), 0
     while start < len(episodes):  # Shares shrink, so that threads finish together; calls stay short for Ctrl-C.
-        size = min(max((len(episodes) - start) // (2 * threads), least), 64 * least)
+        size = min(max((len(episodes) - start) // (2 * threads), least), most)
         waiting.append(episodes[start : start + size])
         start += size
 
@@ -49,6 +53,8 @@ def spread(work: Callable[[np.ndarray], object], episodes: np.ndarray, least: in
                 return
             work(share)
 
+    if threads > 1:
+        work(episodes[:0])  # Compile here, where Ctrl-C can interrupt.
     helpers = [_pool().submit(take_shares) for _ in range(threads - 1)]
     try:
         take_shares()

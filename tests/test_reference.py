@@ -3,9 +3,9 @@
 import json
 
 import numpy as np
-from naive import angle_between
 
 import monty_sim as ms
+from naive import angle_between
 
 
 def cases(shared, name):

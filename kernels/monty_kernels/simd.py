@@ -193,7 +193,7 @@ def element(typing: Any, array: Any, index: Any) -> Any:
     """One element from a flat index, without the code that wraps negative indices."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        address = _address(context, builder, array, *values, lanes=1)
+        address = _address(context, builder, array, values[0], values[1], lanes=1)
         return builder.extract_element(builder.load(address, align=4), _I32(0))
 
     return array.dtype(array, types.int64), generate

@@ -22,6 +22,7 @@ class Action:
     """The base of all actions. `agent_id` may be left out, since a world has one agent."""
 
     name: ClassVar[str]
+    _arguments: ClassVar[tuple[str, ...]]
     _kind: ClassVar[int]
     agent_id: str | None = field(default=None, kw_only=True)
 
@@ -29,13 +30,14 @@ class Action:
         if cls.__module__ == __name__:
             cls.name = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
             cls._kind = getattr(kinds, cls.name.upper())
+            cls._arguments = tuple(cls.__annotations__)
             _BY_NAME[cls.name] = cls
 
     def __post_init__(self) -> None:
         if not hasattr(self, "_kind"):
             raise unknown("action", type(self).__name__, (kind.__name__ for kind in _BY_NAME.values()))
         values: list[float] = []
-        for key in self.__match_args__:
+        for key in self._arguments:
             label, value = f"{type(self).__name__}.{key}", getattr(self, key)
             if key in _WIDTHS:
                 value = quaternion(label, value) if key == "rotation_quat" else vector(label, value)
@@ -59,17 +61,17 @@ class Action:
 
     def to_dict(self) -> dict[str, Any]:
         """Monty's JSON form."""
-        arguments = {key: getattr(self, key) for key in self.__match_args__}
+        arguments = {key: getattr(self, key) for key in self._arguments}
         return {"action": self.name, "agent_id": self.agent_id or "agent_id_0"} | arguments
 
     @classmethod
     def array(cls, *args: ArrayLike, **kwargs: ArrayLike) -> np.ndarray:
         """This action for many episodes. Each argument has a leading episode axis, or is shared by all."""
-        if len(args) > len(cls.__match_args__):
-            raise InputError(f"{cls.name} takes only {', '.join(cls.__match_args__)}")
-        arguments = cls._complete(dict(zip(cls.__match_args__, args, strict=False)) | kwargs)
+        if len(args) > len(cls._arguments):
+            raise InputError(f"{cls.name} takes only {', '.join(cls._arguments)}")
+        arguments = cls._complete(dict(zip(cls._arguments, args, strict=False)) | kwargs)
         try:
-            columns = [np.asarray(arguments[key], float).reshape(-1, _WIDTHS.get(key, 1)) for key in cls.__match_args__]
+            columns = [np.asarray(arguments[key], float).reshape(-1, _WIDTHS.get(key, 1)) for key in cls._arguments]
             (count,) = np.broadcast_shapes(*(column.shape[:1] for column in columns))
         except ValueError as error:
             raise InputError(f"the arguments of {cls.name} are not one per episode: {error}") from None
@@ -254,7 +256,7 @@ def from_rows(rows: np.ndarray, agent_id: str | None = None) -> list[Action]:
     for kind, values in rows[rows["kind"] != kinds.NOTHING].tolist():
         cls = next(cls for cls in _BY_NAME.values() if cls._kind == kind)
         arguments, start = {}, 0
-        for key in cls.__match_args__:
+        for key in cls._arguments:
             width = _WIDTHS.get(key, 1)
             arguments[key] = values[start : start + width] if width > 1 else values[start]
             start += width

@@ -54,7 +54,8 @@ class WorldArrays(NamedTuple):
             threads.spread(
                 lambda share: render(share, threads.canvas(height, width), worlds, sensor, images),
                 np.arange(count) if order is None else order,
-                least=max(1, 65536 // (height * width)),
+                least=max(1, min(8, 2**15 // (height * width))),
+                most=max(1, min(1024, 2**22 // (height * width))),
             )
         return answer
 

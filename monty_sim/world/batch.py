@@ -99,10 +99,13 @@ class Batch:
         return self._arrays.observe(sensor, channels, out, self._order)
 
     def reset(self, episodes: ArrayLike | None = None) -> None:
-        """Return these episodes (indices or a mask), or all, to their start poses."""
+        """Return these episodes (indices or a mask), or all, to their configured poses and scenes."""
         chosen: Any = slice(None) if episodes is None else episodes
         self._arrays.bodies[chosen] = self._start_bodies[chosen]
         self._has_looked[chosen] = False
+        for index in np.arange(len(self))[chosen].reshape(-1).tolist():
+            if self._worlds[index].scene is not self._worlds[index]._start_scene:
+                self[index] = self._worlds[index].reset()
 
     @property
     def positions(self) -> np.ndarray:

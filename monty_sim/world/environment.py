@@ -83,6 +83,11 @@ class Environment:
         """The world as it was configured."""
         return self._changed(_body=self._start_body, scene=self._start_scene, _has_looked=False)
 
+    def with_scene(self, scene: Scene) -> "Environment":
+        """The same agent, where it stands, in another scene. A reset brings back the configured one."""
+        _check_type("scene", scene, Scene)
+        return self._changed(scene=scene, _has_looked=False)
+
     @property
     def observation(self) -> Observations | None:
         """What the last step saw, whatever has been done to its arrays since; None before the first step."""

@@ -156,7 +156,7 @@ class DepthTo3DLocations(_Transform):
 
     def _camera(self, index: int, known: Camera | None) -> Camera:
         def choose(given: Any, default: float) -> float:
-            return default if given is None else given if np.isscalar(given) else given[index]
+            return default if given is None else given[index] if np.ndim(given) else given
 
         known = known or Camera()
         return Camera(zoom=choose(self.zooms, known.zoom), hfov=choose(self.hfov, known.hfov))

@@ -35,7 +35,7 @@ def hit_at(canvas: Canvas, sensor: Record, scene: Array, row: int, column: int) 
     pixel = tile_index(sensor, row, column)
     if canvas.nearness[pixel] == 0:
         return -1, 0
-    index, lane = 0, np.int64(canvas.hits[pixel])
+    index, lane = 0, int(canvas.hits[pixel])
     while lane >= mesh_at(scene[index].mesh).block_count * LANES:
         lane -= mesh_at(scene[index].mesh).block_count * LANES
         index += 1

@@ -210,7 +210,7 @@ def draw(canvas: Canvas, body: Record, sensor: Record, scene: Array) -> None:
     """Leave on the canvas what the sensor sees of the scene."""
     for tile in range(((sensor.height + 3) >> 2) * ((sensor.width + 3) >> 2)):
         store(canvas.nearness, tile * LANES, simd.floats(0.0))
-    first_hit = np.int64(0)
+    first_hit = 0
     for index in range(len(scene)):
         if scene[index].mesh:
             mesh = mesh_at(scene[index].mesh)

@@ -1,0 +1,1 @@
+"""The sensorimotor loop, which strings the stages together."""

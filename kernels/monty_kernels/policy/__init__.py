@@ -1,0 +1,1 @@
+"""Motor policies: from percepts and proprioception to the next actions."""

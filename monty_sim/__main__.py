@@ -1,0 +1,3 @@
+from monty_sim.cli import main
+
+main()

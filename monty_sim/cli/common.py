@@ -1,0 +1,72 @@
+"""Options and terminal output that commands share."""
+
+import itertools
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+Objects = Annotated[
+    list[Path] | None, typer.Option("--objects", metavar="DIR", help="A folder of objects; repeatable.")
+]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where results go. Default: a new folder in runs/.")]
+Threads = Annotated[int | None, typer.Option(min=1, max=1024, help="Default: NUMBA_NUM_THREADS, or all cores.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the results that --out holds.")]
+
+
+def start(threads: int | None) -> None:
+    """Set the threads before numba is imported, and say so if kernels have to be compiled."""
+    if threads is not None:
+        os.environ["NUMBA_NUM_THREADS"] = str(threads)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads would spin on the kernels' cores.
+    sys.path.append(os.getcwd())  # For `module:Class` in settings.
+    from numba.core import event
+
+    class Announcer(event.Listener):
+        said = False
+
+        def on_start(self, happening: Any) -> None:
+            if not self.said and happening.data["dispatcher"].py_func.__module__.startswith("monty_kernels"):
+                self.said = True
+                print("Compiling kernels. This takes about a minute, once.", file=sys.stderr)
+
+        def on_end(self, happening: Any) -> None:
+            pass
+
+    event.register("numba:compile", Announcer())
+
+
+def split_arguments(arguments: list[str] | None) -> tuple[list[str], list[str]]:
+    """Presets and files, then key=value assignments."""
+    assignments = [text for text in arguments or () if "=" in text and not os.path.isfile(text)]
+    return [text for text in arguments or () if text not in assignments], assignments
+
+
+def new_folder(name: str) -> Path:
+    candidates = (Path("runs", f"{Path(name).name}-{number}") for number in itertools.count(1))
+    return next(folder for folder in candidates if not folder.exists())
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    bar, tasks = Progress(*columns, console=Console(stderr=True), refresh_per_second=4, redirect_stdout=False), {}
+
+    def show(what: str, done: int, total: int) -> None:
+        if what not in tasks:
+            bar.start()
+            tasks[what] = bar.add_task(what)
+        bar.update(tasks[what], completed=done, total=total)
+
+    try:
+        yield show
+    finally:
+        if tasks:
+            bar.stop()

@@ -1,0 +1,194 @@
+"""From a preset, a YAML file or a dict, and overrides, to a checked `Config`."""
+
+import os
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from monty_sim.config.classes import anchored
+from monty_sim.config.presets import DEFAULT, PRESETS
+from monty_sim.config.schema import CONFIG_VERSION, Config, Pluggable
+from monty_sim.errors import InputError, unknown
+
+Source = str | os.PathLike | Mapping[str, Any] | Config
+MAX_FILE_BYTES = 2**20
+MAX_VALUES = 200_000  # YAML aliases can unfold a small file without bound.
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict:
+        keys = [key.value for key, _ in node.value]
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise yaml.YAMLError(f"the key {repeated[0]!r} appears twice")
+        return super().construct_mapping(node, deep)
+
+
+# YAML 1.1 reads 010 as eight. Left as text, it is ten where a number is expected and 010 where a name is.
+_Loader.add_constructor(
+    "tag:yaml.org,2002:int", lambda _, node: int(node.value) if _is_plain_integer(node.value) else node.value
+)
+
+
+def _is_plain_integer(text: str) -> bool:
+    digits = text.lstrip("+-")
+    return digits.isdigit() and (digits == "0" or not digits.startswith("0"))
+
+
+def parse_yaml(text: str | bytes, origin: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise InputError(f"cannot read {origin}: {' '.join(str(error).split())}") from None
+
+
+def split_assignment(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (equals and key.strip() and value.strip()):
+        raise InputError(f"expected key=value, not {text!r}")
+    return key.strip(), value
+
+
+def parse_overrides(assignments: list[str]) -> dict[str, Any]:
+    """Settings from the command line's `key=value`, each value read as YAML."""
+    return {key: parse_yaml(value, f"{key}={value}") for key, value in map(split_assignment, assignments)}
+
+
+def _plain(value: Any, budget: list[int]) -> Any:
+    """Lists, dicts and scalars from whatever holds them: arrays, paths, OmegaConf containers."""
+    budget[0] -= 1
+    if budget[0] < 0:
+        raise InputError(f"settings may hold at most {MAX_VALUES:,} values")
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item, budget) for key, item in value.items()}
+    if isinstance(value, typing.Sequence) and not isinstance(value, str | bytes):
+        return [_plain(item, budget) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _section(model: type[BaseModel], key: str) -> type[BaseModel] | None:
+    kind = model.model_fields[key].annotation
+    return kind if isinstance(kind, type) and issubclass(kind, BaseModel) else None
+
+
+def _merge(into: dict[str, Any], changes: Mapping[str, Any], model: type[BaseModel], prefix: str = "") -> None:
+    """Lay `changes`, whose keys may be dotted, over a complete dump of `model`."""
+    for dotted, value in changes.items():
+        key, _, rest = dotted.partition(".")
+        if key not in model.model_fields:
+            known = [prefix + name for name in model.model_fields] + list(flatten(Config().model_dump()))
+            raise unknown("key", prefix + dotted, dict.fromkeys(known))
+        section, value = _section(model, key), {rest: value} if rest else value
+        if section and issubclass(section, Pluggable) and isinstance(value, str | type):
+            value = {"name": value}
+        if section and isinstance(value, Mapping) and isinstance(into[key], dict):
+            _merge(into[key], value, section, f"{prefix}{key}.")
+        elif rest and isinstance(into[key], dict):
+            into[key] = into[key] | value
+        elif rest:
+            raise InputError(f"unknown key {prefix + dotted!r}; {prefix + key} has no keys below it")
+        else:
+            into[key] = value
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under dotted keys."""
+    flat = {}
+    for key, value in settings.items():
+        is_section = isinstance(value, Mapping) and value
+        flat.update(flatten(value, f"{prefix}{key}.") if is_section else {prefix + key: value})
+    return flat
+
+
+def _anchor(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Make the paths in settings absolute, so that the resolved config runs from anywhere."""
+
+    def absolute(path: Any) -> Any:
+        return str((folder / Path(path).expanduser()).resolve()) if isinstance(path, str) else path
+
+    def classes(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: item if key.endswith("args") else classes(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [classes(item) for item in value]
+        return anchored(value, folder) if isinstance(value, str) else value
+
+    settings = classes(settings)
+    if isinstance(folders := settings.get("folders"), str | list):
+        settings["folders"] = [absolute(path) for path in ([folders] if isinstance(folders, str) else folders)]
+    if "model" in settings:
+        settings["model"] = absolute(settings["model"])
+    return settings
+
+
+def _normalised(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    try:
+        return _anchor(_plain(settings, [MAX_VALUES]), folder)
+    except RecursionError:
+        raise InputError("the settings contain themselves") from None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path} is over 1 MB, which is too large for a config")
+        settings = parse_yaml(path.read_bytes(), str(path))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if not isinstance(settings, dict):
+        raise InputError(f"{path} must hold `key: value` lines")
+    return {"name": path.stem} | _normalised(settings, path.parent)
+
+
+def _layers(source: Source) -> list[Mapping[str, Any]]:
+    if isinstance(source, Config):
+        return [_as_given(source)]
+    if isinstance(source, Mapping):
+        settings = _normalised(source, Path.cwd())
+    elif (name := os.fspath(source).removesuffix("_mujoco")) in PRESETS:
+        return [*PRESETS[name].layers, {"name": name}]
+    elif Path(source).suffix.lower() in (".yaml", ".yml", ".json") or os.path.isfile(source):
+        settings = _read(Path(source).expanduser())
+    else:
+        raise unknown("preset", os.fspath(source), PRESETS)
+    if settings.get("version", CONFIG_VERSION) != CONFIG_VERSION:
+        raise InputError(f"the config has version {settings['version']}; this monty-sim reads {CONFIG_VERSION}")
+    if (preset := str(settings.pop("preset", DEFAULT)).removesuffix("_mujoco")) not in PRESETS:
+        raise unknown("preset", preset, PRESETS)
+    return [*_layers(preset), settings]
+
+
+def _as_given(value: Any) -> Any:
+    """A dump that keeps users' classes as classes."""
+    if isinstance(value, BaseModel):
+        return {key: _as_given(item) for key, item in value}
+    return [_as_given(item) for item in value] if isinstance(value, list) else value
+
+
+def load_config(source: Source = DEFAULT, /, **overrides: Any) -> Config:
+    """Resolve a preset's name, a YAML file, a dict or a Config. Overrides may be nested or have dotted keys."""
+    settings = _as_given(Config())
+    for layer in (*_layers(source), _normalised(overrides, Path.cwd())):
+        _merge(settings, layer, Config)
+    try:
+        return Config(**settings)
+    except ValidationError as error:
+        problem = max(error.errors(), key=lambda found: len(found["loc"]))
+        key = ".".join(str(part) for part in problem["loc"] if str(part).replace("_", "").isalnum())
+        message = problem["msg"].removeprefix("Value error, ")
+        raise InputError(f"{key}={problem['input']!r:.60}: {message}" if key else message) from None
+
+
+def dump_config(config: Config) -> str:
+    return yaml.safe_dump(dump_settings(config), sort_keys=False, default_flow_style=None, allow_unicode=True)
+
+
+def dump_settings(config: Config) -> dict[str, Any]:
+    """The config as plain data. An argument of a user's class that YAML cannot hold becomes its repr."""
+    return config.model_dump(mode="json", fallback=repr)

@@ -1,0 +1,1 @@
+"""Experiments: planning episodes, running them in batches, and scoring them."""

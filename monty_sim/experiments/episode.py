@@ -1,0 +1,137 @@
+"""An episode, and how a config lays its episodes out."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from monty_sim.config.classes import find_class, is_users
+from monty_sim.config.schema import Config, Pluggable
+from monty_sim.errors import InputError, unknown
+from monty_sim.objects import BUILT_IN, ObjectLibrary, WorldObject
+from monty_sim.positioning import GetGoodView, Procedure
+from monty_sim.world.environment import Environment
+from monty_sim.world.geometry import mesh_address
+from monty_sim.world.scene import Light, Placement, Scene
+from monty_sim.world.values import Camera, Pose, Vec
+
+
+@dataclass(eq=False)
+class Episode:
+    """One object in the world until a terminal condition. `row` becomes its line of episodes.csv."""
+
+    number: int
+    epoch: int
+    key: str  # "<seed>-<mode>-<number>": everything random in the episode follows from it.
+    object: str
+    rotation: Vec  # Extrinsic x, y, z degrees.
+    world: Environment | None = None  # As it starts; None if it could not be built.
+    row: dict[str, Any] = field(default_factory=dict)
+    error: str | None = None
+    traceback: str | None = None
+    finished: bool = False
+    data: dict[str, Any] = field(default_factory=dict)  # What the experiment gathered; hooks may add to it.
+
+    @property
+    def seed(self) -> int:
+        return monty_seed(self.key)
+
+    @property
+    def target(self) -> Placement:
+        assert self.world is not None and self.world.primary_target is not None
+        return self.world.primary_target
+
+    def random(self, purpose: str) -> np.random.Generator:
+        """A fresh generator that depends on the episode and the purpose alone."""
+        return np.random.default_rng(np.frombuffer(hashlib.sha256(f"{self.key}-{purpose}".encode()).digest(), "<u4"))
+
+
+def monty_seed(key: str) -> int:
+    return int.from_bytes(hashlib.sha256(key.encode()).digest()[-4:], "big")
+
+
+def build(settings: Pluggable, *arguments: Any, **defaults: Any) -> Any:
+    """An instance of the user's class that the settings name."""
+    kind = find_class(settings.name)
+    try:
+        return kind(*arguments, **defaults | settings.args)
+    except TypeError as error:
+        raise InputError(f"cannot make {kind.__name__} from the arguments {settings.args}: {error}") from error
+
+
+def choose_objects(config: Config, library: Mapping[str, WorldObject] | None) -> dict[str, WorldObject]:
+    """The run's objects in order: those listed, or else all in the folders, or else the built-in ones."""
+    library = ObjectLibrary(*config.folders) if library is None else library
+    names = config.objects or getattr(library, "folder_names", list(library)) or BUILT_IN
+    for name in names:
+        if name not in library:
+            hint = "" if config.folders else " (YCB objects need --objects DIR)"
+            raise InputError(f"{unknown('object', name, library)}{hint}")
+    return {name: library[name] for name in names}
+
+
+class Plan:
+    """The episodes of a run. Any one can be made without the others."""
+
+    def __init__(self, config: Config, objects: dict[str, WorldObject], mode: str) -> None:
+        self.config, self.objects, self.mode, self.names = config, objects, mode, list(objects)
+        agent = config.agent
+        mounts = {
+            name: Pose(tuple(np.add(agent.patch.position, offset)))
+            for name, offset in zip(agent.patch_ids, agent.patch_offsets, strict=True)
+        }
+        views = dict.fromkeys(mounts, Camera(agent.patch.resolution, agent.patch.zoom))
+        views["view_finder"] = Camera(agent.view_finder.resolution, agent.view_finder.zoom)
+        mounts["view_finder"] = Pose(agent.view_finder.position)
+        self.empty_world = Environment(views, Scene(), views=views, agent=Pose(agent.position), sensors=mounts)
+        self.light = Light(**dict(config.light))
+        self.procedures = self._procedures()
+
+    def __len__(self) -> int:
+        return self.config.epochs * len(self.names)
+
+    @cached_property
+    def broken(self) -> dict[str, str]:
+        """Load every object, and answer why those that cannot be loaded fail."""
+        reasons = {}
+        for name, thing in self.objects.items():
+            try:
+                mesh_address(thing.at_scale((self.config.scale,) * 3)[0])
+            except InputError as error:
+                reasons[name] = str(error)
+        return reasons
+
+    def episode(self, number: int) -> Episode:
+        config, (epoch, index) = self.config, divmod(number, len(self.names))
+        name, key = self.names[index], f"{config.seed}-{self.mode}-{number}"
+        if config.rotations == "random":  # The very angles that Monty draws for this episode.
+            x, y, z = np.random.RandomState(monty_seed(key)).uniform(0, 360, 3).tolist()
+        else:
+            x, y, z = config.rotations[epoch % len(config.rotations)]
+        episode = Episode(number, epoch, key, name, (x, y, z), error=self.broken.get(name))
+        if episode.error is None:
+            turn = Rotation.from_euler("xyz", episode.rotation, degrees=True).as_quat(scalar_first=True)
+            position = config.positions[epoch % len(config.positions)]
+            target = Placement(self.objects[name], position, turn, (config.scale,) * 3, index + 1)
+            scene = Scene([target], self.light)
+            episode.world = self.empty_world._changed(scene=scene, _start_scene=scene, primary_target=target)
+        return episode
+
+    def _procedures(self) -> list[Procedure]:
+        if self.config.positioning is None:
+            patch = self.config.agent.patch_ids[0]
+            return [GetGoodView("view_finder"), GetGoodView(patch, allow_translation=False, max_orientation_attempts=3)]
+        procedures = []
+        for settings in self.config.positioning:
+            if is_users(settings.name):
+                procedures.append(build(settings))
+            elif settings.name == "GetGoodView":
+                procedures.append(build(settings.model_copy(update={"name": GetGoodView})))
+                self.empty_world.sensor_index(procedures[-1].sensor_id)
+            else:
+                raise unknown("positioning procedure", settings.name, ["GetGoodView"])
+        return procedures

@@ -1,0 +1,118 @@
+"""Keeping a batch full: admitting episodes, stepping them, and handing them back in order."""
+
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from monty_kernels.loop import state as stages
+from monty_sim.config.classes import is_users
+from monty_sim.experiments.episode import Episode, build
+from monty_sim.experiments.step import Senses, Step
+from monty_sim.positioning import prepare_batch
+from monty_sim.world.batch import Batch
+
+if TYPE_CHECKING:
+    from monty_sim.experiments.base import MontyExperiment
+
+
+class _UsersPartRaised(Exception):
+    """A user's procedure, policy or learner raised the exception that is this one's cause."""
+
+
+def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except Exception as error:
+        raise _UsersPartRaised from error
+
+
+class Runner:
+    """Runs episodes of one experiment, at most `size` at a time."""
+
+    def __init__(self, experiment: "MontyExperiment", size: int) -> None:
+        self.experiment, self.size = experiment, size
+        self.in_lockstep = experiment._watches_steps() or is_users(experiment.config.policy.name)
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        policy = self.experiment.config.policy
+        self.workspace = self.experiment._workspace(self.size)
+        self.policy: Any = build(policy) if is_users(policy.name) else None
+
+    def run(self, episodes: Iterable[Episode]) -> Iterator[Episode]:
+        """Yield the episodes, finished, in the order given. Each is taken only when a slot is free for it."""
+        waiting, unreported = iter(episodes), deque[Episode]()
+        while True:
+            fresh = list(islice(waiting, self.size - len(self.workspace.episodes)))
+            unreported.extend(fresh)
+            if not unreported:
+                return
+            try:
+                self._admit(fresh)
+                if self.workspace.episodes:
+                    self._advance(self.workspace.running())
+                    self._retire()
+            except _UsersPartRaised as raised:
+                self._isolate([episode for episode in unreported if not episode.finished], raised.__cause__)
+            while unreported and unreported[0].finished:
+                yield unreported.popleft()
+
+    def _isolate(self, suspects: list[Episode], error: Any) -> None:
+        """Any episode of the batch may be to blame, so each starts again alone, and only those that raise fail."""
+        self._start_afresh()
+        for episode in suspects:
+            self.experiment._forget(episode)
+            if len(suspects) > 1:
+                list(Runner(self.experiment, 1).run([episode]))
+            else:
+                episode.error = f"{type(error).__name__}: {' '.join(str(error).split())}"
+                episode.traceback, episode.finished = "".join(traceback.format_exception(error)), True
+                episode.row.pop("positioning_steps", None)
+
+    def _admit(self, fresh: list[Episode]) -> None:
+        for episode in fresh:
+            episode.finished = episode.error is not None
+        worlds = {episode: episode.world for episode in fresh if episode.world and not episode.finished}
+        if not worlds:
+            return
+        results = _guarded(
+            prepare_batch,
+            self.experiment._plan.procedures,
+            [episode.target.semantic_id for episode in worlds],
+            Batch(worlds.values()),
+            [len(world.scene.placements) - 1 if world.scene else 0 for world in worlds.values()],
+            self.experiment.config.limits.max_positioning_steps,
+        )
+        free, taken = (slot for slot in range(self.size) if slot not in self.workspace.episodes), []
+        for episode, result in zip(worlds, results, strict=True):
+            episode.row["positioning_steps"] = result.outcome.steps
+            episode.error, episode.finished = result.error, result.error is not None
+            if not episode.finished:
+                taken.append(next(free))
+                self.workspace.enter(episode, result.world, taken[-1])
+        if taken and hasattr(self.policy, "reset"):
+            _guarded(self.policy.reset, Senses(self.workspace, np.array(taken)))
+
+    def _advance(self, running: np.ndarray) -> None:
+        workspace = self.workspace
+        if not self.in_lockstep:
+            workspace.advance(running, stages.WHOLE_STEP, steps=2**62)
+            return
+        step = Step(workspace, running)
+        self.experiment.pre_step(step)
+        workspace.advance(running, stages.WHOLE_STEP & ~(0 if self.policy is None else stages.ACT))
+        if self.policy is not None and len(acting := running[~workspace.progress["done"][running]]):
+            _guarded(workspace.set_actions, acting, _guarded(self.policy.act, Senses(workspace, acting)))
+        self.experiment._after_step(step)
+        self.experiment.post_step(step)
+
+    def _retire(self) -> None:
+        running = self.workspace.running()
+        for slot in running[self.workspace.progress["done"][running]].tolist():
+            episode = self.workspace.episodes.pop(slot)
+            self.experiment._harvest(episode, self.workspace, slot)
+            episode.finished = True

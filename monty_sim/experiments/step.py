@@ -1,0 +1,97 @@
+"""What users' code is handed while episodes run. Every array has a leading axis over those episodes."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from monty_sim.errors import InputError
+from monty_sim.experiments.episode import Episode
+from monty_sim.experiments.slots import Workspace
+from monty_sim.world.actions import Action, from_rows
+from monty_sim.world.arrays import IMAGES, WorldArrays
+
+
+class Senses:
+    """What sensors and proprioception give: all that a policy or a learner may see.
+
+    `slots` numbers the episodes below `capacity`. An episode keeps its slot, so state can be stored by slot.
+    """
+
+    def __init__(self, workspace: Workspace, slots: np.ndarray) -> None:
+        self._workspace, self.slots, self.capacity = workspace, slots, len(workspace)
+        self.sensor_ids = workspace.batch.sensor_ids
+
+    def __len__(self) -> int:
+        return len(self.slots)
+
+    @property
+    def percepts(self) -> np.ndarray:
+        """(episodes, patches) records, read by field: `percepts["on_object"]`."""
+        return self._workspace.percepts[self.slots]
+
+    @property
+    def counters(self) -> dict[str, np.ndarray]:
+        return self._workspace.counters(self.slots)
+
+    @property
+    def positions(self) -> np.ndarray:
+        """(episodes, 3): the agents in the world."""
+        return self._workspace.batch._arrays.bodies["position"][self.slots]
+
+    @property
+    def rotations(self) -> np.ndarray:
+        """(episodes, 4): the agents in the world."""
+        return self._workspace.batch._arrays.bodies["rotation"][self.slots]
+
+    @property
+    def generators(self) -> list[np.random.Generator]:
+        """Each episode's own random generator. Drawing from these keeps results independent of the batch."""
+        made, episodes = self._workspace.generators, self._workspace.episodes
+        made.update({slot: episodes[slot].random("user") for slot in self.slots.tolist() if slot not in made})
+        return [made[slot] for slot in self.slots.tolist()]
+
+    def sensor_poses(self, sensor_id: str) -> tuple[np.ndarray, np.ndarray]:
+        """A sensor's positions (episodes, 3) and rotations (episodes, 4) in the world."""
+        poses = self._worlds().poses()[:, self._index(sensor_id)]
+        return poses[:, 7:10], poses[:, 10:]
+
+    def render(self, sensor_id: str, channels: Iterable[str] = ("depth", "rgba")) -> dict[str, np.ndarray]:
+        """Raw images, as `Batch.render` gives them."""
+        channels = [channels] if isinstance(channels, str) else list(channels)
+        if "semantic" in channels and not isinstance(self, Step):
+            raise InputError("semantic ids are ground truth, which policies and learners may not see")
+        return self._worlds().observe(self._index(sensor_id), channels)
+
+    def _index(self, sensor_id: str) -> int:
+        return self._workspace.batch._worlds[0].sensor_index(sensor_id)
+
+    def _worlds(self) -> WorldArrays:
+        return WorldArrays(*(array[self.slots] for array in self._workspace.batch._arrays))
+
+
+class Step(Senses):
+    """What the step hooks see: the senses, and the ground truth too."""
+
+    @property
+    def episodes(self) -> list[Episode]:
+        return [self._workspace.episodes[slot] for slot in self.slots.tolist()]
+
+    @property
+    def actions(self) -> list[list[Action]]:
+        """What each episode will do next."""
+        return [from_rows(row) for row in self._workspace.actions[self.slots]]
+
+    def render(self, sensor_id: str, channels: Iterable[str] = tuple(IMAGES)) -> dict[str, np.ndarray]:
+        return super().render(sensor_id, channels)
+
+
+class Policy:
+    """The base of users' motor policies. One instance serves all the episodes of a batch."""
+
+    def reset(self, senses: Senses) -> None:
+        """These episodes have just taken their slots, and have sensed nothing yet."""
+
+    def act(self, senses: Senses) -> Any:
+        """Answer each episode's next actions, in any form that `Batch.step` takes."""
+        raise NotImplementedError

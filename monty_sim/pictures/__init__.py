@@ -1,0 +1,1 @@
+"""Pictures of objects, models and episodes."""

@@ -1,0 +1,49 @@
+"""An output folder: one writer at a time, and no results overwritten unasked."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from monty_sim.errors import InputError
+
+RESULT_NAMES = (
+    *("config.yaml", "episodes.csv", "summary.json", "eval_stats.csv", "model.npz", "tracebacks.txt"),
+    *("profile.prof", "episodes", "sweep.json", "comparison.csv", "parts"),
+)
+
+
+@contextmanager
+def locked(out: str | os.PathLike) -> Iterator[Path]:
+    """Make the folder and hold its lock. The system frees the lock when a process dies."""
+    folder = Path(out).expanduser()
+    lock = FileLock(folder / ".lock", timeout=0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"another command is writing to {folder}") from None
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}; choose another --out") from None
+    try:
+        yield folder
+    finally:
+        lock.release()
+
+
+def results_in(folder: Path) -> list[Path]:
+    return [folder / name for name in RESULT_NAMES if (folder / name).exists()]
+
+
+def refuse_results(folder: Path, advice: str = "choose another --out, or pass --overwrite") -> None:
+    if found := results_in(folder):
+        raise InputError(f"{folder} already holds results ({found[0].name}); {advice}")
+
+
+def remove_results(folder: Path) -> None:
+    """Delete results, and nothing else that the folder holds."""
+    for path in results_in(folder):
+        shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()

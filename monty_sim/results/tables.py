@@ -1,0 +1,61 @@
+"""CSV files in which users' text stays text."""
+
+import csv
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from monty_sim.errors import InputError
+
+Row = dict[str, Any]
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+_TEXT_COLUMNS = {"object", "result", "most_likely_object", "stepwise_target_object", "error", "preset"}
+
+
+def _cell(value: Any) -> Any:
+    """Spreadsheets run text that begins like a formula, unless an apostrophe comes first."""
+    is_risky = isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS)
+    return f"'{value}" if is_risky else value
+
+
+def _value(column: str, cell: str) -> Any:
+    if not cell or cell.startswith("'") or column in _TEXT_COLUMNS:
+        return cell.removeprefix("'") or None
+    for kind in (int, float):
+        try:
+            return kind(cell)
+        except ValueError:
+            continue
+    return {"True": True, "False": False}.get(cell, cell)
+
+
+class Table:
+    """A CSV file written a row at a time. A row with a new column widens the rows before it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.columns = path, list[str]()
+        self._file = path.open("w+", newline="", encoding="utf-8", errors="backslashreplace")
+        self._writer = csv.writer(self._file)
+
+    def add(self, row: Mapping[str, Any]) -> None:
+        if new := [column for column in row if column not in self.columns]:
+            self._file.seek(0)
+            earlier = list(csv.reader(self._file))[1:]
+            self.columns += new
+            self._file.seek(0)
+            self._writer.writerows([map(_cell, self.columns), *(cells + [""] * len(new) for cells in earlier)])
+        self._writer.writerow([_cell(row.get(column)) for column in self.columns])
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def read_table(path: Path) -> Iterator[Row]:
+    """The rows as they were written: numbers as numbers, and empty cells as None."""
+    try:
+        with path.open(newline="", encoding="utf-8-sig") as file:
+            for row in csv.DictReader(file, restval="", restkey=""):
+                yield {column: _value(column, cell) for column, cell in row.items() if column}
+    except (OSError, UnicodeError, csv.Error) as error:
+        raise InputError(f"cannot read {path}: {error}") from None

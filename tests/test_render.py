@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+import trimesh
+from omegaconf import OmegaConf
+from scipy.spatial.transform import Rotation
+
+import monty_sim as ms
+import naive
+from worlds import LIBRARY, look, wall
+
+
+def from_trimesh(shape):
+    return ms.Mesh(shape.vertices, shape.faces)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_scenes_match_a_ray_caster(seed):
+    """Odd sizes, stretched objects, and cameras near enough to clip or to be inside."""
+    rng = np.random.default_rng(seed)
+    shapes = [trimesh.creation.icosphere(2), trimesh.creation.box(), trimesh.creation.torus(1, 0.3, 16, 8)]
+    turns = naive.quaternion(Rotation.random(4, rng=rng))
+    scene = ms.Scene(
+        ms.Placement(from_trimesh(shape), rng.normal(0, 0.02, 3), turn, rng.uniform(0.01, 0.06, 3))
+        for shape, turn in zip(shapes, turns, strict=False)
+    )
+    camera = ms.Camera(rng.integers(20, 50, 2), zoom=rng.choice([0.5, 1, 3, 10]))
+    agent = ms.Pose(naive.rotation(turns[3]).apply([0, 0, rng.uniform(0.02, 0.15)]), turns[3])
+    seen, (depth, ids) = look(scene, camera, agent), naive.cast(scene, camera, agent)
+    assert np.mean((np.abs(seen["depth"] - depth) < 1e-6) & (seen["semantic"] == ids)) > 0.998
+
+
+def test_zoom_ten_spans_two_centimetres_at_a_tenth_of_a_metre():
+    camera = ms.Camera((64, 64), zoom=10)
+    assert np.degrees(2 * np.arctan(camera.half_width)) == pytest.approx(11.42, abs=0.005)
+    assert (look([wall(0.1, (0.005, 5))], camera)["depth"][0] > 0).tolist() == [False] * 16 + [True] * 32 + [False] * 16
+
+
+def test_pixels_are_square_and_row_zero_is_the_top():
+    top = np.tan(np.radians(53.13 / 2))
+    seen = look([wall(0.1, (5, 0.1 * top / 4), (0, 0.1 * top * 3 / 4))], ms.Camera((32, 64)))
+    assert seen["depth"].shape == (32, 64)
+    assert np.isclose(seen["depth"][:, 32], 0.1).tolist() == [True] * 8 + [False] * 24
+
+
+def test_near_plane_and_misses():
+    np.testing.assert_allclose(look([wall(0.015)])["depth"], 0.015, atol=1e-7)
+    clipped = look([wall(0.005)])
+    assert not clipped["depth"].any() and not clipped["semantic"].any()
+    assert (clipped["rgba"] == (0, 0, 0, 255)).all()
+    assert (clipped["depth"].dtype, clipped["rgba"].dtype) == (np.float32, np.uint8)
+
+
+def test_a_floor_from_behind_the_camera_is_drawn_whole():
+    depth = look([ms.Placement(LIBRARY["box"], (0, -0.2, 0), scale=(50, 50, 0.1))])["depth"]
+    assert not depth[:32].any()
+    np.testing.assert_allclose(depth[32:], -0.1 / naive.rays(ms.Camera())[32:, :, 1], rtol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_ray_slips_between_triangles(seed):
+    """Every ray passes through a vertex of a crumpled sheet, or along one of its edges."""
+    rng, camera = np.random.default_rng(seed), ms.Camera((33, 33), zoom=[1, 10][seed % 2])
+    every = 1 + seed % 3
+    grid = naive.rays(camera)[::every, ::every]
+    points, side = grid * rng.uniform(0.1, 0.1003, (*grid.shape[:2], 1)), len(grid)
+    corner = np.arange(side * side).reshape(side, side)[:-1, :-1].reshape(-1, 1)
+    faces = np.vstack([corner + [0, side, 1], corner + [1, side, side + 1]])
+    turn = Rotation.random(rng=rng) if seed > 3 else Rotation.identity()
+    mesh = ms.Mesh(turn.apply(points.reshape(-1, 3)), faces)
+    depth = look([ms.Placement(mesh)], camera, ms.Pose(rotation=naive.quaternion(turn)))["depth"]
+    assert (depth[1:30, 1:30] > 0.0999).all()
+
+
+def test_ids_do_not_blend_and_own_their_depth():
+    seen = look([wall(0.1, (0.03, 0.03), semantic_id=1), wall(0.2, centre=(0.02, 0), semantic_id=3)])
+    assert set(np.unique(seen["semantic"])) == {1, 3}
+    np.testing.assert_allclose(seen["depth"], np.where(seen["semantic"] == 1, 0.1, 0.2), atol=1e-6)
+
+
+def test_a_camera_inside_an_object_sees_through_it():
+    assert (look([ms.Placement(LIBRARY["sphere"], scale=0.1), wall(0.3)])["semantic"] == 2).all()
+
+
+def test_light_follows_the_normal():
+    sphere, light = ms.Placement(LIBRARY["sphere"], (0, 0, -0.2), scale=0.1), ms.Light(0.2, 0.9, (1, 2, 2))
+    seen = look([sphere], light=light)
+    normals = (naive.rays(ms.Camera()) * seen["depth"][..., None] - sphere.position) / 0.1
+    expected = 127.5 * (0.2 + 0.9 * np.maximum(0, normals @ (1, 2, 2) / 3))
+    assert np.abs(seen["rgba"][..., 0] - expected)[seen["depth"] > 0].max() < 1
+    assert (look([wall(0.1)])["rgba"] == (140, 140, 140, 255)).all()
+
+
+def test_textures_are_bilinear_and_repeat():
+    from scipy.ndimage import map_coordinates
+
+    texture = np.random.default_rng(0).integers(0, 200, (5, 7, 3), np.uint8)
+    corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
+    vertices = np.c_[corners, [-1] * 4]
+    mesh = ms.Mesh(vertices, [(0, 1, 2), (0, 2, 3)], uv=corners, materials=[ms.Material(texture=texture)])
+    u, v, _ = naive.rays(ms.Camera()).transpose(2, 0, 1)
+    expected = map_coordinates(texture[..., 1].astype(float), [-v * 5 - 0.5, u * 7 - 0.5], order=1, mode="grid-wrap")
+    assert np.abs(look([ms.Placement(mesh)])["rgba"][..., 1] - 1.1 * expected).max() <= 0.51
+
+
+@pytest.mark.parametrize("container", [list, tuple, np.array, OmegaConf.create])
+def test_positions_come_in_any_sequence(container):
+    assert ms.Placement(LIBRARY["mug"], container([0, 0.01, -0.2])) == ms.Placement(LIBRARY["mug"], (0, 0.01, -0.2))
+
+
+def test_extreme_but_legal_numbers_draw_without_a_crash():
+    for scale, zoom, place in [(1e6, 1e6, -1e6), (1e-9, 1e-3, -0.1), (1e6, 1e-3, 0), (1, 1e6, -0.3)]:
+        seen = look([ms.Placement(LIBRARY["mug"], (0, 0, place), scale=scale)], ms.Camera(zoom=zoom))
+        assert np.isfinite(seen["depth"]).all()
