@@ -88,7 +88,7 @@ class GetGoodView(Procedure):
             raise InputError(f"good_view_percentage is a share from 0 to 1, not {self.good_view_percentage}")
 
     def start(self, target_id: int) -> "GetGoodView":
-        return replace(self, _target_id=target_id)
+        return replace(self, _target_id=whole_number("target_id", target_id, 0, 2**31 - 1))
 
     def step(self, observations: Observations, state: Any) -> tuple[Decision, "GetGoodView"]:
         agent_id = next((name for name, seen in observations.items() if self.sensor_id in seen), None)
@@ -128,6 +128,8 @@ class GetGoodView(Procedure):
 
 
 def _names(procedures: Sequence[Procedure]) -> tuple[str, ...]:
+    if not isinstance(procedures, Sequence):
+        raise InputError(f"procedures must be a list, not {procedures!r}")
     return tuple(getattr(procedure, "name", type(procedure).__name__) for procedure in procedures)
 
 
@@ -177,7 +179,10 @@ def prepare_batch(
     whole_number("max_steps", max_steps, 0, 2**31)
     if {np.shape(target_ids), np.shape(distractors)} - {(), (len(batch),)}:
         raise InputError(f"target_ids and distractors must be one number, or one for each of {len(batch)} worlds")
-    targets, others = np.broadcast_to(target_ids, len(batch)), np.broadcast_to(distractors, len(batch))
+    names, others = _names(procedures), np.broadcast_to(distractors, len(batch))
+    targets = np.array(
+        [whole_number("target_id", each, 0, 2**31 - 1) for each in np.broadcast_to(target_ids, len(batch))]
+    )
     if not (procedures and batch._has_scene.all() and all(_is_plain(procedure) for procedure in procedures)):
         results = [
             prepare(procedures, int(target), world, Environment.step, int(count), max_steps)
@@ -190,7 +195,6 @@ def prepare_batch(
     plans = [_plan_for(each, batch[0]) for each in procedures]
     outcomes = _position(np.array(plans, GOOD_VIEW), targets, batch._arrays, max_steps)
     batch._has_looked[:] = True
-    names = _names(procedures)
     return [
         Prepared(world, Outcome(steps, verdict == CENTRED, names), _error(verdict, count, max_steps))
         for world, (steps, verdict), count in zip(batch, outcomes[["steps", "verdict"]].tolist(), others, strict=True)

@@ -4,8 +4,11 @@ import logging
 import os
 from collections.abc import Iterable, Sequence
 from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from monty_kernels.kinematics.actions import move
 from monty_sim.errors import InputError, unknown
@@ -14,7 +17,7 @@ from monty_sim.world.actions import Action, action_table
 from monty_sim.world.arrays import WorldArrays
 from monty_sim.world.environment import Environment
 from monty_sim.world.scene import Placement, Scene
-from monty_sim.world.values import Camera, Pose, Quat, Vec
+from monty_sim.world.values import Camera, Pose, Quat, Vec, check_array
 
 try:
     from quaternion import quaternion
@@ -28,6 +31,23 @@ except ModuleNotFoundError as error:
     ) from error
 
 logger = logging.getLogger(__name__)
+
+_ORBIT_DISTANCES = ("left_distance", "down_distance", "forward_distance")
+
+
+def _table(action: Any) -> np.ndarray:
+    """One of Monty's actions as the kernel reads it.
+
+    To orbit by 90 degrees, Monty's surface policy asks for two steps of some 1e13 m that cancel. So the distances of
+    an orbit skip the usual limit, and the caller checks where the agent ends up.
+    """
+    arguments = {"action": action.name, **vars(action)}
+    unlimited = {key: arguments[key] for key in _ORBIT_DISTANCES if isinstance(arguments.get(key), Real)}
+    ours = Action.from_dict(arguments | dict.fromkeys(unlimited, 0.0))
+    table = action_table([[ours]], [action.agent_id])
+    for key, distance in unlimited.items():
+        table["values"][..., ours._arguments.index(key)] = distance
+    return table
 
 
 class _Agent:
@@ -108,15 +128,19 @@ class Simulator:
         self._show(Scene())
 
     def step(self, actions: Iterable[Any]) -> tuple[Observations, ProprioceptiveState]:
-        """Apply Monty's actions in order, and look."""
+        """Apply Monty's actions in order, and look. If one is refused, no agent moves."""
+        bodies = {name: agent.arrays.bodies.copy() for name, agent in self._agents.items()}
         for action in actions:
             if action.agent_id not in self._agents:
                 raise unknown("agent", action.agent_id, self._agents)
-            agent, ours = self._agents[action.agent_id], Action.from_dict({"action": action.name, **vars(action)})
-            if agent.can_move:
-                move(agent.arrays.bodies, action_table([[ours]], [action.agent_id]))
+            table = _table(action)
+            if self._agents[action.agent_id].can_move:
+                move(bodies[action.agent_id], table)
+                check_array(f"the agent's position after {action.name}", bodies[action.agent_id]["position"])
             elif self._raise_actuate_missing:
                 raise InputError(f"agent {action.agent_id!r} cannot move, but was told to {action.name}")
+        for name, agent in self._agents.items():
+            agent.arrays.bodies[:] = bodies[name]
         return self.observations, self.states
 
     def reset(self) -> tuple[Observations, ProprioceptiveState]:

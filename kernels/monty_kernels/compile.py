@@ -3,7 +3,7 @@
 - `@kernel` is called from Python. It releases the GIL and is cached on disk.
 - `@inner` is called from kernels. It cannot allocate, which frees it from reference counting.
 - `@summing` is `@inner` that may reorder floating-point sums, so that they vectorise.
-- `@allocating` is `@inner` for the few helpers that make arrays.
+- `@allocating` is `@inner` for the few helpers that make arrays or return them, even within a tuple.
 
 Kernels trust their input. Per-episode state lives in records (structured arrays), which numba passes as
 one pointer and Python reads as batched arrays.

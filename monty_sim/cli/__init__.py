@@ -18,6 +18,7 @@ app = typer.Typer(
 app.command()(running.run)
 app.command("list")(looking.list_presets)
 app.command()(looking.render)
+app.command()(running.import_model)
 
 
 def main() -> None:

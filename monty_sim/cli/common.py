@@ -14,6 +14,9 @@ Objects = Annotated[
     list[Path] | None, typer.Option("--objects", metavar="DIR", help="A folder of objects; repeatable.")
 ]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where results go. Default: a new folder in runs/.")]
+Model = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="A folder with a learned model. Default: learn one, and cache it.")
+]
 Threads = Annotated[int | None, typer.Option(min=1, max=1024, help="Default: NUMBA_NUM_THREADS, or all cores.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the results that --out holds.")]
 
@@ -44,6 +47,11 @@ def split_arguments(arguments: list[str] | None) -> tuple[list[str], list[str]]:
     """Presets and files, then key=value assignments."""
     assignments = [text for text in arguments or () if "=" in text and not os.path.isfile(text)]
     return [text for text in arguments or () if text not in assignments], assignments
+
+
+def paths(objects: list[Path] | None, model: Path | None) -> dict[str, Any]:
+    """The settings that --objects and --model stand for."""
+    return {key: value for key, value in {"folders": objects, "model": model}.items() if value}
 
 
 def new_folder(name: str) -> Path:

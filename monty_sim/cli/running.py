@@ -1,5 +1,6 @@
 """The commands that run episodes."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -7,10 +8,24 @@ import typer
 from monty_sim.cli import common
 from monty_sim.errors import InputError
 
+_FIGURES = {
+    "learned_objects": "Objects learned: {}",
+    "correct_percent": "Accuracy: {:.1f}% correct",
+    "stepwise_correct_percent": "Stepwise: {:.1f}% correct",
+    "used_mlh_percent": "Timed out: {:.1f}%",
+    "mean_matching_steps": "Matching steps: {:.1f}",
+    "mean_rotation_error_degrees": "Rotation error: {:.1f} degrees",
+    "first_epoch_new_percent": "Found new in the first epoch: {:.1f}%",
+    "later_epochs_correct_percent": "Correct in later epochs: {:.1f}%",
+    "mean_objects_per_graph": "Objects a graph: {:.2f}",
+    "mean_graphs_per_object": "Graphs an object: {:.2f}",
+}
+
 
 def run(
     arguments: Annotated[list[str] | None, typer.Argument(metavar="[PRESET or FILE.yaml] [key=value]...")] = None,
     objects: common.Objects = None,
+    model: common.Model = None,
     out: common.Out = None,
     threads: common.Threads = None,
     episode: Annotated[list[int] | None, typer.Option(metavar="N", help="Run only this episode; repeatable.")] = None,
@@ -24,7 +39,7 @@ def run(
     sources, assignments = common.split_arguments(arguments)
     if len(sources) > 1:
         raise InputError(f"expected key=value, not {sources[1]!r}")
-    config = load_config(*sources, **parse_overrides(assignments) | ({"folders": objects} if objects else {}))
+    config = load_config(*sources, **parse_overrides(assignments) | common.paths(objects, model))
     experiment = make_experiment(config)
     with common.progress_bar() as progress:
         out = out or common.new_folder(config.name)
@@ -39,3 +54,28 @@ def _print_summary(summary: dict[str, Any]) -> None:
     print("{episodes} episodes, {failed_episodes} failed; {monty_steps} steps in {seconds:.2f} s".format(**summary))
     if summary["failed_episodes"]:
         print(f"First failure: {summary['first_error']}")
+    for key, line in _FIGURES.items():
+        if summary.get(key) is not None:
+            print(line.format(summary[key]))
+    for stage, seconds in summary.get("stage_seconds", {}).items():
+        print(f"  {stage:12}{seconds * 1e6 / max(summary['monty_steps'], 1):10.1f} µs a step")
+
+
+def import_model(
+    source: Annotated[Path, typer.Argument(help="Monty's model.pt, or the folder that holds it.")],
+    target: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="The same as --out.")] = None,
+    out: common.Out = None,
+    overwrite: common.Overwrite = False,
+) -> None:
+    """Convert Monty's model.pt. It is a pickle: this command alone reads one, and calls nothing that it names."""
+    from monty_sim.model.monty_import import read_monty_model
+    from monty_sim.model.store import MODEL_FILE, save_model
+    from monty_sim.results.folder import locked
+
+    memories = read_monty_model(source)
+    with locked(out or target or common.new_folder("imported")) as folder:
+        if (folder / MODEL_FILE).exists() and not overwrite:
+            raise InputError(f"{folder} already holds a model; choose another --out, or pass --overwrite")
+        save_model(folder, memories)
+    print(f"Read the pickle at {source}: {len(memories[0])} graphs, {len(memories)} learning module(s)")
+    print(f"Use it with --model {folder}")

@@ -11,14 +11,137 @@ a_marbles extra_large_clamp d_cups e_toy_airplane adjustable_wrench rubiks_cube 
 tennis_ball spatula d_toy_airplane chain scissors mustard_bottle bleach_cleanser tuna_fish_can cracker_box fork
 large_clamp dice flat_screwdriver""".split()  # noqa: SIM905
 
+DISTINCT = "mug bowl potted_meat_can spoon strawberry mustard_bottle dice golf_ball c_lego_duplo banana".split()  # noqa: SIM905
+SIMILAR = "mug e_cups knife fork spoon c_cups d_cups cracker_box sugar_box pudding_box".split()  # noqa: SIM905
+OBJECT_SETS = {"10distinctobj": DISTINCT, "10simobj": SIMILAR, "77obj": YCB_77}
+
+FACES = [[0, 0, 0], [0, 90, 0], [0, 180, 0], [0, 270, 0], [90, 0, 0], [90, 180, 0]]
+ROTATIONS = FACES + [[x, y, 0] for y in (45, 315, 135, 225) for x in (35, 325)]  # A cube's faces, then its corners.
+
+Layer = dict[str, Any]
+
+_DISTANT: Layer = {"policy": "salience"}
+_SURFACE: Layer = {
+    "agent": {"kind": "surface", "position": [0, 1.5, 0.1], "view_finder": {"position": [0, 0, 0.03]}},
+    "policy": "curvature",
+    "learner.goal_distance": 0.025,
+}
+_FIVE: Layer = {
+    "agent.patch_offsets": [[0, 0, 0], [0, 0.01, 0], [0, -0.01, 0], [0.01, 0, 0], [-0.01, 0, 0]],
+    "learner": {"match_count": 3, "weights": [1, 1, 1, 1, 1]},  # Monty's weights miss these patches' names.
+}
+_VOCUS: Layer = {"policy": "vocus2", "agent.view_finder.resolution": [256, 256]}
+_NOISE: Layer = {
+    "sensing": {
+        "location_noise": 0.002,
+        "pose_noise": 2,
+        "hsv_noise": 0.1,
+        "curvature_noise": 0.1,
+        "flip_chance": 0.01,
+    },
+    "sensing.filter": "distance",
+}
+_CLEAN: Layer = {"sensing.filter": "full", "learner.neighbors": 5}
+_RECOGNITION: Layer = {"experiment": "recognition"}
+_PRETRAINING: Layer = {"experiment": "pretraining", "mode": "train", "rotations": ROTATIONS, "epochs": len(ROTATIONS)}
+_SPIRAL: Layer = {"policy": "spiral", "limits.max_exploratory_steps": 500, "learning.distance": 0.001}
+_BY_NORMAL: Layer = {"learning": {"normal_degrees": 90, "hue": 1, "log_curvature": 1000}}
+_UNSUPERVISED: Layer = {
+    "mode": "train",
+    "epochs": 10,
+    "policy": "surface",
+    "learner": {
+        "neighbors": 5,
+        "burst_sampling": False,
+        "goals": False,
+        "x_percent_threshold": 50,
+        "object_evidence_threshold": 100,
+        "required_symmetry_evidence": 20,
+        "min_steps": 100,
+    },
+    "limits": {"max_matching_steps": 4000, "max_total_steps": 4000},
+}
+
 
 class Preset(NamedTuple):
     about: str
-    layers: tuple[dict[str, Any], ...]  # Merged in order.
+    layers: tuple[Layer, ...]  # Merged in order.
 
 
-DEFAULT = "data_collection"
+def _pretraining(objects: str, how: str, *layers: Layer) -> Preset:
+    return Preset(f"Learn {_described(objects)} {how}", (_PRETRAINING, {"objects": OBJECT_SETS[objects]}, *layers))
+
+
+def _described(objects: str) -> str:
+    return {"10distinctobj": "10 distinct objects", "10simobj": "10 similar objects", "77obj": "77 objects"}[objects]
+
+
+def _benchmark(name: str, *layers: Layer) -> Preset:
+    """One of Monty's evaluations, whose name tells most of its settings."""
+    words = name.split("_")
+    objects = next(word for word in words if word in OBJECT_SETS)
+    is_noisy, is_surface, is_large = "noise" in name, "surf" in words, objects == "77obj"
+    model = {"10distinctobj": "10obj", "10simobj": "10simobj", "77obj": "allobj"}[objects]
+    own: Layer = {"objects": OBJECT_SETS[objects], "pretraining.preset": f"only_surf_agent_training_{model}"}
+    own |= {"rotations": ROTATIONS, "epochs": len(ROTATIONS)} if "base" in words else {"epochs": 10}
+    own |= ({"epochs": 3} if is_large else {}) | ({"limits.max_total_steps": 5000} if is_surface else {})
+    about = f"Recognise {_described(objects)} at {'learned' if 'base' in words else 'random'} rotations"
+    parts = _RECOGNITION, _SURFACE if is_surface else _DISTANT, _NOISE if is_noisy else _CLEAN
+    return Preset(about + ", with noise" * is_noisy, (*parts, own, *layers))
+
+
+def _unsupervised(objects: str, *layers: Layer) -> Preset:
+    about = f"Learn {_described(objects)} without labels"
+    return Preset(about, (_RECOGNITION, _SURFACE, _UNSUPERVISED, {"objects": OBJECT_SETS[objects]}, *layers))
+
+
+BENCHMARKS: dict[str, tuple[Layer, ...]] = {  # With the layers that their names do not tell.
+    "base_config_10distinctobj_dist_agent": (),
+    "base_config_10distinctobj_surf_agent": (),
+    "randrot_noise_10distinctobj_dist_agent": (),
+    "randrot_noise_10distinctobj_dist_on_distm": ({"pretraining.preset": "supervised_pre_training_base"},),
+    "randrot_noise_10distinctobj_vocus_on_vocusm": (
+        _VOCUS,
+        {"pretraining.preset": "supervised_pre_training_10distinctobj_vocus2"},
+    ),
+    "randrot_noise_10distinctobj_surf_agent": (),
+    "randrot_10distinctobj_surf_agent": (),
+    "randrot_noise_10distinctobj_5lms_dist_agent": (_FIVE, {"pretraining.preset": "supervised_pre_training_5lms"}),
+    "base_10simobj_surf_agent": (),
+    "randrot_noise_10simobj_dist_agent": (),
+    "randrot_noise_10simobj_surf_agent": ({"limits.max_total_steps": 6000},),
+    "randomrot_rawnoise_10distinctobj_surf_agent": ({"sensing.depth_noise": 0.001},),
+    "base_77obj_dist_agent": (),
+    "base_77obj_surf_agent": (),
+    "randrot_noise_77obj_dist_agent": (),
+    "randrot_noise_77obj_surf_agent": (),
+    "randrot_noise_77obj_5lms_dist_agent": (
+        _FIVE,
+        {"epochs": 1, "pretraining.preset": "supervised_pre_training_5lms_all_objects"},
+    ),
+}
+
+DEFAULT = "recognise"
 PRESETS = {
+    "recognise": Preset(
+        "Recognise the built-in objects, or yours, at new rotations; learns them first unless given --model",
+        (_RECOGNITION, _DISTANT, _CLEAN, {"epochs": 5}),
+    ),
+    "learn": Preset("Learn the built-in objects, or yours", (_PRETRAINING, _SPIRAL, {"learning.distance": 0.005})),
     "data_collection": Preset("Explore the built-in objects, or yours, and save what was sensed", ()),
-    "data_collection_77obj": Preset("The same on 77 YCB objects", ({"objects": YCB_77},)),
+    "data_collection_surf_agent": Preset("The same with the surface agent", (_SURFACE, {"collection.steps": 128})),
+    "data_collection_77obj": Preset("Explore 77 objects, and save what was sensed", ({"objects": YCB_77},)),
+    **{name: _benchmark(name, *layers) for name, layers in BENCHMARKS.items()},
+    "surf_agent_unsupervised_10distinctobj": _unsupervised("10distinctobj"),
+    "surf_agent_unsupervised_10distinctobj_noise": _unsupervised("10distinctobj", _NOISE),
+    "surf_agent_unsupervised_10simobj": _unsupervised("10simobj"),
+    "only_surf_agent_training_10obj": _pretraining("10distinctobj", "by touch", _SURFACE),
+    "only_surf_agent_training_10simobj": _pretraining("10simobj", "by touch", _SURFACE),
+    "only_surf_agent_training_allobj": _pretraining("77obj", "by touch", _SURFACE),
+    "supervised_pre_training_base": _pretraining("10distinctobj", "by a spiral scan", _SPIRAL),
+    "supervised_pre_training_5lms": _pretraining("10distinctobj", "with five modules", _SPIRAL, _FIVE, _BY_NORMAL),
+    "supervised_pre_training_5lms_all_objects": _pretraining("77obj", "with five modules", _SPIRAL, _FIVE, _BY_NORMAL),
+    "supervised_pre_training_10distinctobj_vocus2": _pretraining(
+        "10distinctobj", "by salience", _SPIRAL, _VOCUS, {"sensing.filter": "full", "limits.max_total_steps": 100}
+    ),
 }

@@ -1,6 +1,7 @@
 """Every setting of a run. docs/settings.md describes them. Lengths are metres; angles are degrees."""
 
 import math
+import re
 from typing import Annotated, Any, Final, Literal
 
 from pydantic import (
@@ -32,6 +33,16 @@ def _distinct(names: list[str]) -> list[str]:
     if repeated := [name for name in names if names.count(name) > 1]:
         raise ValueError(f"{repeated[0]!r} is listed twice")
     return names
+
+
+def _cutoff(value: Any) -> str | float:
+    if value in ("all", "mean", "median"):
+        return value
+    if re.fullmatch(r"(100|\d\d?(\.\d+)?)%", str(value)):
+        return value
+    if isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value):
+        return float(value)
+    raise ValueError("Input should be all, mean, median, a number, or a share such as 80%")
 
 
 Number = Annotated[float, Field(ge=-1e6, le=1e6), BeforeValidator(_not_a_flag)]
@@ -66,6 +77,7 @@ class CameraSettings(Section):
 
 
 class AgentSettings(Section):
+    kind: Literal["distant", "surface"] = "distant"
     position: Triple = (0.0, 1.5, 0.2)
     patch: CameraSettings = CameraSettings(zoom=10)
     patch_offsets: Annotated[list[Triple], Field(min_length=1, max_length=64)] = [(0.0, 0.0, 0.0)]
@@ -90,6 +102,13 @@ class ProcedureSettings(Pluggable):
 class PolicySettings(Pluggable):
     name: NameOrClass = "random_walk"
     turn_degrees: Annotated[Number, Field(ge=0.1, le=90)] = 5.0
+    surface_distance: Positive = 0.025
+    slide: Positive = 0.004
+    alpha: Share = 0.1
+    pc_alpha: Share = 0.5
+    max_pc_bias_steps: Count = 32
+    min_general_steps: Whole = 8
+    min_heading_steps: Whole = 12
 
     @property
     def spiral_steps(self) -> int:
@@ -97,8 +116,72 @@ class PolicySettings(Pluggable):
         return sides * (sides - 1) + 1
 
 
+class SensingSettings(Section):
+    depth_noise: NonNegative = 0.0
+    location_noise: NonNegative = 0.0
+    pose_noise: NonNegative = 0.0
+    hsv_noise: NonNegative = 0.0
+    curvature_noise: NonNegative = 0.0
+    flip_chance: Share = 0.0
+    filter: Annotated[Literal["none", "distance", "full"], BeforeValidator(lambda value: value or "none")] = "none"
+    filter_distance: NonNegative = 0.01
+
+
+class LearnerSettings(Pluggable):
+    name: NameOrClass = "evidence"
+    neighbors: Count = 10
+    max_match_distance: Annotated[Number, Field(ge=1e-6, le=10)] = 0.01
+    tolerances: tuple[Positive, Positive, Positive, Positive, Positive] = (0.1, 0.2, 0.2, 1.0, 1.0)
+    weights: tuple[NonNegative, NonNegative, NonNegative, NonNegative, NonNegative] = (2.0, 0.5, 0.5, 1.0, 1.0)
+    x_percent_threshold: Annotated[Number, Field(gt=0, le=100)] = 20.0
+    object_evidence_threshold: NonNegative = 1.0
+    path_similarity_threshold: Positive = 0.1
+    pose_similarity_threshold: Positive = 0.35  # Radians, as in Monty.
+    required_symmetry_evidence: Whole = 5
+    burst_sampling: bool = True
+    sampling_multiplier: Positive = 0.4
+    burst_steps: Count = 5
+    burst_trigger_slope: Number = 1.0
+    deletion_trigger_slope: Number = 0.5
+    evidence_threshold: Annotated[str | float, BeforeValidator(_cutoff)] = "all"
+    vote_evidence_threshold: Annotated[Number, Field(ge=-1, le=1)] = 0.8
+    goals: bool = True
+    goal_distance: Positive = 0.03
+    min_steps: Whole = 20
+    match_count: Count = 1
+    deciders: Annotated[list[Whole], Field(min_length=1)] | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "LearnerSettings":
+        if not any(self.weights):
+            raise ValueError("some weight must be above zero")
+        if self.burst_sampling and self.evidence_threshold != "all":
+            raise ValueError("burst sampling needs evidence_threshold=all")
+        return self
+
+
+class LearningSettings(Section):
+    distance: NonNegative = 0.01
+    normal_degrees: Annotated[Number, Field(ge=0, le=180)] = 22.5
+    hue: NonNegative = 0.1
+    log_curvature: NonNegative = 1.0
+    voxel_size: Annotated[Number, Field(ge=1e-6)] = 0.006
+    voxels: Count = 50
+    max_nodes: Count = 2000
+
+
+class PretrainingSettings(Section):
+    """How an evaluation that is given no model makes one."""
+
+    preset: str = "learn"
+    objects: Names | None = None
+    settings: dict[str, Any] = {}
+
+
 class LimitSettings(Section):
     max_total_steps: Count = 6000
+    max_matching_steps: Count = 500
+    max_exploratory_steps: Count = 1000
     max_positioning_steps: Count = 100
 
 
@@ -120,6 +203,7 @@ class Config(Section):
     version: Literal[1] = CONFIG_VERSION
     name: str = "run"
     experiment: NameOrClass = "data_collection"
+    mode: Literal["train", "eval"] = "eval"
     seed: Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_not_a_flag)] = 42
     epochs: Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_not_a_flag)] = 1
     batch_size: Annotated[Count, Field(le=65536)] = 64
@@ -135,11 +219,23 @@ class Config(Section):
     agent: AgentSettings = AgentSettings()
     positioning: list[ProcedureSettings] | None = None
     policy: PolicySettings = PolicySettings()
+    sensing: SensingSettings = SensingSettings()
+    learner: LearnerSettings = LearnerSettings()
+    learning: LearningSettings = LearningSettings()
+    model: str | None = None
+    pretraining: PretrainingSettings = PretrainingSettings()
     limits: LimitSettings = LimitSettings()
+    plot: bool = False
+    profile: bool = False
     collection: CollectionSettings = CollectionSettings()
 
     @model_validator(mode="after")
     def _consistent(self) -> "Config":
         if not any(self.light.direction):
             raise ValueError("light.direction must not be zero")
+        modules, deciders = len(self.agent.patch_offsets), self.learner.deciders
+        if deciders and max(deciders) >= modules:
+            raise ValueError(f"learner.deciders names module {max(deciders)}, but modules go from 0 to {modules - 1}")
+        if self.learner.match_count > (deciding := len(set(deciders or range(modules)))):
+            raise ValueError(f"learner.match_count is {self.learner.match_count}, but only {deciding} can match")
         return self

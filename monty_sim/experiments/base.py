@@ -3,13 +3,14 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
 from numba.core import event
 
 from monty_kernels.loop.state import TIMED, Rules
+from monty_sim.config.classes import is_users
 from monty_sim.config.loading import Source, load_config
 from monty_sim.errors import InputError
 from monty_sim.experiments.episode import Episode, Plan, choose_objects
@@ -17,6 +18,9 @@ from monty_sim.experiments.rules import make_rules
 from monty_sim.experiments.runner import Runner
 from monty_sim.experiments.slots import Workspace
 from monty_sim.experiments.step import Step
+from monty_sim.model.atlas import Atlas
+from monty_sim.model.memory import Memory
+from monty_sim.model.minds import Minds
 from monty_sim.objects import WorldObject
 from monty_sim.results.recorder import Recorder, Results
 
@@ -24,6 +28,14 @@ BATCH_BYTES = 1_500_000_000  # A batch that would need more is made smaller.
 EPISODE_BYTES = 8_000_000_000  # An episode that would need more is refused.
 
 Progress = Callable[[str, int, int], object]  # (what, done, total)
+
+
+@contextmanager
+def timing_compilation() -> Iterator[list[float]]:
+    """The list's sum becomes the seconds spent compiling kernels, or loading them from the cache."""
+    seconds = [0.0]
+    with event.install_timer("numba:compiler_lock", seconds.append):
+        yield seconds
 
 
 class MontyExperiment:
@@ -34,7 +46,6 @@ class MontyExperiment:
 
     default_preset: ClassVar[str]
     _kind: ClassVar[str]  # The config's `experiment`.
-    _mode: ClassVar[str] = "eval"
 
     def __init__(
         self, config: Source | None = None, /, *, library: Mapping[str, WorldObject] | None = None, **overrides: Any
@@ -45,7 +56,8 @@ class MontyExperiment:
         if self.config.experiment != self._kind and type(self).__module__.startswith("monty_sim."):
             self.config = load_config(self.config, experiment=self._kind)
         self.objects = choose_objects(self.config, library)
-        self._plan = Plan(self.config, self.objects, self._mode)
+        self._library, self._mode = library, self.config.mode
+        self._plan = self._make_plan()
         self._rules = self._make_rules()
         self._folder: Path | None = None
         self._report: Callable[[Episode], object] = lambda episode: None
@@ -87,10 +99,12 @@ class MontyExperiment:
         self._progress = progress or self._progress
         total = len(self._plan) if self._numbers is None else len(self._numbers)
         with Recorder(out, overwrite) as recorder:
-            self._load()
+            self._set_mode(self.config.mode)
+            self._folder = recorder.folder
+            with timing_compilation() as before:
+                self._load()
             self._batch_size()
             recorder.begin(self.config)
-            self._folder, compiling = recorder.folder, [0.0]
 
             def report(episode: Episode) -> None:
                 recorder.add(episode)
@@ -99,10 +113,10 @@ class MontyExperiment:
             self._report = report
             self._progress(self.config.name, 0, total)
             start = time.perf_counter()
-            with event.install_timer("numba:compiler_lock", compiling.append):
+            with timing_compilation() as compiling:
                 self.train() if self._mode == "train" else self.evaluate()
             seconds = time.perf_counter() - start - sum(compiling)
-            return recorder.finish(self._conclude() | {"seconds": seconds, "compile_seconds": sum(compiling)})
+            return recorder.finish(self._conclude() | {"seconds": seconds, "compile_seconds": sum(before + compiling)})
 
     def train(self) -> None:
         """Run every epoch, updating the models."""
@@ -137,7 +151,7 @@ class MontyExperiment:
         return self._plan.episode(self._checked([number])[0])
 
     def _run_epochs(self, mode: str) -> None:
-        self._check_mode(mode)
+        self._set_mode(mode)
         if self._overrides("run_epoch") or self._overrides("run_episode"):
             for epoch in range(self.config.epochs):
                 self.run_epoch(epoch)
@@ -193,12 +207,16 @@ class MontyExperiment:
 
     # What the kinds of experiment fill in.
 
-    def _check_mode(self, mode: str) -> None:
+    def _set_mode(self, mode: Any) -> None:
         if mode != self._mode:
-            raise InputError(f"a {self._kind} experiment has no {mode} mode; call run()")
+            self._mode = mode
+            self._plan, self._rules = self._make_plan(), self._make_rules()
+
+    def _make_plan(self) -> Plan:
+        return Plan(self.config, self.objects, self._mode)
 
     def _make_rules(self) -> Rules:
-        return make_rules(self.config, self.config.limits.max_total_steps)
+        return make_rules(self.config)
 
     def _load(self) -> None:
         """Load what episodes need, if that has not been done."""
@@ -208,14 +226,25 @@ class MontyExperiment:
         return 20_000
 
     def _workspace(self, size: int) -> Workspace:
-        return Workspace(size, self._plan.empty_world, self._rules)
+        return Workspace(self._plan.empty_world, self._rules, Minds(size, self._atlas(), self.config.learner))
+
+    def _atlas(self) -> Atlas:
+        return Atlas([Memory({})] * len(self.config.agent.patch_ids), self.config.learner.max_match_distance)
+
+    def _users_learner(self) -> Any:
+        return None
+
+    def _seat(self, episode: Episode, workspace: Workspace, slot: int) -> None:
+        """Prepare the slot that an episode has just taken."""
+        workspace.progress["is_exploring"][slot] = True
 
     def _columns(self) -> list[str]:
         """The columns of episodes.csv after the common ones. A failed episode leaves them empty."""
-        return ["positioning_steps", "monty_step"]
+        return ["positioning_steps", "monty_step", "monty_matching_step", "num_steps", "lm_step", "lm_steps_indv_ts"]
 
-    def _watches_steps(self) -> bool:
-        return self._overrides("pre_step") or self._overrides("post_step")
+    def _in_lockstep(self) -> bool:
+        """Whether Python takes part in every step."""
+        return self._overrides("pre_step") or self._overrides("post_step") or is_users(self.config.policy.name)
 
     def _after_step(self, step: Step) -> None:
         """Like `post_step`, for the kinds' own use."""
@@ -225,7 +254,8 @@ class MontyExperiment:
 
     def _harvest(self, episode: Episode, workspace: Workspace, slot: int) -> None:
         """Take what is wanted from a finished episode's slot, before another takes it."""
-        episode.row |= {name: values[0].item() for name, values in workspace.counters(np.array([slot])).items()}
+        for name, values in workspace.counters(slot).items():  # Of the first module, where they differ.
+            episode.row[name] = count if (count := values.item(0)) >= 0 else None
         episode.data["stage_seconds"] = dict(zip(TIMED, workspace.progress["nanoseconds"][slot] / 1e9, strict=True))
 
     def _learn(self, episode: Episode) -> None:

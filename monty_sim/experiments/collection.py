@@ -39,17 +39,15 @@ class DataCollectionExperiment(MontyExperiment):
             raise InputError("collection.torch=true needs PyTorch; install the torch extra")
         self._saves_torch = has_torch if settings.torch is None else settings.torch
         usual = self.config.policy.spiral_steps if self.config.policy.name == "spiral" else DEFAULT_STEPS
-        return make_rules(self.config, min(settings.steps or usual, self.config.limits.max_total_steps))
-
-    def _check_mode(self, mode: str) -> None:
-        """With no model, training and evaluating are the same."""
+        steps = min(settings.steps or usual, self.config.limits.max_total_steps)
+        return make_rules(self.config, max_total_steps=steps, max_exploratory_steps=steps)
 
     def _episode_bytes(self) -> int:
         pixels = sum(int(np.prod(self._plan.empty_world.views[name].resolution)) for name in self._sensor_ids)
         per_step = 4 * pixels * len(self.config.collection.channels) + 1000
         return super()._episode_bytes() + per_step * int(self._rules.limits["max_total_steps"][0])
 
-    def _watches_steps(self) -> bool:
+    def _in_lockstep(self) -> bool:
         return True
 
     def _sensed(self, step: Step) -> dict[str, np.ndarray]:

@@ -1,6 +1,7 @@
 """An episode, and how a config lays its episodes out."""
 
 import hashlib
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,6 +11,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from monty_sim.config.classes import find_class, is_users
+from monty_sim.config.presets import OBJECT_SETS
 from monty_sim.config.schema import Config, Pluggable
 from monty_sim.errors import InputError, unknown
 from monty_sim.objects import BUILT_IN, ObjectLibrary, WorldObject
@@ -45,6 +47,11 @@ class Episode:
         assert self.world is not None and self.world.primary_target is not None
         return self.world.primary_target
 
+    @property
+    def orientation(self) -> np.ndarray:
+        """The target's rotation as a matrix, from the object to the world."""
+        return Rotation.from_quat(self.target.rotation, scalar_first=True).as_matrix()
+
     def random(self, purpose: str) -> np.random.Generator:
         """A fresh generator that depends on the episode and the purpose alone."""
         return np.random.default_rng(np.frombuffer(hashlib.sha256(f"{self.key}-{purpose}".encode()).digest(), "<u4"))
@@ -66,7 +73,14 @@ def build(settings: Pluggable, *arguments: Any, **defaults: Any) -> Any:
 def choose_objects(config: Config, library: Mapping[str, WorldObject] | None) -> dict[str, WorldObject]:
     """The run's objects in order: those listed, or else all in the folders, or else the built-in ones."""
     library = ObjectLibrary(*config.folders) if library is None else library
-    names = config.objects or getattr(library, "folder_names", list(library)) or BUILT_IN
+    own = getattr(library, "folder_names", list(library))
+    names = config.objects or own or BUILT_IN
+    if own and names in OBJECT_SETS.values() and (missing := [name for name in names if name not in own]):
+        if len(missing) == len(names):
+            warnings.warn("the folders hold none of the preset's objects, so theirs are used instead", stacklevel=2)
+            names = own
+        elif all(name in library for name in missing):
+            warnings.warn(f"the folders lack {', '.join(missing)}; built-in objects stand in", stacklevel=2)
     for name in names:
         if name not in library:
             hint = "" if config.folders else " (YCB objects need --objects DIR)"
@@ -75,9 +89,13 @@ def choose_objects(config: Config, library: Mapping[str, WorldObject] | None) ->
 
 
 class Plan:
-    """The episodes of a run. Any one can be made without the others."""
+    """The episodes of a run. Any one can be made without the others.
 
-    def __init__(self, config: Config, objects: dict[str, WorldObject], mode: str) -> None:
+    `by_epoch` keys episodes on their epoch, so that an object's do not depend on which others are in the run.
+    """
+
+    def __init__(self, config: Config, objects: dict[str, WorldObject], mode: str, by_epoch: bool = False) -> None:
+        self._by_epoch = by_epoch
         self.config, self.objects, self.mode, self.names = config, objects, mode, list(objects)
         agent = config.agent
         mounts = {
@@ -107,7 +125,7 @@ class Plan:
 
     def episode(self, number: int) -> Episode:
         config, (epoch, index) = self.config, divmod(number, len(self.names))
-        name, key = self.names[index], f"{config.seed}-{self.mode}-{number}"
+        name, key = self.names[index], f"{config.seed}-{self.mode}-{epoch if self._by_epoch else number}"
         if config.rotations == "random":  # The very angles that Monty draws for this episode.
             x, y, z = np.random.RandomState(monty_seed(key)).uniform(0, 360, 3).tolist()
         else:
@@ -122,6 +140,8 @@ class Plan:
         return episode
 
     def _procedures(self) -> list[Procedure]:
+        if self.config.positioning is None and self.config.agent.kind == "surface":
+            return []
         if self.config.positioning is None:
             patch = self.config.agent.patch_ids[0]
             return [GetGoodView("view_finder"), GetGoodView(patch, allow_translation=False, max_orientation_attempts=3)]

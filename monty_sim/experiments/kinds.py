@@ -11,10 +11,18 @@ from monty_sim.config.schema import Config
 from monty_sim.errors import InputError, unknown
 from monty_sim.experiments.base import MontyExperiment, Progress
 from monty_sim.experiments.collection import DataCollectionExperiment
+from monty_sim.experiments.pretraining import MontySupervisedObjectPretrainingExperiment
+from monty_sim.experiments.profiling import ProfileExperimentMixin
+from monty_sim.experiments.recognition import MontyGeneralizationExperiment, MontyObjectRecognitionExperiment
 from monty_sim.objects import WorldObject
 from monty_sim.results.recorder import Results
 
-_CLASSES: list[type[MontyExperiment]] = [DataCollectionExperiment]
+_CLASSES: list[type[MontyExperiment]] = [
+    DataCollectionExperiment,
+    MontySupervisedObjectPretrainingExperiment,
+    MontyObjectRecognitionExperiment,
+    MontyGeneralizationExperiment,
+]
 KINDS = {kind._kind: kind for kind in _CLASSES}
 
 
@@ -24,6 +32,8 @@ def make_experiment(config: Config, library: Mapping[str, WorldObject] | None = 
     kind = find_class(config.experiment) if is_users(config.experiment) else KINDS[str(config.experiment)]
     if not (isinstance(kind, type) and issubclass(kind, MontyExperiment)):
         raise InputError(f"{class_path(config.experiment)} is not a subclass of MontyExperiment")
+    if config.profile and not issubclass(kind, ProfileExperimentMixin):
+        kind = type(kind.__name__, (ProfileExperimentMixin, kind), {"__module__": kind.__module__})
     return kind(config, library=library)
 
 

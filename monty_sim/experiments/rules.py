@@ -2,32 +2,53 @@
 
 from typing import Any
 
-import numpy as np
-
 from monty_kernels.loop.state import LIMITS, Rules
 from monty_kernels.policy import state as policies
 from monty_sim.config.classes import is_users
 from monty_sim.config.schema import Config
-from monty_sim.errors import unknown
+from monty_sim.errors import InputError, unknown
+from monty_sim.model.minds import matching_rules
+from monty_sim.model.percept import pixel_tables, sensing_rules
+from monty_sim.records import one_record
+from monty_sim.world.values import Camera
 
-POLICIES = {"random_walk": policies.RANDOM_WALK, "spiral": policies.SPIRAL}
+POLICIES = {
+    "random_walk": policies.RANDOM_WALK,
+    "spiral": policies.SPIRAL,
+    "salience": policies.SALIENCE,
+    "vocus2": policies.VOCUS2,
+    "surface": policies.SURFACE,
+    "curvature": policies.CURVATURE,
+}
 
 
-def one_record(dtype: np.dtype, *sections: Any, **values: Any) -> np.ndarray:
-    """An array of one record. Each field comes from `values`, or else from the first section that has it."""
-    array = np.zeros(1, dtype)
-    for name in dtype.names or ():
-        array[name] = values[name] if name in values else next(getattr(s, name) for s in sections if hasattr(s, name))
-    return array
-
-
-def make_rules(config: Config, max_total_steps: int) -> Rules:
-    name = config.policy.name
-    if not is_users(name) and name not in POLICIES:
+def _policy_kind(config: Config) -> int:
+    name, agent = config.policy.name, config.agent
+    if is_users(name):
+        return policies.RANDOM_WALK  # Never run.
+    if name not in POLICIES:
         raise unknown("policy", name, POLICIES)
-    if name == "spiral":
-        max_total_steps = min(max_total_steps, config.policy.spiral_steps)
+    fitting = [each for each, kind in POLICIES.items() if (kind >= policies.SURFACE) == (agent.kind == "surface")]
+    if name not in fitting:
+        raise InputError(f"the {agent.kind} agent cannot follow the {name} policy; it has {', '.join(fitting)}")
+    if name == "vocus2" and any(side % 16 or side < 64 for side in agent.view_finder.resolution):
+        raise InputError("the vocus2 policy needs a view finder whose sides are multiples of 16, from 64 on")
+    return POLICIES[str(name)]
+
+
+def make_rules(config: Config, **limits: Any) -> Rules:
+    """`limits` replace the config's."""
+    agent, learner = config.agent, config.learner.name
+    if not is_users(learner) and learner != "evidence":
+        raise unknown("learner", learner, ["evidence"])
+    limits = {"explores_after_matching": False, "matches": not is_users(learner)} | dict(config.limits) | limits
+    if config.policy.name == "spiral":
+        limits["max_total_steps"] = min(limits["max_total_steps"], config.policy.spiral_steps)
     return Rules(
-        policy=one_record(policies.POLICY_RULES, config.policy, kind=POLICIES.get(str(name), 0)),
-        limits=one_record(LIMITS, max_total_steps=max_total_steps),
+        sensing=sensing_rules(config.sensing, agent.kind == "surface"),
+        matching=matching_rules(config.learner, len(agent.patch_ids)),
+        policy=one_record(policies.POLICY_RULES, config.policy, kind=_policy_kind(config)),
+        limits=one_record(LIMITS, **limits),
+        patch=pixel_tables(Camera(agent.patch.resolution, agent.patch.zoom)),
+        finder=pixel_tables(Camera(agent.view_finder.resolution, agent.view_finder.zoom)),
     )

@@ -10,8 +10,10 @@ import numpy as np
 
 from monty_kernels.loop import state as stages
 from monty_sim.config.classes import is_users
+from monty_sim.errors import InputError, unknown
 from monty_sim.experiments.episode import Episode, build
 from monty_sim.experiments.step import Senses, Step
+from monty_sim.model.learner import Guess
 from monty_sim.positioning import prepare_batch
 from monty_sim.world.batch import Batch
 
@@ -35,13 +37,14 @@ class Runner:
 
     def __init__(self, experiment: "MontyExperiment", size: int) -> None:
         self.experiment, self.size = experiment, size
-        self.in_lockstep = experiment._watches_steps() or is_users(experiment.config.policy.name)
+        self.in_lockstep = experiment._in_lockstep()
         self._start_afresh()
 
     def _start_afresh(self) -> None:
         policy = self.experiment.config.policy
         self.workspace = self.experiment._workspace(self.size)
         self.policy: Any = build(policy) if is_users(policy.name) else None
+        self.learner: Any = self.experiment._users_learner()
 
     def run(self, episodes: Iterable[Episode]) -> Iterator[Episode]:
         """Yield the episodes, finished, in the order given. Each is taken only when a slot is free for it."""
@@ -94,25 +97,41 @@ class Runner:
             if not episode.finished:
                 taken.append(next(free))
                 self.workspace.enter(episode, result.world, taken[-1])
-        if taken and hasattr(self.policy, "reset"):
-            _guarded(self.policy.reset, Senses(self.workspace, np.array(taken)))
+                self.experiment._seat(episode, self.workspace, taken[-1])
+        for part in (self.policy, self.learner):
+            if taken and hasattr(part, "reset"):
+                _guarded(part.reset, Senses(self.workspace, np.array(taken)))
 
     def _advance(self, running: np.ndarray) -> None:
         workspace = self.workspace
         if not self.in_lockstep:
-            workspace.advance(running, stages.WHOLE_STEP, steps=2**62)
+            workspace.run(running)
             return
         step = Step(workspace, running)
         self.experiment.pre_step(step)
-        workspace.advance(running, stages.WHOLE_STEP & ~(0 if self.policy is None else stages.ACT))
+        workspace.step(running, stages.WHOLE_STEP & ~(0 if self.policy is None else stages.ACT))
+        if self.learner is not None:
+            _guarded(self._consult_learner, running)
         if self.policy is not None and len(acting := running[~workspace.progress["done"][running]]):
             _guarded(workspace.set_actions, acting, _guarded(self.policy.act, Senses(workspace, acting)))
         self.experiment._after_step(step)
         self.experiment.post_step(step)
+
+    def _consult_learner(self, running: np.ndarray) -> None:
+        guesses = list(self.learner.step(Senses(self.workspace, running)))
+        if len(guesses) != len(running) or not all(isinstance(guess, Guess | None) for guess in guesses):
+            raise InputError(f"a learner's step must answer a Guess or None for each of {len(running)} episodes")
+        for slot, guess in zip(running.tolist(), guesses, strict=True):
+            if guess is not None:
+                if guess.object is not None and guess.object not in self.workspace.minds.atlas.memories[0]:
+                    raise unknown("object", guess.object, self.workspace.minds.atlas.names[0])
+                self.workspace.guesses[slot] = guess
+                self.workspace.progress["done"][slot] |= guess.is_final
 
     def _retire(self) -> None:
         running = self.workspace.running()
         for slot in running[self.workspace.progress["done"][running]].tolist():
             episode = self.workspace.episodes.pop(slot)
             self.experiment._harvest(episode, self.workspace, slot)
+            self.workspace.minds.release(slot)
             episode.finished = True

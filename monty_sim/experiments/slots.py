@@ -1,33 +1,44 @@
 """The arrays in which running episodes live."""
 
 import hashlib
+import time
 from typing import Any
 
 import numpy as np
 
 from monty_kernels.kinematics.actions import ACTION
-from monty_kernels.loop.state import PROGRESS, Rules, Slots
+from monty_kernels.loop.state import LOG, PROGRESS, THINK, WHOLE_STEP, Rules, Slots
 from monty_kernels.loop.step import advance
-from monty_kernels.policy.state import PILOT
+from monty_kernels.match.state import UNDECIDED
+from monty_kernels.policy.state import PILOT, SURFACE
+from monty_kernels.sense.channel import FILTER
 from monty_kernels.sense.percept import PERCEPT
 from monty_sim import threads
 from monty_sim.experiments.episode import Episode
+from monty_sim.model.learner import Guess
+from monty_sim.model.minds import Minds
 from monty_sim.world.actions import action_table
 from monty_sim.world.batch import Batch
 from monty_sim.world.environment import Environment
+
+STINT = 400_000_000  # Nanoseconds that episodes run before Python looks in, for progress and Ctrl-C.
 
 
 class Workspace:
     """A fixed number of slots. A finished episode's slot goes to the next that waits."""
 
-    def __init__(self, size: int, world: Environment, rules: Rules) -> None:
-        self.rules, self.batch = rules, Batch([world] * size)
-        self.episodes: dict[int, Episode] = {}  # By slot.
+    def __init__(self, world: Environment, rules: Rules, minds: Minds) -> None:
+        size = len(minds.modules)
+        self.rules, self.minds, self.batch = rules, minds, Batch([world] * size)
+        self.episodes: dict[int, Episode] = {}  # By slot, as are the next three.
         self.generators: dict[int, np.random.Generator] = {}  # For users' parts, made when asked for.
-        self.progress = np.zeros(size, PROGRESS)
+        self.guesses: dict[int, Guess | None] = {}  # Of a user's learner.
+        self._trails: dict[int, np.ndarray] = {}
+        self.progress, self.pilots = np.zeros(size, PROGRESS), np.zeros(size, PILOT)
         self.actions = np.zeros((size, 2), ACTION)
-        self.percepts = np.zeros((size, len(world.sensor_ids) - 1), PERCEPT)
-        self.pilots = np.zeros(size, PILOT)
+        self.percepts, self.filters, self.logs = (
+            np.zeros(minds.modules.shape, kind) for kind in (PERCEPT, FILTER, LOG)
+        )
         self._canvas_size = tuple(np.max([camera.resolution for camera in world.views.values()], axis=0).tolist())
 
     def __len__(self) -> int:
@@ -38,20 +49,55 @@ class Workspace:
         return np.array(list(self.episodes), np.int64)
 
     def enter(self, episode: Episode, world: Environment, slot: int) -> None:
-        self.episodes[slot], self.batch[slot] = episode, world
+        self.episodes[slot], self.batch[slot], self.guesses[slot] = episode, world, None
         self.generators.pop(slot, None)
-        for array in (self.progress, self.actions, self.percepts, self.pilots):
-            array[slot] = 0
+        for array in (self.progress, self.actions, self.percepts, self.filters, self.logs, self.pilots):
+            array[slot : slot + 1].view(np.uint8).fill(0)
         self.progress["streams"][slot] = np.frombuffer(hashlib.sha256(f"{episode.key}-loop".encode()).digest(), "<u8")
+        self.progress["is_motor_only"][slot] = self.rules.policy["kind"][0] >= SURFACE
+        self.minds.reset(slot)
 
-    def advance(self, chosen: np.ndarray, stages: int, steps: int = 1) -> None:
-        slots = Slots(self.progress, *self.batch._arrays, self.actions, self.percepts, self.pilots)
-        threads.spread(
-            lambda share: advance(share, threads.canvas(*self._canvas_size), slots, self.rules, stages, steps),
-            chosen,
-            least=1 if steps > 1 else 8,
-            most=1 if steps > 1 else 8,
-        )
+    def keep_trail(self, slot: int) -> None:
+        """Keep every percept that the slot's modules process."""
+        if slot not in self._trails:
+            self._trails[slot] = np.empty((self.logs.shape[1], self.rules.limits["max_total_steps"][0]), PERCEPT)
+        self.logs["trail"][slot] = [trail.ctypes.data for trail in self._trails[slot]]
+
+    def trails(self, slot: int) -> list[np.ndarray]:
+        return [
+            trail[:count].copy() for trail, count in zip(self._trails[slot], self.logs["num_steps"][slot], strict=True)
+        ]
+
+    def step(self, chosen: np.ndarray, stages: int) -> None:
+        """Run these stages of one step in each slot."""
+        if stages & THINK:
+            for slot in chosen[self.minds.lack_room(chosen)].tolist():
+                self.minds.make_room(slot)
+        slots = self._slots()
+        threads.spread(lambda share: self._advance(share, slots, stages, 0), chosen, least=8, most=8)
+
+    def run(self, chosen: np.ndarray) -> None:
+        """For a stint, run episodes to their end, each thread one at a time. So few hold hypotheses at once."""
+        slots, done = self._slots(), self.progress["done"]
+        self._advance(chosen[:0], slots, WHOLE_STEP, 0)  # Compile before the clock starts.
+        until = time.time_ns() + STINT
+
+        def finish(share: np.ndarray) -> None:
+            for slot in share.tolist():
+                while not done[slot] and time.time_ns() < until:
+                    self.minds.make_room(slot)
+                    self._advance(share, slots, WHOLE_STEP, until)
+                if done[slot]:
+                    self.minds.release(slot)
+
+        threads.spread(finish, chosen, least=1, most=1)
+
+    def _slots(self) -> Slots:
+        minds, body = self.minds, (self.progress, *self.batch._arrays, self.actions)
+        return Slots(*body, self.percepts, self.filters, minds.modules, minds.beliefs, self.logs, self.pilots)
+
+    def _advance(self, share: np.ndarray, slots: Slots, stages: int, until: int) -> None:
+        advance(share, threads.canvas(*self._canvas_size), slots, self.minds.atlas.graphs, self.rules, stages, until)
 
     def set_actions(self, chosen: np.ndarray, actions: Any) -> None:
         table = action_table(actions, [self.batch._agent_ids[0]] * len(chosen))
@@ -61,5 +107,12 @@ class Workspace:
             self.actions = wider
         self.actions[chosen, : table.shape[1]] = table
 
-    def counters(self, chosen: np.ndarray) -> dict[str, np.ndarray]:
-        return {"monty_step": self.progress["monty_step"][chosen]}
+    def counters(self, chosen: Any) -> dict[str, np.ndarray]:
+        progress, logs = self.progress[chosen], self.logs[chosen]
+        return {
+            "monty_step": progress["monty_step"],
+            "monty_matching_step": progress["monty_matching_step"],
+            "num_steps": logs["num_steps"],
+            "lm_step": logs["num_steps"].max(axis=-1),
+            "lm_steps_indv_ts": np.where(logs["first_state"] == UNDECIDED, -1, logs["first_step"]),
+        }

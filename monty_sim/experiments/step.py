@@ -1,6 +1,6 @@
 """What users' code is handed while episodes run. Every array has a leading axis over those episodes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,8 @@ import numpy as np
 from monty_sim.errors import InputError
 from monty_sim.experiments.episode import Episode
 from monty_sim.experiments.slots import Workspace
+from monty_sim.model.learner import Beliefs, Guess
+from monty_sim.model.memory import Memory
 from monty_sim.world.actions import Action, from_rows
 from monty_sim.world.arrays import IMAGES, WorldArrays
 
@@ -32,7 +34,21 @@ class Senses:
 
     @property
     def counters(self) -> dict[str, np.ndarray]:
+        """`num_steps` and `lm_steps_indv_ts` (-1 until it is set) have a second axis, over the modules."""
         return self._workspace.counters(self.slots)
+
+    @property
+    def beliefs(self) -> list[list[Beliefs]]:
+        """What each episode's learning modules believe."""
+        minds = self._workspace.minds
+        return [[Beliefs(minds, slot, index) for index in range(minds.modules.shape[1])] for slot in self.slots]
+
+    @property
+    def goals(self) -> np.ndarray:
+        """(episodes, modules) records: `has_goal`, `goal_location`, `goal_direction` and `goal_confidence`."""
+        return self._workspace.minds.modules[self.slots][
+            ["has_goal", "goal_location", "goal_direction", "goal_confidence"]
+        ]
 
     @property
     def positions(self) -> np.ndarray:
@@ -94,4 +110,18 @@ class Policy:
 
     def act(self, senses: Senses) -> Any:
         """Answer each episode's next actions, in any form that `Batch.step` takes."""
+        raise NotImplementedError
+
+
+class Learner:
+    """The base of users' learners. One instance serves all the episodes of a batch, and all their patches."""
+
+    def __init__(self, memories: Sequence[Memory]) -> None:
+        self.memories = memories
+
+    def reset(self, senses: Senses) -> None:
+        """These episodes have just taken their slots, and have sensed nothing yet."""
+
+    def step(self, senses: Senses) -> Sequence[Guess | None]:
+        """Take in the percepts marked `processed`, and answer each episode's best guess, if it has one."""
         raise NotImplementedError

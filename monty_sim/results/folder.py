@@ -12,7 +12,7 @@ from monty_sim.errors import InputError
 
 RESULT_NAMES = (
     *("config.yaml", "episodes.csv", "summary.json", "eval_stats.csv", "model.npz", "tracebacks.txt"),
-    *("profile.prof", "episodes", "sweep.json", "comparison.csv", "parts"),
+    *("profile.prof", "live.png", "episodes", "sweep.json", "comparison.csv", "parts"),
 )
 
 

@@ -17,6 +17,13 @@ _WIDTHS = {"direction": 3, "location": 3, "rotation_quat": 4}  # Every other arg
 _BY_NAME: dict[str, type["Action"]] = {}
 
 
+def _column(key: str, value: ArrayLike) -> np.ndarray:
+    array, width = np.asarray(value, float), _WIDTHS.get(key, 1)
+    if (width > 1 or array.ndim > 1) and array.shape[-1:] != (width,):
+        raise ValueError(f"{key} takes {width} number(s) an episode, but has shape {array.shape}")
+    return array.reshape(-1, width)
+
+
 @dataclass(frozen=True)
 class Action:
     """The base of all actions. `agent_id` may be left out, since a world has one agent."""
@@ -71,7 +78,7 @@ class Action:
             raise InputError(f"{cls.name} takes only {', '.join(cls._arguments)}")
         arguments = cls._complete(dict(zip(cls._arguments, args, strict=False)) | kwargs)
         try:
-            columns = [np.asarray(arguments[key], float).reshape(-1, _WIDTHS.get(key, 1)) for key in cls._arguments]
+            columns = [_column(key, arguments[key]) for key in cls._arguments]
             (count,) = np.broadcast_shapes(*(column.shape[:1] for column in columns))
         except ValueError as error:
             raise InputError(f"the arguments of {cls.name} are not one per episode: {error}") from None

@@ -1,5 +1,6 @@
 """Worlds as the arrays that kernels read. Environments, batches and experiments all render through these."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -38,15 +39,19 @@ class WorldArrays(NamedTuple):
         """Channels of one sensor for every episode, drawn in the given `order` of episodes."""
         count, (height, width) = len(self.bodies), self.sensors[0, sensor].item()[2:4]
         answer, flat = {}, dict(_SKIPPED)
+        for channel in (out or {}).keys() - CHANNELS:
+            raise unknown("channel", channel, CHANNELS)
         for channel in channels:
             if channel in IMAGES:
                 dtype, depth = IMAGES[channel]
                 answer[channel] = _buffer(channel, (count, height, width, *depth), dtype, out or {})
                 flat[channel] = answer[channel].reshape(count, -1)
             elif channel == "location":
-                answer[channel] = self.poses()[:, sensor, 7:10]
+                answer[channel] = _buffer(channel, (count, 3), np.float64, out or {})
+                answer[channel][:] = self.poses()[:, sensor, 7:10]
             elif channel == "value":
-                answer[channel] = self.bodies["position"][:, 0].copy()
+                answer[channel] = _buffer(channel, (count,), np.float64, out or {})
+                answer[channel][:] = self.bodies["position"][:, 0]
             else:
                 raise unknown("channel", channel, CHANNELS)
         if answer.keys() & IMAGES.keys():
@@ -62,7 +67,7 @@ class WorldArrays(NamedTuple):
 
 def _buffer(channel: str, shape: tuple[int, ...], dtype: type, out: Mapping[str, np.ndarray]) -> np.ndarray:
     if channel not in out:
-        if 4 * shape[0] * shape[1] * shape[2] > MAX_IMAGE_BYTES:
+        if 4 * math.prod(shape[:3]) > MAX_IMAGE_BYTES:
             raise InputError(f"{channel} images of shape {shape} need over 16 GB; render fewer or smaller ones")
         return np.empty(shape, dtype)
     given = out[channel]

@@ -51,6 +51,8 @@ class Batch:
         return self._worlds[index]._changed(_body=body, _has_looked=bool(self._has_looked[index]))
 
     def __setitem__(self, index: int, world: Environment) -> None:
+        if not isinstance(world, Environment):
+            raise InputError(f"a batch holds Environment values, not {world!r}")
         if (world.sensor_ids, world.views) != (self.sensor_ids, self.views):
             raise InputError(f"world {index} has other sensors or cameras than the rest of the batch")
         body, sensors, scene = world._arrays()
@@ -100,10 +102,15 @@ class Batch:
 
     def reset(self, episodes: ArrayLike | None = None) -> None:
         """Return these episodes (indices or a mask), or all, to their configured poses and scenes."""
-        chosen: Any = slice(None) if episodes is None else episodes
+        try:
+            chosen = np.arange(len(self))[slice(None) if episodes is None else np.asarray(episodes)].reshape(-1)
+        except IndexError as error:
+            if np.size(episodes):  # type: ignore[arg-type]
+                raise InputError(f"a batch of {len(self)} cannot reset those episodes: {error}") from None
+            return
         self._arrays.bodies[chosen] = self._start_bodies[chosen]
         self._has_looked[chosen] = False
-        for index in np.arange(len(self))[chosen].reshape(-1).tolist():
+        for index in chosen.tolist():
             if self._worlds[index].scene is not self._worlds[index]._start_scene:
                 self[index] = self._worlds[index].reset()
 

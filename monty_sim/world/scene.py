@@ -63,6 +63,8 @@ class Scene:
 
     def __init__(self, placements: Iterable[Placement] = (), light: Light | None = None) -> None:
         given = tuple(placements) if isinstance(placements, Iterable) else (None,)
+        if not isinstance(light, Light | None):
+            raise InputError(f"a scene's light must be a Light, not {light!r}")
         numbered = []
         for index, placement in enumerate(given):
             if not isinstance(placement, Placement):

@@ -43,6 +43,7 @@ class _Transform:
             raise unknown("agent", self.agent_id, observations)
         seen = {name: dict(channels) for name, channels in observations[self.agent_id].items()}
         chosen = getattr(self, "sensor_ids", None)
+        chosen = [chosen] if isinstance(chosen, str) else chosen
         for index, name in enumerate(seen if chosen is None else chosen):
             if name not in seen:
                 raise unknown("sensor", name, seen)
@@ -70,7 +71,8 @@ class MissingToMaxDepth(_Transform):
     threshold: float = 0.0
 
     def _changes(self, seen: dict[str, Any], index: int, name: str, state: State | None) -> Iterator[tuple]:
-        yield "depth", np.where(seen["depth"] <= self.threshold, np.float32(self.max_depth), seen["depth"])
+        is_missing = seen["depth"] <= number("threshold", self.threshold)
+        yield "depth", np.where(is_missing, np.float32(number("max_depth", self.max_depth)), seen["depth"])
 
 
 @dataclass(frozen=True)
@@ -143,7 +145,9 @@ class DepthTo3DLocations(_Transform):
         height, width = depth.shape
         if self.resolutions is not None and tuple(self.resolutions[index]) != depth.shape:
             raise InputError(f"sensor {name!r} has resolution {depth.shape}, not {self.resolutions[index]}")
-        half = self._camera(index, state[self.agent_id].sensors[name].camera if state else None).half_width
+        half = self._camera(
+            index, getattr(state[self.agent_id].sensors[name], "camera", None) if state else None
+        ).half_width
         x, y = np.meshgrid(np.linspace(-1, 1, width) * (width > 1), np.linspace(1, -1, height) * (height > 1))
         points = np.stack([x * half * depth, y * half * height / width * depth, -depth, ids], -1).reshape(-1, 4)
         yield "sensor_frame_data", points.copy()
@@ -156,6 +160,8 @@ class DepthTo3DLocations(_Transform):
 
     def _camera(self, index: int, known: Camera | None) -> Camera:
         def choose(given: Any, default: float) -> float:
+            if np.ndim(given) and len(given) <= index:
+                raise InputError(f"zooms and hfov take one value, or one for each sensor, not {given}")
             return default if given is None else given[index] if np.ndim(given) else given
 
         known = known or Camera()

@@ -2,39 +2,83 @@
 
 from typing import NamedTuple
 
-from monty_kernels.compile import Array, record
+from monty_kernels.compile import Array, Record, inner, record
+from monty_kernels.loop.clock import nanoseconds
 from monty_kernels.random import STREAMS
+from monty_kernels.sense.fits import Pixels
 
 # The stages of a step, as bits.
-MOVE, SENSE, ACT = 1, 2, 4
-WHOLE_STEP = MOVE | SENSE | ACT
+PERCEIVE, THINK, ACT = 1, 2, 4
+WHOLE_STEP = PERCEIVE | THINK | ACT
 
-TIMED = ("kinematics", "rendering", "sensing", "policy")
-KINEMATICS, RENDERING, SENSING, POLICY = range(len(TIMED))
+TIMED = ("kinematics", "rendering", "sensing", "matching", "policy")
+KINEMATICS, RENDERING, SENSING, MATCHING, POLICY = range(len(TIMED))
 
 PROGRESS = record(
     monty_step="i8",  # Observations so far.
+    monty_matching_step="i8",  # Those on which some module matched a percept.
+    exploratory_step="i8",  # Those on which some module only stored one.
+    is_exploring="?",
+    is_motor_only="?",  # The coming observation is for the policy alone.
     done="?",
     streams=("u8", STREAMS),
     nanoseconds=("i8", len(TIMED)),
     last_tick="i8",
 )
 
-LIMITS = record(max_total_steps="i8")
+LIMITS = record(
+    max_total_steps="i8",
+    max_matching_steps="i8",
+    max_exploratory_steps="i8",
+    explores_after_matching="?",
+    matches="?",  # False where a user's learner does.
+)
+
+# What is kept about one module for its results. This alone holds ground truth, and no learner or policy reads it.
+LOG = record(
+    num_steps="i8",  # Percepts processed.
+    trail="i8",  # The address of room for all of them, or 0.
+    semantic_id="i8",  # At the centre of the last observation that the module was given.
+    true_rotation=("f8", (3, 3)),  # From the world to the target.
+    was_symmetric="?",
+    symmetric_rotation=("f8", (3, 3)),  # The nearest to the truth of those last found symmetric.
+    first_state="i8",  # The first match or no_match, with its step, graph and rotation.
+    first_step="i8",
+    first_graph="i8",
+    first_rotation=("f8", (3, 3)),
+)
 
 
 class Slots(NamedTuple):
-    progress: Array  # (slots,) PROGRESS
-    bodies: Array  # (slots,) BODY
-    sensors: Array  # (slots, modules + 1) SENSOR: the patches, then the view finder
-    scenes: Array  # (slots, objects) INSTANCE
-    actions: Array  # (slots, k) ACTION: what the next step begins with
-    percepts: Array  # (slots, modules) PERCEPT
-    pilots: Array  # (slots,) PILOT
+    """With a leading axis over the slots."""
+
+    progress: Array  # PROGRESS
+    bodies: Array  # BODY
+    sensors: Array  # (modules + 1,) SENSOR: the patches, then the view finder
+    scenes: Array  # (objects,) INSTANCE
+    actions: Array  # (k,) ACTION: what the next step begins with
+    percepts: Array  # (modules,) PERCEPT
+    filters: Array  # (modules,) FILTER
+    modules: Array  # (modules,) MODULE
+    beliefs: Array  # (modules, graphs) BELIEF
+    logs: Array  # (modules,) LOG
+    pilots: Array  # PILOT
 
 
 class Rules(NamedTuple):
-    """Settings that all episodes share, each an array of one record."""
+    """What all episodes share. The first four are arrays of one record."""
 
+    sensing: Array
+    matching: Array
     policy: Array
     limits: Array
+    patch: Pixels
+    finder: Pixels
+
+
+@inner
+def charge(progress: Record, stage: int) -> None:
+    """Put the time since the last charge down to this stage."""
+    now = nanoseconds()
+    progress.nanoseconds[stage] += now - progress.last_tick
+    progress.last_tick = now

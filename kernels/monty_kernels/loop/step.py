@@ -2,57 +2,60 @@
 
 import numpy as np
 
-from monty_kernels.compile import Array, Record, inner, kernel
+from monty_kernels.compile import Array, kernel
 from monty_kernels.kinematics.actions import act, clear
 from monty_kernels.loop import state
+from monty_kernels.loop.acting import Cockpit, needs_view_finder, steer_distant, steer_surface
 from monty_kernels.loop.clock import nanoseconds
-from monty_kernels.loop.state import Rules, Slots
-from monty_kernels.policy.distant import random_walk, spiral
-from monty_kernels.policy.state import SPIRAL
-from monty_kernels.render.images import read_depth
-from monty_kernels.render.raster import draw
+from monty_kernels.loop.perceiving import capture, perceive
+from monty_kernels.loop.state import Rules, Slots, charge
+from monty_kernels.loop.thinking import think
+from monty_kernels.match.step import Learners, has_room
+from monty_kernels.policy.state import SURFACE
 from monty_kernels.render.scene import Canvas
-from monty_kernels.sense.percept import extract
-from monty_kernels.sense.surface import BACKGROUND, pad
-from monty_kernels.simd import LANES
-
-TURN = 100_000_000  # Nanoseconds after which an episode hands control back, so that Ctrl-C is heard.
-
-
-@inner
-def _charge(progress: Record, stage: int) -> None:
-    now = nanoseconds()
-    progress.nanoseconds[stage] += now - progress.last_tick
-    progress.last_tick = now
+from monty_kernels.sense.fits import QUADRIC_SCRATCH
 
 
 @kernel
-def advance(chosen: Array, canvas: Canvas, slots: Slots, rules: Rules, stages: int, steps: int) -> None:
-    """Run the `stages` (bits) of up to `steps` steps in each chosen slot."""
-    depth = np.empty(len(canvas.nearness) + LANES, np.float32)
+def advance(chosen: Array, canvas: Canvas, slots: Slots, graphs: Array, rules: Rules, stages: int, until: int) -> None:
+    """Run the `stages` (bits) of a step in each chosen slot, and go on stepping `until` that time on the clock.
+
+    An episode also stops when its modules need more room for hypotheses.
+    """
+    scratch = np.empty(QUADRIC_SCRATCH)
+    sensing, policy = rules.sensing[0], rules.policy[0]
     for slot in chosen:
-        progress, body, actions = slots.progress[slot], slots.bodies[slot], slots.actions[slot]
-        progress.last_tick = began = nanoseconds()
-        for _ in range(steps):
-            if progress.done or progress.last_tick - began > TURN:
-                break
-            if stages & state.MOVE:
+        progress, body, sensors, scene = (
+            slots.progress[slot],
+            slots.bodies[slot],
+            slots.sensors[slot],
+            slots.scenes[slot],
+        )
+        percepts, logs, actions = slots.percepts[slot], slots.logs[slot], slots.actions[slot]
+        learners = Learners(slots.modules[slot], slots.beliefs[slot], graphs)
+        cockpit = Cockpit(progress, slots.pilots[slot], percepts[0], learners.modules, actions)
+        progress.last_tick = nanoseconds()
+        while not progress.done and (not stages & state.THINK or has_room(learners.modules)):
+            if stages & state.PERCEIVE:
                 act(body, actions)
                 clear(actions)
-                _charge(progress, state.KINEMATICS)
-            if stages & state.SENSE:
-                sensor = slots.sensors[slot, 0]
-                draw(canvas, body, sensor, slots.scenes[slot])
-                read_depth(canvas, sensor, BACKGROUND, depth)
-                _charge(progress, state.RENDERING)
-                pad(depth, sensor.height * sensor.width)
-                extract(depth, sensor, slots.percepts[slot, 0])
-                progress.monty_step += 1
-                progress.done = progress.monty_step >= rules.limits[0].max_total_steps
-                _charge(progress, state.SENSING)
+                charge(progress, state.KINEMATICS)
+                for index in range(len(percepts)):
+                    eye = body, sensors[index], scene
+                    capture(canvas, eye, sensing, progress)
+                    out = percepts[index], slots.filters[slot, index], logs[index], scratch
+                    perceive(canvas, eye, rules.patch, sensing, progress, out)
+            if stages & state.THINK:
+                think(learners, percepts, logs, progress, rules.matching[0], rules.limits[0])
+                charge(progress, state.MATCHING)
             if stages & state.ACT and not progress.done:
-                if rules.policy[0].kind == SPIRAL:
-                    spiral(rules.policy[0], slots.pilots[slot], actions)
+                eye = body, sensors[len(percepts)], scene
+                if needs_view_finder(policy, cockpit.pilot, cockpit.percept):
+                    capture(canvas, eye, sensing, progress)
+                if policy.kind >= SURFACE:
+                    steer_surface(canvas, eye, policy, cockpit)
                 else:
-                    random_walk(rules.policy[0], slots.pilots[slot], slots.percepts[slot, 0], progress.streams, actions)
-                _charge(progress, state.POLICY)
+                    steer_distant(canvas, eye, rules.finder, policy, cockpit)
+                charge(progress, state.POLICY)
+            if progress.last_tick >= until:
+                break

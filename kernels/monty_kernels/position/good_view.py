@@ -12,7 +12,6 @@ from monty_kernels.render.images import read_depth, read_semantic
 from monty_kernels.render.raster import draw
 from monty_kernels.render.scene import Canvas
 from monty_kernels.sense.surface import BACKGROUND, centre_pixel, on_surface, pad, pixel_ray, surface_span
-from monty_kernels.simd import LANES
 
 STRIDE = 0.01  # Metres per approach step.
 
@@ -119,7 +118,7 @@ def decide(plans: Array, bodies: Array, sensors: Array, images: tuple, target: i
 def position(episodes: Array, canvas: Canvas, worlds: tuple, plans: Array, limit: int, outcomes: Array) -> None:
     """Run the procedures `plans` in turn in each episode, taking at most `limit` looks."""
     bodies, sensors, scenes = worlds
-    depth = np.empty(len(canvas.nearness) + LANES, np.float32)
+    depth = canvas.depth
     semantic = np.zeros(len(depth), np.int32)
     actions = np.zeros(2, ACTION)
     for episode in episodes:

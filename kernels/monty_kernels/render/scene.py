@@ -59,6 +59,7 @@ class Canvas(NamedTuple):
     setup: Array  # float32 (QUEUE + 1, SETUP); the last row holds a block that was clipped
     work: Array  # int32: what waits to be drawn
     visible: Array  # int32: the blocks of one region that survived culling
+    depth: Array  # float32: room for a flat depth image
 
 
 def make_canvas(height: int, width: int) -> Canvas:
@@ -74,6 +75,7 @@ def make_canvas(height: int, width: int) -> Canvas:
         coordinates=coordinates.ravel(),
         setup=aligned_zeros(((QUEUE + 1) * SETUP,)),
         work=aligned_zeros((6 * (QUEUE + 1) * LANES,), np.int32),
+        depth=aligned_zeros((rows * columns * LANES,)),
         visible=np.zeros((LANES + 1) * LANES, np.int32),
     )
 

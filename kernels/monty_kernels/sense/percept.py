@@ -1,14 +1,104 @@
-"""What a sensor module reports."""
+"""What a sensor module reports, and how it is extracted from a patch."""
+
+import math
 
 import numpy as np
 
-from monty_kernels.compile import Array, Record, inner, record
+from monty_kernels.compile import Array, Record, inner, kernel, record
+from monty_kernels.geometry import ZERO, Mat, Vec, Z, add, apply, apply_transposed, cross, matrix, put, put_mat, unit
+from monty_kernels.kinematics.body import world_pose
+from monty_kernels.sense.fits import QUADRIC_SCRATCH, Pixels, coverage, fit_curvatures, fit_normal
 from monty_kernels.sense.surface import BACKGROUND, centre_pixel, on_surface, surface_span
 
-PERCEPT = record(on_object="?")
+PERCEPT = record(
+    location=("f8", 3),  # Of the centre pixel, in the world.
+    pose_vectors=("f8", (3, 3)),  # Rows: the normal, then the directions of k1 and k2, in the world.
+    hsv=("f8", 3),
+    principal_curvatures=("f8", 2),  # k1 >= k2 per metre; convex is negative. Never noisy.
+    principal_curvatures_log=("f8", 2),
+    object_coverage="f8",
+    min_depth="f8",
+    mean_depth="f8",
+    pose_fully_defined="?",
+    on_object="?",
+    valid="?",  # On the object, and both fits succeeded.
+    processed="?",  # Valid, and passed on to the learning module.
+)
+
+SENSING_RULES = record(
+    reach="f8",  # Depths from here on are off the object.
+    is_surface="?",  # Report depths and a placeholder normal even when the centre is off the object.
+    depth_noise="f8",
+    location_noise="f8",
+    pose_noise="f8",  # Degrees.
+    hsv_noise="f8",
+    curvature_noise="f8",
+    flip_chance="f8",
+    filter="i8",
+    filter_distance="f8",
+)
+
+DISTINCT_CURVATURES = 10.0  # Per metre. A smaller gap leaves their directions undefined.
 
 
 @inner
-def extract(depth: Array, sensor: Record, percept: Record) -> None:
-    span = surface_span(depth, sensor, np.float64(BACKGROUND))
+def point_at(depth: Array, pixels: Pixels, pixel: int, reach: float) -> Vec:
+    """A pixel's point in the sensor's frame."""
+    z = np.float64(depth[pixel]) if reach >= BACKGROUND else min(np.float64(depth[pixel]), reach)
+    return pixels.x[pixel] * z, pixels.y[pixel] * z, -z
+
+
+@inner
+def to_hsv(rgb: Vec) -> Vec:
+    red, green, blue = rgb
+    value, spread = max(red, green, blue), max(red, green, blue) - min(red, green, blue)
+    if spread == 0:
+        return 0.0, 0.0, value / 255
+    if blue == value:
+        sixths = 4 + (red - green) / spread
+    else:
+        sixths = 2 + (blue - red) / spread if green == value else (green - blue) / spread
+    return sixths / 6 % 1, spread / value, value / 255
+
+
+@inner
+def _tangent_basis(normal: Vec, to_world: Mat) -> Mat:
+    """u, v and the normal in the sensor's frame. Monty lays u in the world's xz plane."""
+    x, _, z = apply(to_world, normal)
+    u = apply_transposed(to_world, unit((abs(z), 0.0, -x * math.copysign(1.0, z))) if z != 0 else Z)
+    return u, cross(normal, u), normal
+
+
+@inner
+def extract(view: tuple, pixels: Pixels, rules: Record, scratch: Array, percept: Record) -> None:
+    """Fill a noise-free percept from `view`: (depth, the centre's colour, body, sensor)."""
+    depth, color, body, sensor = view
+    position, rotation = world_pose(body, sensor)
+    to_world, span = matrix(rotation), surface_span(depth, sensor, rules.reach)
+    centre = point_at(depth, pixels, centre_pixel(sensor), rules.reach)
+    count, least, percept.mean_depth = coverage(depth, pixels, span)
+    percept.min_depth, percept.object_coverage = least if count else 0.0, count / (sensor.height * sensor.width)
     percept.on_object = on_surface(depth[centre_pixel(sensor)], span)
+    put(percept.location, add(position, apply(to_world, centre)))
+    put(percept.hsv, to_hsv(color))
+
+    valid, k1, k2, first, second = False, 0.0, 0.0, ZERO, ZERO
+    normal = Z if rules.is_surface and count else ZERO
+    if percept.on_object:
+        basis = _tangent_basis(fit_normal(depth, pixels, span, centre), to_world)
+        valid, k1, k2, first, second = fit_curvatures(depth, pixels, span, centre, basis, scratch)
+        normal = apply(to_world, basis[2])
+    put_mat(percept.pose_vectors, (normal, apply(to_world, first), apply(to_world, second)))
+    put(percept.principal_curvatures, (k1, k2))
+    put(
+        percept.principal_curvatures_log,
+        (math.copysign(math.log1p(abs(k1)), k1), math.copysign(math.log1p(abs(k2)), k2)),
+    )
+    percept.pose_fully_defined = k1 - k2 >= DISTINCT_CURVATURES
+    percept.valid = percept.processed = valid
+
+
+@kernel
+def extract_one(image: tuple, bodies: Array, sensors: Array, pixels: Pixels, rules: Array, out: Array) -> None:
+    """`extract` for one `image`, (depth, the centre's colour), that came from any world."""
+    extract((image[0], image[1], bodies[0], sensors[0]), pixels, rules[0], np.empty(QUADRIC_SCRATCH), out[0])

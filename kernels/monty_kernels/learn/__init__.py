@@ -1,0 +1,1 @@
+"""Turning percepts into graphs."""

@@ -1,0 +1,59 @@
+"""From percepts to beliefs, counters and the end of the episode."""
+
+from monty_kernels.compile import Array, Record, allocating, array_at, inner
+from monty_kernels.geometry import mat, put_mat
+from monty_kernels.match.state import NO_MATCH, UNDECIDED, cosine_between, hypotheses_of, nearest_rotation
+from monty_kernels.match.step import Learners, conclude, match, time_out
+from monty_kernels.sense.percept import PERCEPT
+
+
+@inner
+def _note_symmetry(module: Record, log: Record) -> None:
+    """Monty scores a symmetric match by the best of its poses."""
+    hypotheses, best = hypotheses_of(module), -2.0
+    for i in range(module.count):
+        if hypotheses[i].test == module.tests:
+            rotation = nearest_rotation(mat(hypotheses[i].rotation))
+            if cosine_between(rotation, mat(log.true_rotation)) > best:
+                best, log.was_symmetric = cosine_between(rotation, mat(log.true_rotation)), True
+                put_mat(log.symmetric_rotation, rotation)
+
+
+@inner
+def _note_verdict(module: Record, log: Record, processed: bool) -> None:
+    if module.is_symmetric:
+        _note_symmetry(module, log)
+    if log.first_state == UNDECIDED and module.state != UNDECIDED:
+        log.first_state, log.first_graph = module.state, module.detected_graph
+        log.first_step = log.num_steps - (module.state == NO_MATCH and processed)  # As Monty counts it.
+        put_mat(log.first_rotation, mat(log.symmetric_rotation if log.was_symmetric else module.detected_rotation))
+
+
+@allocating
+def think(learners: Learners, percepts: Array, logs: Array, progress: Record, rules: Record, limits: Record) -> None:
+    modules, any_processed = learners.modules, False
+    for index in range(len(percepts)):
+        modules[index].has_goal = False
+        if percepts[index].processed:
+            if logs[index].trail:
+                array_at(logs[index].trail, limits.max_total_steps, PERCEPT)[logs[index].num_steps] = percepts[index]
+            logs[index].num_steps, any_processed = logs[index].num_steps + 1, True
+
+    progress.monty_step += 1
+    if progress.is_exploring:
+        progress.exploratory_step += any_processed
+        progress.done = progress.exploratory_step >= limits.max_exploratory_steps
+    elif not progress.is_motor_only:
+        progress.monty_matching_step += any_processed
+        if limits.matches:
+            match(learners, percepts, rules, progress.streams)
+        if limits.matches and any_processed:
+            is_over = conclude(learners, percepts, progress.monty_matching_step, rules)
+            for index in range(len(modules)):
+                _note_verdict(modules[index], logs[index], percepts[index].processed)
+            progress.is_exploring = is_over and limits.explores_after_matching
+            progress.done = is_over and not progress.is_exploring and progress.monty_matching_step > rules.min_steps
+        progress.done |= not progress.is_exploring and progress.monty_matching_step >= limits.max_matching_steps
+    progress.done |= progress.monty_step >= limits.max_total_steps
+    if progress.done:
+        time_out(modules)

@@ -1,0 +1,1 @@
+"""The evidence learner: hypotheses, their scores, votes, verdicts and goals."""

@@ -1,0 +1,120 @@
+"""Goals: places to jump to, where the two leading hypotheses disagree most."""
+
+import numpy as np
+
+from monty_kernels import random, simd
+from monty_kernels.compile import Array, Record, array_at, inner
+from monty_kernels.geometry import add, apply, apply_transposed, mat, norm, put, put_mat, scale, sub, vec
+from monty_kernels.match.scoring import offsets
+from monty_kernels.match.state import (
+    LOCATION,
+    NODE_BLOCK,
+    NORMAL,
+    blocks_of,
+    hypotheses_of,
+    nearest_rotation,
+    node_vector,
+)
+from monty_kernels.match.update import match_threshold
+from monty_kernels.simd import LANES, fma
+
+REST = 5  # Updates after a goal in which no other is set.
+PATIENCE = 10  # Updates after which a goal is set anyway; doubles each time.
+NARROWED = 0.75  # Of the margin, to see whether one object nearly stands alone.
+ARRIVED = 0.015  # Metres moved for a goal to be logged as achieved.
+
+
+@inner
+def note_arrival(module: Record, percept: Record) -> None:
+    """Log the last update's goal, before the next update."""
+    if module.last_goal == module.updates > 0:
+        module.goals_attempted += 1
+        module.goals_achieved += norm(sub(vec(percept.location), vec(module.anchor))) > ARRIVED
+
+
+@inner
+def _runner_up(beliefs: Array, top: int) -> int:
+    """The second most likely graph, or `top` if no other has hypotheses."""
+    second = top
+    for index in range(len(beliefs)):
+        if (
+            index != top
+            and beliefs[index].count
+            and (second == top or beliefs[index].evidence >= beliefs[second].evidence)
+        ):
+            second = index
+    return second
+
+
+@inner
+def _second_pose(module: Record, belief: Record) -> int:
+    hypotheses, second = hypotheses_of(module), -1
+    for i in range(module.count):
+        is_rival = hypotheses[i].graph == module.mlh_graph and i != belief.best
+        if is_rival and (second < 0 or hypotheses[i].evidence >= hypotheses[second].evidence):
+            second = i
+    return second
+
+
+@inner
+def _choose_rival(module: Record, beliefs: Array, second: int, rules: Record, streams: Array) -> int:
+    """The hypothesis to test the most likely one against, or -1 if no goal is due."""
+    elapsed, top = module.updates - max(module.last_goal, 1), module.mlh_graph
+    if elapsed <= REST or module.count == 0:
+        return -1
+    threshold, contenders = match_threshold(beliefs, rules.margin * NARROWED), 0
+    for index in range(len(beliefs)):
+        contenders += beliefs[index].evidence > threshold
+    if second == top or (contenders == 1 and random.uniform(streams, random.GOALS) <= 0.5) or module.match_count == 1:
+        return _second_pose(module, beliefs[top])
+    reordered = (module.goal_graphs[0], module.goal_graphs[1]) != (top, second)
+    if module.last_goal and (reordered or mat(module.goal_rotation) != mat(module.mlh_rotation)):
+        return beliefs[second].best
+    if elapsed % (PATIENCE << module.waits) == 0:
+        module.waits += 1
+        return beliefs[second].best
+    return -1
+
+
+@inner
+def _telling_node(graphs: Array, leader: Record, rival: Record) -> int:
+    """The lane of the leader's graph that lies farthest from any node of the rival's, laid over it."""
+    own, other = graphs[leader.graph], graphs[rival.graph]
+    blocks, other_blocks = blocks_of(own), blocks_of(other)
+    numbers = array_at(own.numbers, own.block_count * LANES, np.int32)
+    to_own, to_other = nearest_rotation(mat(leader.rotation)), nearest_rotation(mat(rival.rotation))
+    farthest, telling, closest_block = np.float32(-1), 0, 0
+    for lane in range(own.node_count):
+        in_world = apply_transposed(to_own, sub(node_vector(blocks, lane, LOCATION), vec(leader.location)))
+        x, y, z = add(apply(to_other, in_world), vec(rival.location))
+        place, squares = (np.float32(x), np.float32(y), np.float32(z)), simd.floats(np.inf)
+        for _ in range(other.block_count):  # Neighbours come in turn, so the block that ended the last search is first.
+            dx, dy, dz = offsets(other_blocks, closest_block * NODE_BLOCK, place)
+            squares = simd.minimum(squares, fma(dx, dx, fma(dy, dy, dz * dz)))
+            if simd.bits(squares < farthest):
+                break
+            closest_block = closest_block + 1 if closest_block + 1 < other.block_count else 0
+        square = simd.least(squares)
+        if square > farthest or (square == farthest and numbers[lane] < numbers[telling]):
+            farthest, telling = square, lane
+    return telling
+
+
+@inner
+def propose(module: Record, beliefs: Array, graphs: Array, rules: Record, streams: Array) -> None:
+    """After an update, set a goal if one is due."""
+    second = _runner_up(beliefs, module.mlh_graph)
+    rival = _choose_rival(module, beliefs, second, rules, streams)
+    if rival < 0:
+        return
+    hypotheses, rotation = hypotheses_of(module), mat(module.mlh_rotation)
+    leader, blocks = hypotheses[beliefs[module.mlh_graph].best], blocks_of(graphs[module.mlh_graph])
+    lane = _telling_node(graphs, leader, hypotheses[rival])
+    normal = apply_transposed(rotation, node_vector(blocks, lane, NORMAL))
+    way = apply_transposed(rotation, sub(node_vector(blocks, lane, LOCATION), vec(leader.location)))
+    put(module.goal_location, add(add(vec(module.anchor), way), scale(normal, 1.5 * rules.goal_distance)))
+    put(module.goal_direction, scale(normal, -1.0))
+    put_mat(module.goal_rotation, rotation)
+    module.goal_confidence = min(max(module.mlh_evidence / module.updates, 0.0), 1.0)
+    module.has_goal, module.last_goal = True, module.updates
+    module.goal_graphs[0], module.goal_graphs[1] = module.mlh_graph, second

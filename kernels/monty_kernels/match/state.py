@@ -1,0 +1,171 @@
+"""Graphs as matching reads them, and what a learning module holds during an episode.
+
+Locations on a model are float32 relative to its graph's `origin`. A rotation takes the world to the model.
+"""
+
+import numpy as np
+
+from monty_kernels.compile import Array, Record, allocating, array_at, inner, record
+from monty_kernels.geometry import Mat, Vec, add, apply, cross, dot, mat, scale, sub, vec
+from monty_kernels.simd import LANES
+
+# Nodes are sorted into blocks of 16 neighbours. A block holds a vector per field; padding lies far away.
+LOCATION, NORMAL, DIRECTION, DEFINED, SECOND_DIRECTION, FEATURES, NODE_BLOCK = (
+    LANES * field for field in (0, 3, 6, 9, 10, 13, 18)
+)
+FEATURE_COUNT = 5  # Hue, saturation, value, and both log curvatures.
+
+GRAPH = record(
+    node_count="i8",  # 0 for padding.
+    block_count="i8",
+    first_lane="i8",  # Where this graph's nodes start among all those of its memory.
+    origin=("f8", 3),  # The low corner of a grid of cells that reaches past every node.
+    cell_size="f8",
+    cells=("i8", 3),
+    longest_list="i8",
+    entry_count="i8",
+    # The rest are addresses.
+    blocks="i8",  # (blocks, NODE_BLOCK) float32
+    numbers="i8",  # (blocks * 16,) int32: each lane's index in the graph as stored
+    starts="i8",  # (cells + 1,) int32: where each cell's entries start; z varies fastest
+    entries="i8",  # int32: the blocks that have a node within matching distance of the cell
+)
+
+WINDOW = 10  # Steps over which a hypothesis's slope is taken.
+
+HYPOTHESIS = record(
+    location=("f4", 3),  # Where the sensor was at the module's `anchor`.
+    rotation=("f4", (3, 3)),
+    evidence="f4",
+    graph="i4",
+    born="i4",  # The update that made it, or -1 once it is due for deletion.
+    test="i4",  # The last pose test that found it possible.
+    history=("f4", WINDOW),  # Evidence after each update, by update % WINDOW.
+)
+
+# What a module believes about one graph.
+BELIEF = record(
+    evidence="f8",  # The best of its hypotheses'.
+    best="i8",  # That hypothesis's index.
+    count="i8",
+    test="i8",  # The last pose test whose result still stands; 0 for none.
+    possible="?",
+    forgotten="?",  # Left out of this episode.
+)
+
+UNDECIDED, MATCH, NO_MATCH, TIME_OUT = range(4)
+
+# All zeros at the start of an episode, but for the addresses and sizes.
+MODULE = record(
+    hypotheses="i8",  # An address.
+    capacity="i8",
+    most_added="i8",  # By one update.
+    count="i8",
+    updates="i8",  # Percepts matched.
+    burst_left="i8",
+    best_slope="f8",
+    lowest_evidence="f8",
+    anchor=("f8", 3),  # The location of the last percept matched.
+    last_location=("f8", 3),  # Of the last percept, matched or not.
+    # The most likely hypothesis, if count > 0 or was so once.
+    mlh_graph="i8",
+    mlh_evidence="f8",
+    mlh_location=("f8", 3),  # At the anchor, in the stored graph's own coordinates.
+    mlh_rotation=("f8", (3, 3)),
+    match_count="i8",
+    prediction_errors="f8",
+    predictions="i8",
+    # Verdicts.
+    state="i8",
+    tests="i8",
+    symmetry_evidence="i8",
+    is_symmetric="?",  # At the last test.
+    has_detected="?",
+    detected_graph="i8",
+    detected_location=("f8", 3),
+    detected_rotation=("f8", (3, 3)),
+    detected_at=("f8", 3),  # In the world.
+    # Goals.
+    has_goal="?",
+    goal_location=("f8", 3),
+    goal_direction=("f8", 3),
+    goal_confidence="f8",
+    last_goal="i8",  # The update that set it; 0 for none.
+    waits="i8",  # Goals set because nothing else happened.
+    goal_graphs=("i8", 2),  # The top two at the last goal.
+    goal_rotation=("f8", (3, 3)),
+    goals_attempted="i8",
+    goals_achieved="i8",
+)
+
+SCORE_ALL, ABOVE_NUMBER, ABOVE_SHARE, ABOVE_MEAN, ABOVE_MEDIAN = range(5)
+
+MATCHING_RULES = record(
+    neighbors="i8",
+    max_match_distance="f8",
+    tolerances=("f8", FEATURE_COUNT),
+    weights=("f8", FEATURE_COUNT),  # They sum to 1.
+    margin="f8",  # x_percent_threshold / 100
+    object_evidence_threshold="f8",
+    path_similarity_threshold="f8",
+    pose_similarity_threshold="f8",  # Radians.
+    required_symmetry_evidence="i8",
+    burst_sampling="?",
+    sampling_multiplier="f8",
+    burst_steps="i8",
+    burst_trigger_slope="f8",
+    deletion_trigger_slope="f8",
+    cutoff_kind="i8",  # Which hypotheses are scored.
+    cutoff="f8",
+    vote_evidence_threshold="f8",
+    goals="?",
+    goal_distance="f8",
+    min_steps="i8",
+    match_count="i8",
+    deciders="u8",  # Bits: the modules whose matches count.
+)
+
+
+@allocating
+def hypotheses_of(module: Record) -> Array:
+    return array_at(module.hypotheses, module.capacity, HYPOTHESIS)
+
+
+@allocating
+def blocks_of(graph: Record) -> Array:
+    return array_at(graph.blocks, graph.block_count * NODE_BLOCK, np.float32)
+
+
+@inner
+def node_vector(blocks: Array, lane: int, field: int) -> Vec:
+    at = lane // LANES * NODE_BLOCK + field + lane % LANES
+    return np.float64(blocks[at]), np.float64(blocks[at + LANES]), np.float64(blocks[at + 2 * LANES])
+
+
+@inner
+def current_location(module: Record, hypothesis: Record) -> Vec:
+    """Percepts that were not matched move hypotheses only when somebody asks."""
+    moved = sub(vec(module.last_location), vec(module.anchor))
+    return add(vec(hypothesis.location), apply(mat(hypothesis.rotation), moved))
+
+
+@inner
+def nearest_rotation(m: Mat) -> Mat:
+    """Newton's polar decomposition. Curvature directions are not quite orthogonal, so nor are hypotheses."""
+    a, b, c = m
+    for _ in range(8):
+        volume = dot(a, cross(b, c))
+        if not abs(volume) > 1e-12:
+            break
+        a, b, c = (
+            add(scale(a, 0.5), scale(cross(b, c), 0.5 / volume)),
+            add(scale(b, 0.5), scale(cross(c, a), 0.5 / volume)),
+            add(scale(c, 0.5), scale(cross(a, b), 0.5 / volume)),
+        )
+    return a, b, c
+
+
+@inner
+def cosine_between(a: Mat, b: Mat) -> float:
+    """Of the angle between two rotations."""
+    return (dot(a[0], b[0]) + dot(a[1], b[1]) + dot(a[2], b[2]) - 1) / 2

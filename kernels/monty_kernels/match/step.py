@@ -1,0 +1,86 @@
+"""All of an episode's learning modules take one step together."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from monty_kernels.compile import Array, Record, allocating, inner, kernel
+from monty_kernels.geometry import put, vec
+from monty_kernels.match import goals, voting
+from monty_kernels.match.state import MATCH, NO_MATCH, TIME_OUT, UNDECIDED
+from monty_kernels.match.update import take_stock, update
+from monty_kernels.match.verdict import judge
+
+
+class Learners(NamedTuple):
+    """One episode's modules, or many episodes' with a leading axis on the first two."""
+
+    modules: Array  # (modules,) MODULE
+    beliefs: Array  # (modules, graphs) BELIEF
+    graphs: Array  # (modules, graphs) GRAPH
+
+
+@inner
+def has_room(modules: Array) -> bool:
+    for index in range(len(modules)):
+        if modules[index].count + modules[index].most_added > modules[index].capacity:
+            return False
+    return True
+
+
+@allocating
+def match(learners: Learners, percepts: Array, rules: Record, streams: Array) -> None:
+    """Update each module that has a processed percept, let it set a goal, and exchange votes."""
+    modules, beliefs, graphs = learners
+    voters = 0
+    for index in range(len(modules)):
+        module = modules[index]
+        put(module.last_location, vec(percepts[index].location))
+        if percepts[index].processed:
+            goals.note_arrival(module, percepts[index])
+            update(module, beliefs[index], graphs[index], percepts[index], rules)
+            if module.match_count == 0:
+                module.state = NO_MATCH
+            if rules.goals:
+                goals.propose(module, beliefs[index], graphs[index], rules, streams)
+            voters += 1
+    if voters > 1:
+        votes = voting.collect(modules, percepts, rules)
+        for index in range(len(modules)):
+            if percepts[index].processed:
+                voting.receive(votes, modules, index, beliefs[index], graphs[index], rules)
+                take_stock(modules[index], beliefs[index], graphs[index], rules)
+    for index in range(len(modules) if len(modules) > 1 else 0):  # A lone module's no_match is for good.
+        if modules[index].state == NO_MATCH and modules[index].match_count:
+            modules[index].state = UNDECIDED
+
+
+@inner
+def conclude(learners: Learners, percepts: Array, matching_steps: int, rules: Record) -> bool:
+    """After a step on which some module processed a percept: whether matching is over."""
+    modules, beliefs, graphs = learners
+    lost, matches = 0, 0
+    for index in range(len(modules)):
+        lost += modules[index].state == NO_MATCH
+    if lost == len(modules) or matching_steps <= rules.min_steps:
+        return lost == len(modules)
+    for index in range(len(modules)):
+        if modules[index].updates:
+            judge(modules[index], beliefs[index], graphs[index], percepts[index].processed, rules)
+        matches += modules[index].state == MATCH and rules.deciders >> np.uint64(index) & np.uint64(1) != 0
+    return matches >= rules.match_count
+
+
+@inner
+def time_out(modules: Array) -> None:
+    for index in range(len(modules)):
+        if modules[index].state == UNDECIDED:
+            modules[index].state = TIME_OUT
+
+
+@kernel
+def feed(learners: Learners, percepts: Array, matching_steps: int, rules: Array, streams: Array) -> None:
+    """One step of modules that stand alone. `matching_steps` counts this one, or is 0 if none processes."""
+    match(learners, percepts, rules[0], streams)
+    if matching_steps:
+        conclude(learners, percepts, matching_steps, rules[0])

@@ -1,0 +1,84 @@
+"""Looking at the most salient part of the view that has not been looked at lately."""
+
+import math
+
+import numpy as np
+
+from monty_kernels import random, simd
+from monty_kernels.compile import Array, Record, allocating, inlined, inner
+from monty_kernels.geometry import add, put, rotate, sub, unrotate, vec
+from monty_kernels.kinematics.actions import LOOK_UP, TURN_LEFT, issue
+from monty_kernels.kinematics.body import head_pitch, relative_pose, world_pose
+from monty_kernels.policy.state import FIXATIONS
+from monty_kernels.sense.fits import Pixels
+from monty_kernels.sense.percept import point_at
+from monty_kernels.sense.surface import BACKGROUND, Span, centre_pixel, on_surface
+from monty_kernels.simd import LANES, Vector, fma, load
+
+INHIBITION, NOISE = 0.75, 0.05
+HALF_LIFE, HALF_DISTANCE, REACH = 10, 0.01, 0.02  # Of inhibition, in steps and metres.
+FORGOTTEN = 8.0  # More halvings than any fixation within reach has had.
+
+View = tuple[Array, Span, Record, Record]  # The view finder's depth, its surface, the body and the sensor.
+
+
+@inner
+def fixate(pilot: Record, view: View, pixels: Pixels) -> None:
+    """Remember the point at the centre of the view."""
+    depth, span, body, sensor = view
+    position, rotation = world_pose(body, sensor)
+    pilot.observations += 1
+    point = point_at(depth, pixels, centre_pixel(sensor), BACKGROUND)
+    put(pilot.fixations[pilot.observations % FIXATIONS], add(position, rotate(rotation, point)))
+    pilot.is_fixation[pilot.observations % FIXATIONS] = on_surface(depth[centre_pixel(sensor)], span)
+
+
+@inlined
+def _halved(times: Vector) -> Vector:
+    """2 ** -times, up to FORGOTTEN."""
+    x = times * (-math.log(2) / 16)
+    power = fma(fma(fma(fma(fma(x, 1 / 120, 1 / 24), x, 1 / 6), x, 1 / 2), x, 1.0), x, 1.0)
+    for _ in range(4):
+        power *= power
+    return power
+
+
+@allocating
+def look(pilot: Record, view: View, pixels: Pixels, salience: Array, streams: Array, actions: Array) -> bool:
+    """Turn to the best pixel on the surface, if there is one. An empty `salience` image stands for uniform."""
+    depth, span, body, sensor = view
+    position, rotation = world_pose(body, sensor)
+    recent, count = np.empty((FIXATIONS, 4), np.float32), 0  # In the sensor's frame, with their halvings by age.
+    for age in range(FIXATIONS):
+        index = (pilot.observations - age) % FIXATIONS
+        if pilot.is_fixation[index]:
+            put(recent[count], unrotate(rotation, sub(vec(pilot.fixations[index]), position)) + (age / HALF_LIFE,))
+            count += 1
+
+    key, best, winner = random.image_key(streams, random.POLICY), np.float32(-np.inf), -1
+    for i in range(0, len(pixels.x), LANES):
+        z = load(depth, i)
+        on = on_surface(z, span) & (load(pixels.weight, i) > 0)
+        if not simd.bits(on):
+            continue
+        value = fma(random.pixel_normals(key, i), NOISE, load(salience, i) if len(salience) else simd.floats(1.0))
+        if not simd.bits(on & (value > best)):  # Inhibition only lowers it.
+            continue
+        x, y, halvings = load(pixels.x, i) * z, load(pixels.y, i) * z, simd.floats(FORGOTTEN)
+        for k in range(count):
+            dx, dy, dz = x - recent[k, 0], y - recent[k, 1], z + recent[k, 2]
+            distance = simd.sqrt(fma(dx, dx, fma(dy, dy, dz * dz)))
+            faded = fma(distance, 1 / HALF_DISTANCE, recent[k, 3])
+            halvings = simd.minimum(halvings, simd.where(distance <= REACH, faded, FORGOTTEN))
+        value = simd.where(on, value - simd.where(halvings < FORGOTTEN, _halved(halvings) * INHIBITION, 0.0), -np.inf)
+        if simd.bits(value > best):
+            best = simd.greatest(value)
+            winner = i + simd.lowest_bit(simd.bits(value == best))
+    if winner < 0:
+        return False
+
+    mount, turn = relative_pose(body, sensor)
+    right, up, back = add(mount, rotate(turn, point_at(depth, pixels, winner, BACKGROUND)))
+    issue(actions[0], TURN_LEFT, (-math.degrees(math.atan2(right, -back)),))
+    issue(actions[1], LOOK_UP, (math.degrees(math.atan2(up, math.hypot(right, back)) - head_pitch(body)), 90.0))
+    return True

@@ -1,0 +1,127 @@
+"""Learning with labels, and the cache of what evaluations have had learned for them."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from monty_kernels.cache import source_hash
+from monty_kernels.loop.state import Rules
+from monty_kernels.sense.percept import PERCEPT
+from monty_sim.config.classes import is_users
+from monty_sim.config.loading import dump_settings, load_config
+from monty_sim.config.schema import Config
+from monty_sim.errors import InputError
+from monty_sim.experiments.base import MontyExperiment, Progress
+from monty_sim.experiments.episode import Episode, Plan
+from monty_sim.experiments.slots import Workspace
+from monty_sim.model.memory import Graph, Memory
+from monty_sim.model.store import load_for_modules, load_model, save_model
+from monty_sim.model.supervised import extended, moved
+from monty_sim.objects import WorldObject
+from monty_sim.storage import cache_root
+
+# Settings that cannot change an object's graph, given its mesh.
+_INDIFFERENT = ("name", "objects", "folders", "batch_size", "learner", "pretraining", "collection", "plot", "profile")
+
+
+class MontySupervisedObjectPretrainingExperiment(MontyExperiment):
+    """Explores each object at known poses, and learns one graph for it in each learning module."""
+
+    default_preset = "learn"
+    _kind = "pretraining"
+    _graphs: list[dict[str, Graph]] | None = None
+
+    @property
+    def memories(self) -> list[Memory]:
+        """What each learning module has learned so far."""
+        self._load()
+        return [Memory(graphs, self._targets[index]) for index, graphs in enumerate(self._graphs or ())]
+
+    def _make_plan(self) -> Plan:
+        return Plan(self.config, self.objects, "train", by_epoch=True)
+
+    def _make_rules(self) -> Rules:
+        if self._mode != "train":
+            raise InputError("pretraining has no eval mode; evaluate its model with a recognition experiment")
+        return super()._make_rules()
+
+    def _load(self) -> None:
+        super()._load()
+        if self._graphs is None:
+            modules, model = len(self.config.agent.patch_ids), self.config.model
+            start = load_for_modules(model, modules) if model else [Memory({})] * modules
+            self._graphs, self._targets = [dict(memory) for memory in start], [memory.targets for memory in start]
+
+    def _episode_bytes(self) -> int:
+        steps = int(self._rules.limits["max_total_steps"][0])
+        return super()._episode_bytes() + len(self.config.agent.patch_ids) * steps * PERCEPT.itemsize
+
+    def _seat(self, episode: Episode, workspace: Workspace, slot: int) -> None:
+        super()._seat(episode, workspace, slot)
+        workspace.keep_trail(slot)
+
+    def _harvest(self, episode: Episode, workspace: Workspace, slot: int) -> None:
+        super()._harvest(episode, workspace, slot)
+        episode.data["percepts"] = workspace.trails(slot)
+
+    def _learn(self, episode: Episode) -> None:
+        position, home = np.array(episode.target.position), np.array(self.config.positions[0])
+        for graphs, percepts in zip(self._graphs or (), episode.data["percepts"], strict=True):
+            known = graphs.get(episode.object)
+            if known is not None or episode.epoch:  # Monty takes an object's first pose for its own frame.
+                percepts = moved(percepts, episode.orientation.T, position, home)
+            if len(percepts):
+                graphs[episode.object] = extended(known, percepts, self.config.learning)
+
+    def _conclude(self) -> dict[str, Any]:
+        memories = self.memories
+        if self._folder is not None and any(memories):
+            save_model(self._folder, memories)
+        nodes = sum(len(graph) for memory in memories for graph in memory.values())
+        return {"learned_objects": len(set().union(*memories)), "learned_nodes": nodes}
+
+
+def pretraining_config(config: Config) -> Config:
+    """The run that learns what this evaluation recognises."""
+    inherited = {key: getattr(config, key) for key in ("folders", "scale", "variant", "batch_size")}
+    inherited |= {"agent.patch_offsets": config.agent.patch_offsets, "learner.match_count": 1}
+    run = load_config(config.pretraining.preset, **inherited | config.pretraining.settings)
+    if run.experiment != "pretraining":
+        raise InputError(f"pretraining.preset must be one that learns with labels, not {config.pretraining.preset!r}")
+    return run
+
+
+def _entry(config: Config, thing: WorldObject) -> Path:
+    settings = {key: value for key, value in dump_settings(config).items() if key not in _INDIFFERENT}
+    mesh, scale = thing.at_scale((config.scale,) * 3)
+    key = json.dumps([settings, thing.name, mesh.digest, scale, source_hash(), source_hash(Path(__file__).parents[1])])
+    return cache_root() / "models" / hashlib.sha256(key.encode()).hexdigest()[:32]
+
+
+def pretrained(config: Config, objects: Mapping[str, WorldObject], progress: Progress | None = None) -> list[Memory]:
+    """What the pretraining `config` learns of these objects. Each is cached, keyed on its mesh, the settings and
+    this package's source. One that cannot be loaded or is never sensed is left out.
+    """
+    is_ours = not config.model and not any(is_users(part.name) for part in (config.policy, *(config.positioning or ())))
+    entries, learned = {}, {}
+    for name, thing in objects.items():
+        with suppress(InputError):  # A broken mesh is reported by its episodes; a damaged entry is made again.
+            entries[name] = _entry(config, thing)
+            if is_ours:
+                learned[name] = load_model(entries[name])
+    if missing := [name for name in entries if name not in learned]:
+        experiment = MontySupervisedObjectPretrainingExperiment(config, library=dict(objects), objects=missing)
+        experiment.run(progress=progress)
+        memories = experiment.memories
+        for name in missing:
+            learned[name] = [Memory({name: memory[name]} if name in memory else {}) for memory in memories]
+            if is_ours and any(learned[name]):
+                with suppress(OSError):  # An unwritable cache only costs time.
+                    save_model(entries[name], learned[name])
+    modules = range(len(config.agent.patch_ids))
+    return [Memory({name: graph for each in entries for name, graph in learned[each][i].items()}) for i in modules]

@@ -1,0 +1,176 @@
+"""Recognising objects: evaluation against a model, and learning without labels."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from monty_kernels.loop.state import Rules
+from monty_kernels.match.state import HYPOTHESIS
+from monty_sim.config.classes import is_users
+from monty_sim.config.loading import Source, load_config
+from monty_sim.errors import InputError
+from monty_sim.experiments import scoring
+from monty_sim.experiments.base import MontyExperiment
+from monty_sim.experiments.episode import Episode, build, choose_objects
+from monty_sim.experiments.eval_stats import monty_rows
+from monty_sim.experiments.pretraining import pretrained, pretraining_config
+from monty_sim.experiments.rules import make_rules
+from monty_sim.experiments.runner import Runner
+from monty_sim.experiments.slots import Workspace
+from monty_sim.experiments.step import Step
+from monty_sim.model.atlas import Atlas
+from monty_sim.model.memory import Memory
+from monty_sim.model.minds import most_added, room
+from monty_sim.model.store import load_for_modules, save_model
+from monty_sim.model.unsupervised import GrowingMemory
+from monty_sim.objects import WorldObject
+
+
+class MontyObjectRecognitionExperiment(MontyExperiment):
+    """Evaluates a model or, in train mode, learns without labels, one episode after another.
+
+    `memories`, one for each learning module, replace the config's model.
+    """
+
+    default_preset = "recognise"
+    _kind = "recognition"
+
+    def __init__(
+        self,
+        config: Source | None = None,
+        /,
+        *,
+        library: Mapping[str, WorldObject] | None = None,
+        memories: Sequence[Memory] | None = None,
+        **overrides: Any,
+    ) -> None:
+        super().__init__(config, library=library, **overrides)
+        if memories is not None and len(memories) != len(self.config.agent.patch_ids):
+            raise InputError(f"this run has {len(self.config.agent.patch_ids)} learning module(s), not {len(memories)}")
+        if memories is None and not self.config.model:
+            pretraining_config(self.config)  # So that a bad one is refused now.
+        self._given = memories
+        self._minds: list[GrowingMemory] = []
+        self._plot: Any = None
+
+    @property
+    def memories(self) -> list[Memory]:
+        """Each learning module's memory as it stands. An evaluation with no model pretrains one."""
+        if not self._minds:
+            self._minds = [GrowingMemory(memory, self.config.learning) for memory in self._first_memories()]
+        return [mind.memory for mind in self._minds]
+
+    def _first_memories(self) -> Sequence[Memory]:
+        config, modules = self.config, len(self.config.agent.patch_ids)
+        if self._given is not None:
+            return self._given
+        if config.model:
+            return load_for_modules(config.model, modules)
+        if self._mode == "train":
+            return [Memory({})] * modules
+        objects = self.objects
+        if config.pretraining.objects:
+            objects = choose_objects(load_config(config, objects=config.pretraining.objects), self._library)
+        return pretrained(pretraining_config(config), objects, self._progress)
+
+    def _make_rules(self) -> Rules:
+        if self._mode == "train" and is_users(self.config.learner.name):
+            raise InputError("learning without labels needs the evidence learner; pretrain for your own instead")
+        return make_rules(self.config, explores_after_matching=self._mode == "train")
+
+    def _load(self) -> None:
+        super()._load()
+        self._atlas()
+
+    def _atlas(self) -> Atlas:
+        return Atlas(self.memories, self.config.learner.max_match_distance)
+
+    def _users_learner(self) -> Any:
+        return build(self.config.learner, self.memories) if is_users(self.config.learner.name) else None
+
+    def _in_lockstep(self) -> bool:
+        return super()._in_lockstep() or is_users(self.config.learner.name) or self.config.plot
+
+    def _episode_bytes(self) -> int:
+        hypotheses = sum(room(added, self.config.learner) for added in most_added(self._atlas(), self.config.learner))
+        return super()._episode_bytes() + hypotheses * HYPOTHESIS.itemsize
+
+    def _batch_size(self) -> int:
+        size = super()._batch_size()
+        if self._mode == "train" or self.config.plot:
+            return 1
+        return size if self._in_lockstep() else self.config.batch_size  # Only a thread's episode holds hypotheses.
+
+    def _run(self, numbers: Any) -> None:
+        if self._mode == "train" and self._numbers and numbers:  # What comes before is learned, but not reported.
+            self._load()
+            for number in numbers:
+                for earlier in range(getattr(self, "_learned", 0), number):
+                    for episode in Runner(self, 1).run([self._plan.episode(earlier)]):
+                        self._learn(episode)
+                super()._run([number])
+                self._learned = number + 1
+        else:
+            super()._run(numbers)
+
+    def _seat(self, episode: Episode, workspace: Workspace, slot: int) -> None:
+        workspace.logs["true_rotation"][slot] = episode.orientation.T
+        if self._mode == "train":
+            workspace.minds = type(workspace.minds)(len(workspace), self._atlas(), self.config.learner)
+            workspace.minds.reset(slot)
+            workspace.keep_trail(slot)
+
+    def _after_step(self, step: Step) -> None:
+        if self.config.plot:
+            from monty_sim.pictures.live import LivePlot
+
+            self._plot = self._plot or LivePlot()
+            self._plot.show(step)
+
+    def _harvest(self, episode: Episode, workspace: Workspace, slot: int) -> None:
+        super()._harvest(episode, workspace, slot)
+        if is_users(self.config.learner.name):
+            verdicts = [scoring.users_verdict(episode, workspace, slot)]
+        else:
+            verdicts = scoring.module_verdicts(episode, workspace, slot)
+        episode.row |= scoring.episode_columns(verdicts, episode.object, episode.orientation)
+        if self._folder is not None:
+            episode.data["eval_stats"] = monty_rows(episode, verdicts, workspace, slot)
+            if self._plot is not None:
+                self._plot.save(self._folder / "live.png")
+        if self._mode == "train":
+            episode.row |= scoring.graph_ratios(verdicts[0].memory)
+            episode.data |= {"percepts": workspace.trails(slot), "modules": workspace.minds.modules[slot].copy()}
+
+    def _learn(self, episode: Episode) -> None:
+        if self._mode == "train" and episode.error is None:
+            for mind, percepts, module in zip(
+                self._minds, episode.data["percepts"], episode.data["modules"], strict=True
+            ):
+                mind.learn(percepts, module, episode.object)
+
+    def _columns(self) -> list[str]:
+        return [
+            *super()._columns(),
+            *scoring.COLUMNS,
+            *(scoring.graph_ratios(Memory({})) if self._mode == "train" else ()),
+        ]
+
+    def _conclude(self) -> dict[str, Any]:
+        if self._folder is not None and any(self.memories) and (self._mode == "train" or not self.config.model):
+            save_model(self._folder, self.memories)
+        return {}
+
+
+class MontyGeneralizationExperiment(MontyObjectRecognitionExperiment):
+    """Recognition in which each episode's target is missing from every learning module's memory."""
+
+    _kind = "generalization"
+
+    def _make_rules(self) -> Rules:
+        if self._mode == "train" or is_users(self.config.learner.name):
+            raise InputError("a generalization experiment only evaluates, and only the evidence learner")
+        return super()._make_rules()
+
+    def _seat(self, episode: Episode, workspace: Workspace, slot: int) -> None:
+        super()._seat(episode, workspace, slot)
+        workspace.minds.reset(slot, forgetting=episode.object)

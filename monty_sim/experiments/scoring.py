@@ -1,0 +1,112 @@
+"""Judging a finished episode against the ground truth, as Monty does."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from monty_kernels.match.state import MATCH, NO_MATCH, UNDECIDED
+from monty_sim.experiments.episode import Episode
+from monty_sim.experiments.slots import Workspace
+from monty_sim.model.learner import Beliefs, Guess
+from monty_sim.model.memory import Memory
+from monty_sim.results.summary import CORRECT
+
+# An episode takes the first of these that any of its modules has.
+LABELS = ("correct", "confused", "no_match", "correct_mlh", "confused_mlh", "patch_off_object")
+COLUMNS = (
+    *("primary_performance", "stepwise_performance", "stepwise_target_object"),
+    *("most_likely_object", "highest_evidence", "rotation_error"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """Where one learning module, or a user's learner, ended."""
+
+    memory: Memory
+    has_sensed: bool
+    guess: Guess | None  # The match if it is final, or else the most likely hypothesis.
+    possible_matches: list[str]
+    stepwise_target: str  # The object under its patch.
+
+    def label(self, target: str) -> str:
+        if not self.has_sensed:
+            return "patch_off_object"
+        if self.guess is None or self.guess.object is None or not self.possible_matches:
+            return "no_match"
+        label = "correct" if target in self.memory.targets[self.guess.object] else "confused"
+        return label if self.guess.is_final else f"{label}_mlh"
+
+    def rotation_error(self, target: str, truth: np.ndarray) -> float | None:
+        if self.guess is None or self.guess.rotation is None or self.label(target) not in CORRECT:
+            return None
+        return degrees_between(self.guess.rotation, truth)
+
+
+def degrees_between(a: np.ndarray, b: np.ndarray) -> float:
+    """The angle between two rotation matrices, rounded as Monty rounds it."""
+    return round(math.degrees(2 * math.asin(min(float(np.linalg.norm(a - b)) / math.sqrt(8), 1.0))), 4)
+
+
+def _stepwise_target(episode: Episode, semantic_id: int) -> str:
+    assert episode.world is not None and episode.world.scene is not None
+    return next((at.object.name for at in episode.world.scene if at.semantic_id == semantic_id), "no_label")
+
+
+def module_verdicts(episode: Episode, workspace: Workspace, slot: int) -> list[Verdict]:
+    verdicts, minds = [], workspace.minds
+    for index, (module, log) in enumerate(zip(minds.modules[slot], workspace.logs[slot], strict=True)):
+        beliefs = Beliefs(minds, slot, index)
+        guess = beliefs.most_likely
+        if guess is not None and module["state"] == MATCH:
+            rotation = log["symmetric_rotation"] if log["was_symmetric"] else module["detected_rotation"]
+            guess = Guess(minds.atlas.names[index][module["detected_graph"]], rotation.T, guess.evidence, True)
+        possible = [] if module["state"] == NO_MATCH else beliefs.possible_matches
+        under = _stepwise_target(episode, log["semantic_id"])
+        verdicts.append(Verdict(minds.atlas.memories[index], bool(log["num_steps"]), guess, possible, under))
+    return verdicts
+
+
+def users_verdict(episode: Episode, workspace: Workspace, slot: int) -> Verdict:
+    guess, logs = workspace.guesses[slot], workspace.logs[slot]
+    possible = [guess.object] if guess and guess.object else []
+    has_sensed, under = bool(logs["num_steps"].any() or possible), _stepwise_target(episode, logs[0]["semantic_id"])
+    return Verdict(workspace.minds.atlas.memories[0], has_sensed, guess, possible, under)
+
+
+def episode_columns(verdicts: Sequence[Verdict], target: str, truth: np.ndarray) -> dict[str, Any]:
+    """`COLUMNS`, given the target's name and its rotation matrix."""
+    best = min(verdicts, key=lambda each: LABELS.index(each.label(target)))
+    stepwise = min(verdicts, key=lambda each: LABELS.index(each.label(each.stepwise_target)))
+    errors = [error for each in verdicts if (error := each.rotation_error(target, truth)) is not None]
+    label, guess = best.label(target), best.guess or Guess(None)
+    return {
+        "primary_performance": label,
+        "stepwise_performance": stepwise.label(stepwise.stepwise_target),
+        "stepwise_target_object": stepwise.stepwise_target,
+        "most_likely_object": guess.object,
+        "highest_evidence": None if guess.evidence is None else round(float(guess.evidence), 4),
+        "rotation_error": round(sum(errors) / len(errors), 4) if label in CORRECT and errors else None,
+    }
+
+
+def graph_ratios(memory: Memory) -> dict[str, float | None]:
+    pairs, objects = sum(map(len, memory.targets.values())), len(set().union(*memory.targets.values()))
+    return {
+        "mean_objects_per_graph": pairs / len(memory) if memory else None,
+        "mean_graphs_per_object": pairs / objects if objects else None,
+    }
+
+
+def first_verdict(log: np.void, verdict: Verdict, target: str, truth: np.ndarray) -> tuple[str, float | None]:
+    """The label and rotation error at a module's own first match or no_match."""
+    if log["first_state"] == UNDECIDED:
+        return "time_out" if verdict.has_sensed else "patch_off_object", None
+    if log["first_state"] == NO_MATCH:
+        return "no_match", None
+    if target not in verdict.memory.targets[list(verdict.memory)[log["first_graph"]]]:
+        return "confused", None
+    return "correct", degrees_between(log["first_rotation"].T, truth)

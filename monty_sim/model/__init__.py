@@ -1,0 +1,1 @@
+"""What is learned, how it is stored, and the learner that matches against it."""

@@ -1,0 +1,38 @@
+"""A memory that grows from what its own learning module concluded."""
+
+import itertools
+
+import numpy as np
+
+from monty_kernels.match.state import MATCH, NO_MATCH
+from monty_sim.config.schema import LearningSettings
+from monty_sim.model.grid import Grid, grid_of, updated
+from monty_sim.model.memory import FIELDS, Memory
+from monty_sim.model.supervised import moved
+
+
+class GrowingMemory:
+    def __init__(self, memory: Memory, settings: LearningSettings) -> None:
+        self.memory, self._settings = memory, settings
+        self._grids: dict[str, Grid | None] = {}
+
+    def learn(self, percepts: np.ndarray, module: np.void, target: str) -> None:
+        """Store an episode's PERCEPT records as the MODULE's last state says. `target` is only noted, for scoring."""
+        if module["state"] == MATCH:
+            name = list(self.memory)[module["detected_graph"]]
+            percepts = moved(percepts, module["detected_rotation"], module["detected_at"], module["detected_location"])
+            if name not in self._grids:
+                self._grids[name] = grid_of(self.memory[name], self._settings)
+            if self._grids[name] is None:
+                return
+        elif module["state"] == NO_MATCH and len(percepts):
+            names = (f"new_object{number}" for number in itertools.count(len(self.memory)))
+            name = next(name for name in names if name not in self.memory)
+        else:
+            return
+        grid = self._grids[name] = updated(
+            self._grids.get(name), {key: percepts[key] for key in FIELDS}, self._settings
+        )
+        if grid is not None:
+            targets = self.memory.targets | {name: sorted({*self.memory.targets.get(name, ()), target})}
+            self.memory = Memory({**self.memory, name: grid.graph(self._settings.max_nodes)}, targets)

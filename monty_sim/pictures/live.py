@@ -1,0 +1,45 @@
+"""A window that follows an episode: what the agent sees, and the evidence for each object."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib import pyplot
+
+from monty_sim.experiments.step import Step
+from monty_sim.storage import atomic
+
+LEADERS = 6  # Objects whose evidence is drawn.
+
+
+class LivePlot:
+    def __init__(self) -> None:
+        self.figure, self._axes = pyplot.subplots(1, 3, figsize=(11, 3.6), width_ratios=(1, 1, 2), layout="constrained")
+        self._history: list[dict[str, np.float64]] = []
+
+    def show(self, step: Step) -> None:
+        """Draw the first episode of the step, if its first module has just matched a percept."""
+        if step.counters["monty_step"][0] == 1:
+            self._history = []
+        if not step.percepts["processed"][0, 0]:
+            return
+        self._history.append(step.beliefs[0][0].evidence)
+        for axes, sensor in zip(self._axes, (step.sensor_ids[-1], step.sensor_ids[0]), strict=False):
+            axes.clear()
+            axes.imshow(step.render(sensor, ["rgba"])["rgba"][0])
+            axes.set(title=sensor, xticks=[], yticks=[])
+        chart, latest = self._axes[2], self._history[-1]
+        chart.clear()
+        leaders = sorted(latest, key=lambda name: -latest[name])[:LEADERS]
+        lines = [
+            chart.plot(range(1, len(self._history) + 1), [at[name] for at in self._history])[0] for name in leaders
+        ]
+        for text in chart.legend(lines, leaders, loc="upper left").get_texts() if lines else ():
+            text.set_parse_math(False)
+        chart.set(xlabel="percepts matched", ylabel="evidence")
+        chart.set_title(f"Episode {step.episodes[0].number}: {step.episodes[0].object}", parse_math=False)
+        if self.figure.canvas.required_interactive_framework:
+            pyplot.pause(0.001)
+
+    def save(self, path: Path) -> None:
+        with atomic(path) as temporary:
+            self.figure.savefig(temporary)
