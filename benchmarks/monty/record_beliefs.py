@@ -1,0 +1,84 @@
+"""Record what Monty's learning modules are fed, and what they then believe. `run_monty.py --record` uses this.
+
+A recording is an .npz file without pickles. Its graphs lie end to end, by module and then by object:
+
+    objects     (objects,) names
+    sizes       (modules, objects) the nodes in each graph
+    nodes       (all nodes, 18) location, pose vectors, pose_fully_defined, hsv, log curvatures
+    episode     (steps,) the episode of each matching step
+    percepts    (steps, modules, 18) as nodes; NaN after the location if it only moved the hypotheses, all NaN for none
+    evidence    (steps, modules, objects) the best evidence after the step's votes; -inf with no hypotheses
+    possible    (steps, modules, objects) the possible matches
+    state       (steps, modules) "", "match" or "no_match"
+"""
+
+from contextlib import contextmanager
+from functools import partial
+from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+from export_model import FEATURES
+from tbp.monty.frameworks.models.evidence_matching import burst_sampling
+
+
+def stable_argsort():
+    """A context in which burst sampling takes the highest indices among nodes that tie in feature score."""
+    numpy = SimpleNamespace(**vars(np) | {"argsort": partial(np.argsort, kind="stable")})
+    return mock.patch.object(burst_sampling, "np", numpy)
+
+
+def _percept(messages):
+    row = np.full(18, np.nan)
+    for message in messages:  # One, or none.
+        row[:3] = message.location
+        if message.process_features_in_lm:
+            features = message.morphological_features | message.non_morphological_features
+            row[3:] = np.hstack([np.ravel(getattr(features[name], "value", features[name])) for name in FEATURES])
+    return row
+
+
+def _nodes(module, name):
+    graph = module.get_graph(name, "first")
+    return np.hstack([graph.pos, *map(graph.get_values_for_feature, FEATURES)])
+
+
+def _best_evidence(module, name):
+    evidence = module._hypotheses[name].evidence if name in module._hypotheses else []
+    return np.ma.filled(evidence, -np.inf).max(initial=-np.inf)  # Votes turn it into a masked array.
+
+
+@contextmanager
+def record_beliefs(monty, path):
+    """Record the evaluation that runs inside this context."""
+    modules, steps, episodes = monty.learning_modules, [], []
+    names = modules[0].get_all_known_object_ids()
+    reset, matching_step = monty.reset, monty._matching_step
+
+    def counting_reset():
+        episodes.append(len(episodes))
+        reset()
+
+    def recording_step(*args):
+        matching_step(*args)
+        states = [module.terminal_state for module in modules]
+        steps.append(
+            {
+                "episode": episodes[-1],
+                "percepts": [_percept(monty._collect_inputs_to_lm(index)) for index in range(len(modules))],
+                "evidence": [[_best_evidence(module, name) for name in names] for module in modules],
+                "possible": [[name in module.get_possible_matches() for name in names] for module in modules],
+                "state": [state if state in ("match", "no_match") else "" for state in states],  # Not time-outs.
+            }
+        )
+
+    with mock.patch.multiple(monty, reset=counting_reset, _matching_step=recording_step):
+        yield
+    graphs = [[_nodes(module, name) for name in names] for module in modules]
+    np.savez_compressed(
+        path,
+        objects=names,
+        sizes=[list(map(len, row)) for row in graphs],
+        nodes=np.vstack([nodes for row in graphs for nodes in row]),
+        **{key: [step[key] for step in steps] for key in steps[0]},
+    )
