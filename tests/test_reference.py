@@ -5,6 +5,7 @@ import json
 import numpy as np
 
 import monty_sim as ms
+from monty_sim.model.percept import extract_record
 from naive import angle_between
 
 
@@ -45,6 +46,30 @@ def test_frames(shared, ycb):
     shares.append(np.mean(np.array(colour_errors) <= 4))
     print("mesh pixels, primitive pixels, patch colours:", shares)
     assert np.all(np.array(shares) >= [0.999, 0.98, 0.9])
+
+
+def same_percept(ours, theirs):
+    cosine = min(ours["pose_vectors"][0] @ theirs["pose_vectors"][0], 1)
+    return (
+        np.linalg.norm(ours["location"] - theirs["location"]) <= 1e-5
+        and np.degrees(np.arccos(cosine)) <= 0.1
+        and np.abs(ours["principal_curvatures"] - theirs["principal_curvatures"]).max() <= 0.5
+    )
+
+
+def test_percepts(shared, ycb):
+    """From every recorded patch, and from our own image of every mesh. MuJoCo's primitives are coarser than ours."""
+    recorded, from_recorded, from_rendered = np.load(shared / "reference" / "frames.npz"), [], []
+    for line, case in enumerate(cases(shared, "frames.jsonl")):
+        if case.get("percept"):
+            seen, state, _ = world_of(case, ycb).step()
+            patch, agent = seen["agent_id_0"]["patch"], state["agent_id_0"]
+            theirs = patch | {"depth": recorded[f"{line}.patch.depth"]}
+            from_recorded.append(same_percept(extract_record(theirs, agent, "patch"), case["percept"]))
+            if case["objects"][0]["name"] in ycb.folder_names:
+                from_rendered.append(same_percept(extract_record(patch, agent, "patch"), case["percept"]))
+    print("percepts:", [f"{sum(each)} of {len(each)}" for each in (from_recorded, from_rendered)])
+    assert min(np.mean(from_recorded), np.mean(from_rendered)) >= 0.95
 
 
 def same_pose(ours, theirs, metres, degrees):

@@ -47,7 +47,7 @@ class Episode:
         assert self.world is not None and self.world.primary_target is not None
         return self.world.primary_target
 
-    @property
+    @cached_property
     def orientation(self) -> np.ndarray:
         """The target's rotation as a matrix, from the object to the world."""
         return Rotation.from_quat(self.target.rotation, scalar_first=True).as_matrix()

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from monty_kernels.match.state import UNDECIDED
 from monty_sim.experiments.episode import Episode
 from monty_sim.experiments.scoring import Verdict, first_verdict, graph_ratios
 from monty_sim.experiments.slots import Workspace
+from monty_sim.model.learner import Guess
 from monty_sim.results.tables import Row
 
 
@@ -38,11 +38,12 @@ def _result(verdict: Verdict) -> str | None:
     return str(verdict.possible_matches) if verdict.has_sensed and verdict.possible_matches else None
 
 
-def _row(episode: Episode, verdict: Verdict, records: tuple[np.void, np.void], truth: np.ndarray) -> dict[str, Any]:
+def _row(episode: Episode, verdict: Verdict, records: tuple[np.void, np.void], names: list[str]) -> dict[str, Any]:
     (module, log), target, guess = records, episode.target, verdict.guess
-    first_label, first_error = first_verdict(log, verdict, episode.object, truth)
+    first, truth = first_verdict(verdict, log, names), episode.orientation
+    undecided = "time_out" if verdict.has_sensed else "patch_off_object"
     detected, has_guess = bool(module["has_detected"]), bool(module["mlh_rotation"].any())
-    rotation = module["mlh_rotation"].T if has_guess else guess and guess.rotation
+    rotation = module["mlh_rotation"].T if has_guess else (guess or Guess(None)).rotation
     place = module["mlh_location"] + module["mlh_rotation"] @ (module["last_location"] - module["anchor"])
     sources = {source for name in verdict.possible_matches for source in verdict.memory.targets[name]}
     return {
@@ -59,8 +60,8 @@ def _row(episode: Episode, verdict: Verdict, records: tuple[np.void, np.void], t
         "symmetry_evidence": int(module["symmetry_evidence"]),
         "monty_steps": episode.row["monty_step"],
         "monty_matching_steps": episode.row["monty_matching_step"],
-        "individual_ts_performance": first_label,
-        "individual_ts_reached_at_step": None if log["first_state"] == UNDECIDED else int(log["first_step"]),
+        "individual_ts_performance": first.label(episode.object) if first else undecided,
+        "individual_ts_reached_at_step": first and int(log["first_step"]),
         "primary_target_position": _array(target.position),
         "primary_target_rotation_euler": _array(episode.rotation),
         "most_likely_rotation": None if rotation is None else _array(_euler(rotation)),
@@ -70,7 +71,7 @@ def _row(episode: Episode, verdict: Verdict, records: tuple[np.void, np.void], t
         "detected_scale": 1 if detected else None,
         "location_rel_body": _array(module["last_location"]),
         "detected_path": _array(module["detected_location"]) if detected else None,
-        "individual_ts_rotation_error": first_error,
+        "individual_ts_rotation_error": first and first.rotation_error(episode.object, truth),
         **graph_ratios(verdict.memory),
         "TFNP": _tfnp(verdict, episode.object),
         "possible_match_sources": "-".join(sorted(sources)),
@@ -87,8 +88,8 @@ def _row(episode: Episode, verdict: Verdict, records: tuple[np.void, np.void], t
 
 
 def monty_rows(episode: Episode, verdicts: Sequence[Verdict], workspace: Workspace, slot: int) -> list[Row]:
-    records, truth = zip(workspace.minds.modules[slot], workspace.logs[slot], strict=True), episode.orientation
+    records, names = zip(workspace.minds.modules[slot], workspace.logs[slot], strict=True), workspace.minds.atlas.names
     return [
-        {"": f"LM_{index}", **_row(episode, verdict, pair, truth), "lm_id": f"LM_{index}"}
+        {"": f"LM_{index}", **_row(episode, verdict, pair, names), "lm_id": f"LM_{index}"}
         for index, (verdict, pair) in enumerate(zip(verdicts, records, strict=False))
     ]

@@ -19,7 +19,7 @@ from monty_sim.experiments.slots import Workspace
 from monty_sim.experiments.step import Step
 from monty_sim.model.atlas import Atlas
 from monty_sim.model.memory import Memory
-from monty_sim.model.minds import most_added, room
+from monty_sim.model.minds import Minds, most_added, room
 from monty_sim.model.store import load_for_modules, save_model
 from monty_sim.model.unsupervised import GrowingMemory
 from monty_sim.objects import WorldObject
@@ -51,6 +51,7 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
         self._given = memories
         self._minds: list[GrowingMemory] = []
         self._plot: Any = None
+        self._learned = 0  # Episodes, where only chosen ones are reported.
 
     @property
     def memories(self) -> list[Memory]:
@@ -104,7 +105,7 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
         if self._mode == "train" and self._numbers and numbers:  # What comes before is learned, but not reported.
             self._load()
             for number in numbers:
-                for earlier in range(getattr(self, "_learned", 0), number):
+                for earlier in range(self._learned, number):
                     for episode in Runner(self, 1).run([self._plan.episode(earlier)]):
                         self._learn(episode)
                 super()._run([number])
@@ -115,7 +116,7 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
     def _seat(self, episode: Episode, workspace: Workspace, slot: int) -> None:
         workspace.logs["true_rotation"][slot] = episode.orientation.T
         if self._mode == "train":
-            workspace.minds = type(workspace.minds)(len(workspace), self._atlas(), self.config.learner)
+            workspace.minds = Minds(len(workspace), self._atlas(), self.config.learner)
             workspace.minds.reset(slot)
             workspace.keep_trail(slot)
 
@@ -143,10 +144,11 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
 
     def _learn(self, episode: Episode) -> None:
         if self._mode == "train" and episode.error is None:
+            names = self._atlas().names
             for mind, percepts, module in zip(
                 self._minds, episode.data["percepts"], episode.data["modules"], strict=True
             ):
-                mind.learn(percepts, module, episode.object)
+                mind.learn(percepts, module, names, episode.object)
 
     def _columns(self) -> list[str]:
         return [

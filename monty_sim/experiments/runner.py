@@ -124,7 +124,7 @@ class Runner:
         for slot, guess in zip(running.tolist(), guesses, strict=True):
             if guess is not None:
                 if guess.object is not None and guess.object not in self.workspace.minds.atlas.memories[0]:
-                    raise unknown("object", guess.object, self.workspace.minds.atlas.names[0])
+                    raise unknown("object", guess.object, self.workspace.minds.atlas.memories[0])
                 self.workspace.guesses[slot] = guess
                 self.workspace.progress["done"][slot] |= guess.is_final
 

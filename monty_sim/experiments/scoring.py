@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from monty_kernels.match.state import MATCH, NO_MATCH, UNDECIDED
+from monty_kernels.match.state import MATCH, NO_MATCH
 from monty_sim.experiments.episode import Episode
 from monty_sim.experiments.slots import Workspace
 from monty_sim.model.learner import Beliefs, Guess
@@ -63,7 +63,7 @@ def module_verdicts(episode: Episode, workspace: Workspace, slot: int) -> list[V
         guess = beliefs.most_likely
         if guess is not None and module["state"] == MATCH:
             rotation = log["symmetric_rotation"] if log["was_symmetric"] else module["detected_rotation"]
-            guess = Guess(minds.atlas.names[index][module["detected_graph"]], rotation.T, guess.evidence, True)
+            guess = Guess(minds.atlas.names[module["detected_graph"]], rotation.T, guess.evidence, True)
         possible = [] if module["state"] == NO_MATCH else beliefs.possible_matches
         under = _stepwise_target(episode, log["semantic_id"])
         verdicts.append(Verdict(minds.atlas.memories[index], bool(log["num_steps"]), guess, possible, under))
@@ -101,12 +101,9 @@ def graph_ratios(memory: Memory) -> dict[str, float | None]:
     }
 
 
-def first_verdict(log: np.void, verdict: Verdict, target: str, truth: np.ndarray) -> tuple[str, float | None]:
-    """The label and rotation error at a module's own first match or no_match."""
-    if log["first_state"] == UNDECIDED:
-        return "time_out" if verdict.has_sensed else "patch_off_object", None
-    if log["first_state"] == NO_MATCH:
-        return "no_match", None
-    if target not in verdict.memory.targets[list(verdict.memory)[log["first_graph"]]]:
-        return "confused", None
-    return "correct", degrees_between(log["first_rotation"].T, truth)
+def first_verdict(last: Verdict, log: np.void, names: Sequence[str]) -> Verdict | None:
+    """Where a module stood at its own first match or no_match, if it had one."""
+    if log["first_state"] == MATCH:
+        name = names[log["first_graph"]]
+        return replace(last, guess=Guess(name, log["first_rotation"].T, is_final=True), possible_matches=[name])
+    return replace(last, possible_matches=[]) if log["first_state"] == NO_MATCH else None

@@ -69,10 +69,10 @@ def _lay_out(graph: Graph, reach: float) -> _Layout:
 
 
 class Atlas:
-    """The memories of an agent's modules. `graphs[module, i]` is the GRAPH of `names[module][i]`, or padding."""
+    """The memories of an agent's modules. `graphs[module, i]` is the GRAPH of `names[i]`, or padding."""
 
     def __init__(self, memories: Sequence[Memory], reach: float) -> None:
-        self.memories, self.names = list(memories), [list(memory) for memory in memories]
+        self.memories, self.names = list(memories), list(dict.fromkeys(name for memory in memories for name in memory))
         every = [graph for memory in memories for graph in memory.values()]
         new = [graph for graph in every if reach not in _layouts.setdefault(graph, {})]
 
@@ -82,8 +82,9 @@ class Atlas:
 
         lay_out(np.arange(min(len(new), 1)))  # Compile on this thread.
         threads.spread(lay_out, np.arange(1, len(new)), least=4, most=4)
-        self.graphs = np.zeros((len(memories), max(1, *map(len, memories))), GRAPH)
+        self.graphs = np.zeros((len(memories), max(1, len(self.names))), GRAPH)
         for row, memory in zip(self.graphs, memories, strict=True):
-            for index, graph in enumerate(memory.values()):
-                row[index] = _layouts[graph][reach].record[0]
+            for index, name in enumerate(self.names):
+                if name in memory:
+                    row[index] = _layouts[memory[name]][reach].record[0]
             row["first_lane"] = (np.cumsum(row["block_count"]) - row["block_count"]) * LANES

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from monty_kernels.match.step import Learners, feed
+from monty_kernels.match.state import Learners
+from monty_kernels.match.step import feed
 from monty_kernels.random import STREAMS
 from monty_kernels.sense.percept import PERCEPT
 from monty_sim.config.loading import load_config
@@ -42,7 +43,7 @@ class Beliefs:
     """What one learning module believes now."""
 
     def __init__(self, minds: Minds, slot: int, index: int) -> None:
-        self._names = minds.atlas.names[index]
+        self._names = minds.atlas.names
         self._module, self._beliefs = minds.modules[slot, index], minds.beliefs[slot, index]
 
     @property

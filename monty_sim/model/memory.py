@@ -91,6 +91,9 @@ class Memory(Mapping[str, Graph]):
             raise unknown("object", name, self._graphs)
         return self._graphs[name]
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._graphs
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._graphs)
 

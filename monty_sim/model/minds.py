@@ -47,13 +47,13 @@ class Minds:
     def reset(self, slot: int, forgetting: str | None = None) -> None:
         """Start an episode. Graphs that the object `forgetting` went into are left out of it."""
         self.release(slot)
-        modules, beliefs = self.modules[slot], self.beliefs[slot]
+        modules, beliefs, names = self.modules[slot], self.beliefs[slot], self.atlas.names
         modules.view(np.uint8).fill(0)
         beliefs.view(np.uint8).fill(0)
         beliefs["evidence"], beliefs["possible"] = -np.inf, self.atlas.graphs["node_count"] > 0
         if forgetting is not None:
             for row, memory in zip(beliefs, self.atlas.memories, strict=True):
-                row["forgotten"][: len(memory)] = [forgetting in targets for targets in memory.targets.values()]
+                row["forgotten"][: len(names)] = [forgetting in memory.targets.get(name, ()) for name in names]
             beliefs["possible"] &= ~beliefs["forgotten"]
         modules["most_added"], modules["match_count"] = self._most_added, beliefs["possible"].sum(axis=1)
 

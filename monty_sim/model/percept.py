@@ -87,7 +87,7 @@ class Percept:
             record[name] = getattr(self, name)
 
 
-def extract_record(seen: Mapping[str, Any], agent: AgentState, sensor_id: str, surface: bool = False) -> np.void:
+def extract_record(seen: Mapping[str, Any], agent: Any, sensor_id: str, surface: bool = False) -> np.void:
     """The PERCEPT of one sensor's depth and colour."""
     sensor, out = agent.sensors[sensor_id], np.zeros(1, PERCEPT)
     camera = sensor.camera or Camera()

@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,7 @@ def save_model(folder: str | os.PathLike, memories: Sequence[Memory]) -> None:
     graphs = [graph for memory in memories for graph in memory.values()]
     if not graphs:
         raise InputError("the model is empty: no object was learned")
-    arrays = {field: np.concatenate([getattr(graph, field) for graph in graphs]) for field in FIELDS}
+    arrays: dict[str, Any] = {field: np.concatenate([getattr(graph, field) for graph in graphs]) for field in FIELDS}
     with atomic(Path(folder).expanduser() / MODEL_FILE) as temporary:
         np.savez(temporary, version=MODEL_VERSION, index=_index(memories), **arrays)
 

@@ -16,18 +16,21 @@ class GrowingMemory:
         self.memory, self._settings = memory, settings
         self._grids: dict[str, Grid | None] = {}
 
-    def learn(self, percepts: np.ndarray, module: np.void, target: str) -> None:
-        """Store an episode's PERCEPT records as the MODULE's last state says. `target` is only noted, for scoring."""
+    def learn(self, percepts: np.ndarray, module: np.void, names: list[str], target: str) -> None:
+        """Store an episode's PERCEPT records as the last state of the MODULE, whose graphs have `names`, says.
+
+        `target` is only noted, for scoring.
+        """
         if module["state"] == MATCH:
-            name = list(self.memory)[module["detected_graph"]]
+            name = names[module["detected_graph"]]
             percepts = moved(percepts, module["detected_rotation"], module["detected_at"], module["detected_location"])
             if name not in self._grids:
                 self._grids[name] = grid_of(self.memory[name], self._settings)
             if self._grids[name] is None:
                 return
         elif module["state"] == NO_MATCH and len(percepts):
-            names = (f"new_object{number}" for number in itertools.count(len(self.memory)))
-            name = next(name for name in names if name not in self.memory)
+            fresh = (f"new_object{number}" for number in itertools.count(len(self.memory)))
+            name = next(name for name in fresh if name not in self.memory)
         else:
             return
         grid = self._grids[name] = updated(

@@ -10,7 +10,8 @@ from monty_kernels.loop.clock import nanoseconds
 from monty_kernels.loop.perceiving import capture, perceive
 from monty_kernels.loop.state import Rules, Slots, charge
 from monty_kernels.loop.thinking import think
-from monty_kernels.match.step import Learners, has_room
+from monty_kernels.match.state import Learners
+from monty_kernels.match.step import has_room
 from monty_kernels.policy.state import SURFACE
 from monty_kernels.render.scene import Canvas
 from monty_kernels.sense.fits import QUADRIC_SCRATCH

@@ -2,8 +2,8 @@
 
 from monty_kernels.compile import Array, Record, allocating, array_at, inner
 from monty_kernels.geometry import mat, put_mat
-from monty_kernels.match.state import NO_MATCH, UNDECIDED, cosine_between, hypotheses_of, nearest_rotation
-from monty_kernels.match.step import Learners, conclude, match, time_out
+from monty_kernels.match.state import NO_MATCH, UNDECIDED, Learners, cosine_between, hypotheses_of, nearest_rotation
+from monty_kernels.match.step import conclude, match, time_out
 from monty_kernels.sense.percept import PERCEPT
 
 

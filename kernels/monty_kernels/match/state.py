@@ -3,6 +3,8 @@
 Locations on a model are float32 relative to its graph's `origin`. A rotation takes the world to the model.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from monty_kernels.compile import Array, Record, allocating, array_at, inner, record
@@ -124,6 +126,14 @@ MATCHING_RULES = record(
     match_count="i8",
     deciders="u8",  # Bits: the modules whose matches count.
 )
+
+
+class Learners(NamedTuple):
+    """One episode's modules. A graph has the same index in each."""
+
+    modules: Array  # (modules,) MODULE
+    beliefs: Array  # (modules, graphs) BELIEF
+    graphs: Array  # (modules, graphs) GRAPH
 
 
 @allocating

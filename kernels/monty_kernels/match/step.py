@@ -1,23 +1,13 @@
 """All of an episode's learning modules take one step together."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from monty_kernels.compile import Array, Record, allocating, inner, kernel
 from monty_kernels.geometry import put, vec
 from monty_kernels.match import goals, voting
-from monty_kernels.match.state import MATCH, NO_MATCH, TIME_OUT, UNDECIDED
+from monty_kernels.match.state import MATCH, NO_MATCH, TIME_OUT, UNDECIDED, Learners
 from monty_kernels.match.update import take_stock, update
 from monty_kernels.match.verdict import judge
-
-
-class Learners(NamedTuple):
-    """One episode's modules, or many episodes' with a leading axis on the first two."""
-
-    modules: Array  # (modules,) MODULE
-    beliefs: Array  # (modules, graphs) BELIEF
-    graphs: Array  # (modules, graphs) GRAPH
 
 
 @inner
@@ -48,7 +38,7 @@ def match(learners: Learners, percepts: Array, rules: Record, streams: Array) ->
         votes = voting.collect(modules, percepts, rules)
         for index in range(len(modules)):
             if percepts[index].processed:
-                voting.receive(votes, modules, index, beliefs[index], graphs[index], rules)
+                voting.receive(votes, learners, index, rules)
                 take_stock(modules[index], beliefs[index], graphs[index], rules)
     for index in range(len(modules) if len(modules) > 1 else 0):  # A lone module's no_match is for good.
         if modules[index].state == NO_MATCH and modules[index].match_count:

@@ -6,7 +6,7 @@ from monty_kernels import simd
 from monty_kernels.compile import Array, Record, allocating, inlined, inner, record
 from monty_kernels.geometry import add, apply_transposed, mat, put, put_mat, sub, vec
 from monty_kernels.match.scoring import WORST, best_of_nearest, cell_index
-from monty_kernels.match.state import hypotheses_of
+from monty_kernels.match.state import Learners, hypotheses_of
 from monty_kernels.simd import LANES, element, fma, load
 
 NEAREST_VOTES = 3
@@ -75,16 +75,18 @@ def _lay_out(districts: Array, graphs: Array, reach: float) -> int:
 
 
 @allocating
-def _sort_votes(votes: Array, modules: Array, receiver: int, districts: Array, cells: int) -> tuple[Array, Array]:
+def _sort_votes(votes: Array, learners: Learners, receiver: int, districts: Array, cells: int) -> tuple[Array, Array]:
     """The votes meant for the receiver as rows x, y, z and value, and where each cell's votes start."""
+    modules, _, graphs = learners
     places, homes = np.empty((len(votes), 3), np.float32), np.empty(len(votes), np.int32)
     starts = np.zeros(cells + 2, np.int32)
     for i in range(len(votes)):
         vote = votes[i]
         if vote.sender != receiver:
             offset = sub(vec(modules[receiver].anchor), vec(modules[vote.sender].anchor))
+            origins = sub(vec(graphs[vote.sender, vote.graph].origin), vec(graphs[receiver, vote.graph].origin))
             # Monty turns the offset by the inverse of the rotation that it applies to movements.
-            put(places[i], add(vec(vote.location), apply_transposed(mat(vote.rotation), offset)))
+            put(places[i], add(add(vec(vote.location), origins), apply_transposed(mat(vote.rotation), offset)))
             homes[i] = _cell(districts[vote.graph], places[i])
             starts[homes[i] + 2] += 1
     for cell in range(cells):
@@ -125,12 +127,13 @@ def _support(district: Record, place: Array, sorted_votes: tuple[Array, Array], 
 
 
 @allocating
-def receive(votes: Array, modules: Array, receiver: int, beliefs: Array, graphs: Array, rules: Record) -> None:
+def receive(votes: Array, learners: Learners, receiver: int, rules: Record) -> None:
     """Add to each of the receiver's hypotheses the support of the other modules."""
+    modules, beliefs, graphs = learners.modules, learners.beliefs[receiver], learners.graphs[receiver]
     districts, reach = np.zeros(len(graphs), DISTRICT), rules.max_match_distance
     for i in range(len(votes)):
         districts[votes[i].graph].has_votes |= votes[i].sender != receiver
-    sorted_votes = _sort_votes(votes, modules, receiver, districts, _lay_out(districts, graphs, reach))
+    sorted_votes = _sort_votes(votes, learners, receiver, districts, _lay_out(districts, graphs, reach))
     hypotheses, held = hypotheses_of(modules[receiver]), np.empty(2 * (len(votes) + 11 * LANES), np.float32)
     for i in range(modules[receiver].count):
         hypothesis = hypotheses[i]

@@ -1,0 +1,87 @@
+"""Whole episodes beside Monty on our simulator, one thread each, with the time of every stage.
+
+MONTY_PYTHON names an interpreter that has tbp-monty; docs/monty-simulator.md says how to make one.
+"""
+
+import json
+import os
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from workloads import SHARED, using_threads
+
+import monty_sim as ms
+from monty_sim.config.presets import DISTINCT
+
+ROOT = Path(__file__).parents[1]
+YCB = SHARED / "ycb"
+
+
+def run_monty(out, preset, *arguments):
+    if "MONTY_PYTHON" not in os.environ:
+        pytest.skip("set MONTY_PYTHON to an interpreter that has tbp-monty")
+    command = [
+        os.environ["MONTY_PYTHON"],
+        ROOT / "benchmarks/monty/run_monty.py",
+        preset,
+        "--objects",
+        YCB,
+        "--out",
+        out,
+    ]
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "kernels")])}
+    done = subprocess.run([*command, *map(str, arguments)], env=variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return json.loads((out / "summary.json").read_text())
+
+
+def run_ours(benchmark, kind, preset, **settings):
+    """The summary of the quickest of three runs, with the seconds in each stage, and the labels."""
+
+    class Timed(kind):
+        def post_episode(self, episode):
+            stages[-1].update(episode.data["stage_seconds"])
+
+    def run():
+        stages.append(Counter())
+        runs.append(Timed(preset, folders=[YCB], **settings).run())
+
+    runs, stages = [], []
+    with using_threads(1):
+        benchmark.pedantic(run, rounds=3)
+    results, spent = min(zip(runs, stages, strict=True), key=lambda pair: pair[0].summary["seconds"])
+    return results.summary | {"stages": spent, "labels": [row.get("primary_performance") for row in results.rows]}
+
+
+def compare(say, preset, ours, monty):
+    each, steps = ours["seconds"] / ours["episodes"], ours["monty_steps"]
+    say(f"{preset}, {ours['episodes']} episodes: {each * 1e3:.1f} ms each, Monty {monty['seconds_per_episode']:.2f} s")
+    per_step = monty["seconds"] / monty["monty_steps"] / (ours["seconds"] / steps)
+    say(f"  {monty['seconds_per_episode'] / each:.0f}x an episode, {per_step:.0f}x a step")
+    say(f"  steps: {steps}, Monty {monty['monty_steps']}")
+    stages = ours["stages"] | {"python": ours["seconds"] - ours["stages"].total()}
+    say("  µs a step: " + ", ".join(f"{stage} {seconds * 1e6 / steps:.1f}" for stage, seconds in stages.items()))
+    say("  Monty's:   " + ", ".join(f"{stage} {spent}" for stage, spent in monty["microseconds_per_step"].items()))
+
+
+@pytest.mark.parametrize("agent", ["dist", "surf"])
+def test_evaluation(benchmark, say, scans, tmp_path, agent):
+    preset, model = f"randrot_noise_10distinctobj_{agent}_agent", tmp_path / "model"
+    ms.run(preset, folders=[YCB], episodes=[0], out=model)
+    monty = run_monty(tmp_path / "monty", preset, "--model", model, "--epochs", 2)
+    ours = run_ours(benchmark, ms.MontyObjectRecognitionExperiment, preset, model=model, epochs=2)
+    compare(say, preset, ours, monty)
+    for key in ("correct_percent", "mean_matching_steps", "mean_rotation_error_degrees"):
+        say(f"  {key}: {ours[key]:.1f}, Monty {monty[key]:.1f}")
+    assert abs(ours["correct_percent"] - monty["correct_percent"]) <= 5
+
+
+def test_surface_pretraining(benchmark, say, scans, tmp_path):
+    preset, names = "only_surf_agent_training_10obj", DISTINCT[::4]
+    monty = run_monty(tmp_path, preset, "--names", ",".join(names), "--epochs", 1)
+    ours = run_ours(benchmark, ms.MontySupervisedObjectPretrainingExperiment, preset, objects=names, epochs=1)
+    compare(say, preset, ours, monty)
+    say(f"  nodes: {ours['learned_nodes']}, Monty {sum(monty['nodes'].values())}")
+    assert ours["learned_nodes"] == pytest.approx(sum(monty["nodes"].values()), rel=0.25)
