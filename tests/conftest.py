@@ -5,6 +5,8 @@ import pytest
 
 import monty_sim as ms
 
+os.environ["MONTY_DATA"] = str(Path(__file__).parent / "no data")  # Whatever this user has fetched stays out.
+
 
 @pytest.fixture(scope="session")
 def shared():

@@ -8,7 +8,7 @@ import trimesh
 from PIL import Image
 
 from monty_sim.errors import InputError
-from monty_sim.objects import BUILT_IN, ObjectLibrary, monty_layout
+from monty_sim.objects import BUILT_IN, ObjectLibrary, files
 
 CORNERS = "v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\n"
 FACES = [(1, 3, 2), (1, 2, 4), (1, 4, 3), (2, 3, 4)]
@@ -212,7 +212,7 @@ def test_a_pickled_object_needs_no_files(write, tmp_path):
 
 def test_a_warm_load_parses_nothing_and_maps_the_texture(write, monkeypatch):
     cold = write(TEXTURED, {"texture_map.png": PIXELS}).mesh
-    monkeypatch.delattr(monty_layout, "parse_obj")
+    monkeypatch.delattr(files, "parse_obj")
     warm = write(TEXTURED).mesh
     assert warm.digest == cold.digest == type(warm).digest.func(warm)
     assert all(isinstance(mesh.materials[0].texture, np.memmap) for mesh in (cold, warm))

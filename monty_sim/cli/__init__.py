@@ -18,6 +18,8 @@ app = typer.Typer(
 app.command()(running.run)
 app.command("list")(looking.list_presets)
 app.command()(looking.render)
+app.command()(looking.report)
+app.command()(looking.fetch)
 app.command()(running.import_model)
 
 

@@ -95,6 +95,17 @@ class LightSettings(Section):
     direction: Triple = (0.0, 0.0, 1.0)
 
 
+class MotionSettings(Section):
+    """What the target does between two steps."""
+
+    shift: Triple = (0.0, 0.0, 0.0)
+    turn: Triple = (0.0, 0.0, 0.0)
+
+    @property
+    def is_moving(self) -> bool:
+        return any(self.shift + self.turn)
+
+
 class ProcedureSettings(Pluggable):
     name: NameOrClass = "GetGoodView"
 
@@ -215,6 +226,9 @@ class Config(Section):
     positions: Annotated[list[Triple], Field(min_length=1)] = [(0.0, 1.5, 0.0)]
     scale: Annotated[Number, Field(ge=1e-9)] = 1.0
     light: LightSettings = LightSettings()
+    distractors: Annotated[Whole, Field(le=100)] = 0
+    motion: MotionSettings = MotionSettings()
+    textures: dict[str, str] = {}
 
     agent: AgentSettings = AgentSettings()
     positioning: list[ProcedureSettings] | None = None

@@ -13,7 +13,7 @@ from monty_kernels.loop.state import TIMED, Rules
 from monty_sim.config.classes import is_users
 from monty_sim.config.loading import Source, load_config
 from monty_sim.errors import InputError
-from monty_sim.experiments.episode import Episode, Plan, choose_objects
+from monty_sim.experiments.episode import Episode, Plan, choose_objects, with_default_folders
 from monty_sim.experiments.rules import make_rules
 from monty_sim.experiments.runner import Runner
 from monty_sim.experiments.slots import Workspace
@@ -21,7 +21,7 @@ from monty_sim.experiments.step import Step
 from monty_sim.model.atlas import Atlas
 from monty_sim.model.memory import Memory
 from monty_sim.model.minds import Minds
-from monty_sim.objects import WorldObject
+from monty_sim.objects import ObjectLibrary, WorldObject
 from monty_sim.results.recorder import Recorder, Results
 
 BATCH_BYTES = 1_500_000_000  # A batch that would need more is made smaller.
@@ -55,6 +55,9 @@ class MontyExperiment:
         self.config = load_config(self.default_preset if config is None else config, **overrides)
         if self.config.experiment != self._kind and type(self).__module__.startswith("monty_sim."):
             self.config = load_config(self.config, experiment=self._kind)
+        if library is None:
+            self.config = with_default_folders(self.config)
+            library = ObjectLibrary(*self.config.folders)
         self.objects = choose_objects(self.config, library)
         self._library, self._mode = library, self.config.mode
         self._plan = self._make_plan()

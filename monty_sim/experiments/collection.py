@@ -56,6 +56,7 @@ class DataCollectionExperiment(MontyExperiment):
             images = step.render(name, self.config.collection.channels)
             arrays |= {f"{name}.{channel}": image for channel, image in images.items()}
             arrays[f"{name}.position"], arrays[f"{name}.rotation"] = step.sensor_poses(name)
+        arrays["scene.position"], arrays["scene.rotation"] = step.object_poses
         percepts = step.percepts
         return arrays | {f"percept.{field}": percepts[field] for field in percepts.dtype.names or ()}
 

@@ -3,7 +3,7 @@
 import hashlib
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,9 @@ from monty_sim.config.classes import find_class, is_users
 from monty_sim.config.presets import OBJECT_SETS
 from monty_sim.config.schema import Config, Pluggable
 from monty_sim.errors import InputError, unknown
-from monty_sim.objects import BUILT_IN, ObjectLibrary, WorldObject
+from monty_sim.experiments.staging import beside, centred
+from monty_sim.objects import BUILT_IN, WorldObject
+from monty_sim.objects.download import default_folders
 from monty_sim.positioning import GetGoodView, Procedure
 from monty_sim.world.environment import Environment
 from monty_sim.world.geometry import mesh_address
@@ -70,9 +72,15 @@ def build(settings: Pluggable, *arguments: Any, **defaults: Any) -> Any:
         raise InputError(f"cannot make {kind.__name__} from the arguments {settings.args}: {error}") from error
 
 
-def choose_objects(config: Config, library: Mapping[str, WorldObject] | None) -> dict[str, WorldObject]:
+def with_default_folders(config: Config) -> Config:
+    """A run that names its objects but no folder looks in Monty's data folder."""
+    if config.objects and not config.folders and (found := default_folders()):
+        return config.model_copy(update={"folders": [str(folder.absolute()) for folder in found]})
+    return config
+
+
+def choose_objects(config: Config, library: Mapping[str, WorldObject]) -> dict[str, WorldObject]:
     """The run's objects in order: those listed, or else all in the folders, or else the built-in ones."""
-    library = ObjectLibrary(*config.folders) if library is None else library
     own = getattr(library, "folder_names", list(library))
     names = config.objects or own or BUILT_IN
     if own and names in OBJECT_SETS.values() and (missing := [name for name in names if name not in own]):
@@ -83,9 +91,14 @@ def choose_objects(config: Config, library: Mapping[str, WorldObject] | None) ->
             warnings.warn(f"the folders lack {', '.join(missing)}; built-in objects stand in", stacklevel=2)
     for name in names:
         if name not in library:
-            hint = "" if config.folders else " (YCB objects need --objects DIR)"
+            hint = "" if config.folders else " (YCB objects need --objects DIR, or `monty-sim fetch`)"
             raise InputError(f"{unknown('object', name, library)}{hint}")
-    return {name: library[name] for name in names}
+    for name in config.textures.keys() - set(names):
+        raise InputError(f"textures: {unknown('object', name, names)}")
+    for donor in set(config.textures.values()) - set(library):
+        raise InputError(f"textures: {unknown('object', donor, library)}")
+    swapped = {name: library[name].with_texture_of(library[donor]) for name, donor in config.textures.items()}
+    return {name: swapped.get(name) or library[name] for name in names}
 
 
 class Plan:
@@ -97,6 +110,8 @@ class Plan:
     def __init__(self, config: Config, objects: dict[str, WorldObject], mode: str, by_epoch: bool = False) -> None:
         self._by_epoch = by_epoch
         self.config, self.objects, self.mode, self.names = config, objects, mode, list(objects)
+        if config.distractors and len(objects) < 2:
+            raise InputError("distractors are drawn from the run's other objects, so it needs at least two")
         agent = config.agent
         mounts = {
             name: Pose(tuple(np.add(agent.patch.position, offset)))
@@ -134,23 +149,37 @@ class Plan:
         if episode.error is None:
             turn = Rotation.from_euler("xyz", episode.rotation, degrees=True).as_quat(scalar_first=True)
             position = config.positions[epoch % len(config.positions)]
-            target = Placement(self.objects[name], position, turn, (config.scale,) * 3, index + 1)
-            scene = Scene([target], self.light)
+            target = centred(Placement(self.objects[name], position, turn, (config.scale,) * 3, index + 1))
+            scene = Scene(self._among_distractors(target, episode) if config.distractors else [target], self.light)
             episode.world = self.empty_world._changed(scene=scene, _start_scene=scene, primary_target=target)
         return episode
 
+    def _among_distractors(self, target: Placement, episode: Episode) -> list[Placement]:
+        """No object comes twice until all others have come."""
+        rng, config = episode.random("distractors"), self.config
+        others = [i for i, name in enumerate(self.names) if name != episode.object and name not in self.broken]
+        chosen = np.resize(rng.permutation(others), config.distractors if others else 0).tolist()
+        position = config.positions[episode.epoch % len(config.positions)]
+        unplaced = [
+            Placement(self.objects[self.names[i]], position, scale=target.scale, semantic_id=i + 1) for i in chosen
+        ]
+        return beside(target, unplaced, config.agent.position, rng)
+
     def _procedures(self) -> list[Procedure]:
+        several = self.config.distractors > 0
         if self.config.positioning is None and self.config.agent.kind == "surface":
             return []
         if self.config.positioning is None:
-            patch = self.config.agent.patch_ids[0]
-            return [GetGoodView("view_finder"), GetGoodView(patch, allow_translation=False, max_orientation_attempts=3)]
+            patch = GetGoodView(self.config.agent.patch_ids[0], allow_translation=False, max_orientation_attempts=3)
+            return [replace(each, multiple_objects_present=several) for each in (GetGoodView("view_finder"), patch)]
         procedures = []
         for settings in self.config.positioning:
             if is_users(settings.name):
                 procedures.append(build(settings))
             elif settings.name == "GetGoodView":
-                procedures.append(build(settings.model_copy(update={"name": GetGoodView})))
+                procedures.append(
+                    build(settings.model_copy(update={"name": GetGoodView}), multiple_objects_present=several)
+                )
                 self.empty_world.sensor_index(procedures[-1].sensor_id)
             else:
                 raise unknown("positioning procedure", settings.name, ["GetGoodView"])

@@ -40,7 +40,7 @@ def _result(verdict: Verdict) -> str | None:
 
 def _row(episode: Episode, verdict: Verdict, records: tuple[np.void, np.void], names: list[str]) -> dict[str, Any]:
     (module, log), target, guess = records, episode.target, verdict.guess
-    first, truth = first_verdict(verdict, log, names), episode.orientation
+    first, truth = first_verdict(verdict, log, names), log["true_rotation"].T
     undecided = "time_out" if verdict.has_sensed else "patch_off_object"
     detected, has_guess = bool(module["has_detected"]), bool(module["mlh_rotation"].any())
     rotation = module["mlh_rotation"].T if has_guess else (guess or Guess(None)).rotation

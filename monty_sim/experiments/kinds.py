@@ -26,7 +26,7 @@ _CLASSES: list[type[MontyExperiment]] = [
 KINDS = {kind._kind: kind for kind in _CLASSES}
 
 
-def make_experiment(config: Config, library: Mapping[str, WorldObject] | None = None) -> MontyExperiment:
+def experiment_class(config: Config) -> type[MontyExperiment]:
     if not is_users(config.experiment) and config.experiment not in KINDS:
         raise unknown("experiment", config.experiment, KINDS)
     kind = find_class(config.experiment) if is_users(config.experiment) else KINDS[str(config.experiment)]
@@ -34,7 +34,11 @@ def make_experiment(config: Config, library: Mapping[str, WorldObject] | None = 
         raise InputError(f"{class_path(config.experiment)} is not a subclass of MontyExperiment")
     if config.profile and not issubclass(kind, ProfileExperimentMixin):
         kind = type(kind.__name__, (ProfileExperimentMixin, kind), {"__module__": kind.__module__})
-    return kind(config, library=library)
+    return kind
+
+
+def make_experiment(config: Config, library: Mapping[str, WorldObject] | None = None) -> MontyExperiment:
+    return experiment_class(config)(config, library=library)
 
 
 def run(

@@ -19,6 +19,7 @@ from monty_sim.errors import InputError
 from monty_sim.experiments.base import MontyExperiment, Progress
 from monty_sim.experiments.episode import Episode, Plan
 from monty_sim.experiments.slots import Workspace
+from monty_sim.experiments.staging import pivot
 from monty_sim.model.memory import Graph, Memory
 from monty_sim.model.store import load_for_modules, load_model, save_model
 from monty_sim.model.supervised import extended, moved
@@ -48,6 +49,8 @@ class MontySupervisedObjectPretrainingExperiment(MontyExperiment):
     def _make_rules(self) -> Rules:
         if self._mode != "train":
             raise InputError("pretraining has no eval mode; evaluate its model with a recognition experiment")
+        if self.config.motion.is_moving:
+            raise InputError("pretraining needs objects that stand still; set no motion")
         return super()._make_rules()
 
     def _load(self) -> None:
@@ -64,13 +67,15 @@ class MontySupervisedObjectPretrainingExperiment(MontyExperiment):
     def _seat(self, episode: Episode, workspace: Workspace, slot: int) -> None:
         super()._seat(episode, workspace, slot)
         workspace.keep_trail(slot)
+        workspace.logs["only_id"][slot] = episode.target.semantic_id
 
     def _harvest(self, episode: Episode, workspace: Workspace, slot: int) -> None:
         super()._harvest(episode, workspace, slot)
-        episode.data["percepts"] = workspace.trails(slot)
+        episode.data["percepts"] = [trail[trail["valid"]] for trail in workspace.trails(slot)]
 
     def _learn(self, episode: Episode) -> None:
-        position, home = np.array(episode.target.position), np.array(self.config.positions[0])
+        target, home = episode.target, np.array(self.config.positions[0])
+        position = target.position + episode.orientation @ pivot(target.object, target.scale)
         for graphs, percepts in zip(self._graphs or (), episode.data["percepts"], strict=True):
             known = graphs.get(episode.object)
             if known is not None or episode.epoch:  # Monty takes an object's first pose for its own frame.
@@ -107,7 +112,8 @@ def pretrained(config: Config, objects: Mapping[str, WorldObject], progress: Pro
     """What the pretraining `config` learns of these objects. Each is cached, keyed on its mesh, the settings and
     this package's source. One that cannot be loaded or is never sensed is left out.
     """
-    is_ours = not config.model and not any(is_users(part.name) for part in (config.policy, *(config.positioning or ())))
+    is_alone = not (config.model or config.distractors or config.textures)
+    is_ours = is_alone and not any(is_users(part.name) for part in (config.policy, *(config.positioning or ())))
     entries, learned = {}, {}
     for name, thing in objects.items():
         with suppress(InputError):  # A broken mesh is reported by its episodes; a damaged entry is made again.

@@ -6,7 +6,7 @@ from typing import Any
 from monty_kernels.loop.state import Rules
 from monty_kernels.match.state import HYPOTHESIS
 from monty_sim.config.classes import is_users
-from monty_sim.config.loading import Source, load_config
+from monty_sim.config.loading import Source
 from monty_sim.errors import InputError
 from monty_sim.experiments import scoring
 from monty_sim.experiments.base import MontyExperiment
@@ -68,9 +68,10 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
             return load_for_modules(config.model, modules)
         if self._mode == "train":
             return [Memory({})] * modules
-        objects = self.objects
-        if config.pretraining.objects:
-            objects = choose_objects(load_config(config, objects=config.pretraining.objects), self._library)
+        plain = config.model_copy(update={"objects": config.pretraining.objects or list(self.objects), "textures": {}})
+        objects = (
+            choose_objects(plain, self._library) if config.pretraining.objects or config.textures else self.objects
+        )
         return pretrained(pretraining_config(config), objects, self._progress)
 
     def _make_rules(self) -> Rules:
@@ -114,7 +115,6 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
             super()._run(numbers)
 
     def _seat(self, episode: Episode, workspace: Workspace, slot: int) -> None:
-        workspace.logs["true_rotation"][slot] = episode.orientation.T
         if self._mode == "train":
             workspace.minds = Minds(len(workspace), self._atlas(), self.config.learner)
             workspace.minds.reset(slot)
@@ -130,10 +130,10 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
     def _harvest(self, episode: Episode, workspace: Workspace, slot: int) -> None:
         super()._harvest(episode, workspace, slot)
         if is_users(self.config.learner.name):
-            verdicts = [scoring.users_verdict(episode, workspace, slot)]
+            verdicts = [scoring.users_verdict(workspace, slot)]
         else:
-            verdicts = scoring.module_verdicts(episode, workspace, slot)
-        episode.row |= scoring.episode_columns(verdicts, episode.object, episode.orientation)
+            verdicts = scoring.module_verdicts(workspace, slot)
+        episode.row |= scoring.episode_columns(verdicts, episode.object, workspace.truth(slot))
         if self._folder is not None:
             episode.data["eval_stats"] = monty_rows(episode, verdicts, workspace, slot)
             if self._plot is not None:

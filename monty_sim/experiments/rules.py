@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from scipy.spatial.transform import Rotation
+
+from monty_kernels.kinematics.motion import MOTION
 from monty_kernels.loop.state import LIMITS, Rules
 from monty_kernels.policy import state as policies
 from monty_sim.config.classes import is_users
@@ -44,11 +47,13 @@ def make_rules(config: Config, **limits: Any) -> Rules:
     limits = {"explores_after_matching": False, "matches": not is_users(learner)} | dict(config.limits) | limits
     if config.policy.name == "spiral":
         limits["max_total_steps"] = min(limits["max_total_steps"], config.policy.spiral_steps)
+    turn = Rotation.from_euler("xyz", config.motion.turn, degrees=True).as_quat(scalar_first=True)
     return Rules(
         sensing=sensing_rules(config.sensing, agent.kind == "surface"),
         matching=matching_rules(config.learner, len(agent.patch_ids)),
         policy=one_record(policies.POLICY_RULES, config.policy, kind=_policy_kind(config)),
         limits=one_record(LIMITS, **limits),
+        motion=one_record(MOTION, is_moving=config.motion.is_moving, shift=config.motion.shift, turn=turn),
         patch=pixel_tables(Camera(agent.patch.resolution, agent.patch.zoom)),
         finder=pixel_tables(Camera(agent.view_finder.resolution, agent.view_finder.zoom)),
     )

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from monty_kernels.match.state import MATCH, NO_MATCH
-from monty_sim.experiments.episode import Episode
 from monty_sim.experiments.slots import Workspace
 from monty_sim.model.learner import Beliefs, Guess
 from monty_sim.model.memory import Memory
@@ -51,12 +50,12 @@ def degrees_between(a: np.ndarray, b: np.ndarray) -> float:
     return round(math.degrees(2 * math.asin(min(float(np.linalg.norm(a - b)) / math.sqrt(8), 1.0))), 4)
 
 
-def _stepwise_target(episode: Episode, semantic_id: int) -> str:
-    assert episode.world is not None and episode.world.scene is not None
-    return next((at.object.name for at in episode.world.scene if at.semantic_id == semantic_id), "no_label")
+def _stepwise_target(workspace: Workspace, slot: int, module: int) -> str:
+    scene, semantic_id = workspace.batch._worlds[slot].scene, workspace.logs["semantic_id"][slot, module]
+    return next((at.object.name for at in scene or () if at.semantic_id == semantic_id), "no_label")
 
 
-def module_verdicts(episode: Episode, workspace: Workspace, slot: int) -> list[Verdict]:
+def module_verdicts(workspace: Workspace, slot: int) -> list[Verdict]:
     verdicts, minds = [], workspace.minds
     for index, (module, log) in enumerate(zip(minds.modules[slot], workspace.logs[slot], strict=True)):
         beliefs = Beliefs(minds, slot, index)
@@ -65,15 +64,15 @@ def module_verdicts(episode: Episode, workspace: Workspace, slot: int) -> list[V
             rotation = log["symmetric_rotation"] if log["was_symmetric"] else module["detected_rotation"]
             guess = Guess(minds.atlas.names[module["detected_graph"]], rotation.T, guess.evidence, True)
         possible = [] if module["state"] == NO_MATCH else beliefs.possible_matches
-        under = _stepwise_target(episode, log["semantic_id"])
+        under = _stepwise_target(workspace, slot, index)
         verdicts.append(Verdict(minds.atlas.memories[index], bool(log["num_steps"]), guess, possible, under))
     return verdicts
 
 
-def users_verdict(episode: Episode, workspace: Workspace, slot: int) -> Verdict:
+def users_verdict(workspace: Workspace, slot: int) -> Verdict:
     guess, logs = workspace.guesses[slot], workspace.logs[slot]
     possible = [guess.object] if guess and guess.object else []
-    has_sensed, under = bool(logs["num_steps"].any() or possible), _stepwise_target(episode, logs[0]["semantic_id"])
+    has_sensed, under = bool(logs["num_steps"].any() or possible), _stepwise_target(workspace, slot, 0)
     return Verdict(workspace.minds.atlas.memories[0], has_sensed, guess, possible, under)
 
 

@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from monty_kernels.kinematics.actions import ACTION
 from monty_kernels.loop.state import LOG, PROGRESS, THINK, WHOLE_STEP, Rules, Slots
@@ -15,11 +16,13 @@ from monty_kernels.sense.channel import FILTER
 from monty_kernels.sense.percept import PERCEPT
 from monty_sim import threads
 from monty_sim.experiments.episode import Episode
+from monty_sim.experiments.staging import pivot
 from monty_sim.model.learner import Guess
 from monty_sim.model.minds import Minds
 from monty_sim.world.actions import action_table
 from monty_sim.world.batch import Batch
 from monty_sim.world.environment import Environment
+from monty_sim.world.scene import Scene
 
 STINT = 400_000_000  # Nanoseconds that episodes run before Python looks in, for progress and Ctrl-C.
 
@@ -55,7 +58,21 @@ class Workspace:
             array[slot : slot + 1].view(np.uint8).fill(0)
         self.progress["streams"][slot] = np.frombuffer(hashlib.sha256(f"{episode.key}-loop".encode()).digest(), "<u8")
         self.progress["is_motor_only"][slot] = self.rules.policy["kind"][0] >= SURFACE
+        self.logs["true_rotation"][slot] = episode.orientation.T
+        if self.rules.motion["is_moving"][0]:
+            self.progress["pivot"][slot] = pivot(episode.target.object, episode.target.scale)
         self.minds.reset(slot)
+
+    def set_scene(self, slot: int, scene: Scene) -> None:
+        self.batch[slot] = self.batch[slot].with_scene(scene)
+        for placement in scene:
+            if placement.semantic_id == self.episodes[slot].target.semantic_id:
+                turn = Rotation.from_quat(placement.rotation, scalar_first=True)
+                self.logs["true_rotation"][slot] = turn.as_matrix().T
+
+    def truth(self, slot: int) -> np.ndarray:
+        """The target's rotation now, as a matrix from the object to the world."""
+        return self.logs["true_rotation"][slot, 0].T
 
     def keep_trail(self, slot: int) -> None:
         """Keep every percept that the slot's modules process."""

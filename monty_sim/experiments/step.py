@@ -12,6 +12,7 @@ from monty_sim.model.learner import Beliefs, Guess
 from monty_sim.model.memory import Memory
 from monty_sim.world.actions import Action, from_rows
 from monty_sim.world.arrays import IMAGES, WorldArrays
+from monty_sim.world.scene import Scene
 
 
 class Senses:
@@ -97,6 +98,16 @@ class Step(Senses):
     def actions(self) -> list[list[Action]]:
         """What each episode will do next."""
         return [from_rows(row) for row in self._workspace.actions[self.slots]]
+
+    @property
+    def object_poses(self) -> tuple[np.ndarray, np.ndarray]:
+        """Positions (episodes, objects, 3) and rotations (episodes, objects, 4), in the order of each scene."""
+        scenes = self._worlds().scenes
+        return scenes["position"], scenes["rotation"]
+
+    def set_scene(self, index: int, scene: Scene) -> None:
+        """Put the step's episode `index` in another scene, such as its own with the objects moved."""
+        self._workspace.set_scene(self.slots[index].item(), scene)
 
     def render(self, sensor_id: str, channels: Iterable[str] = tuple(IMAGES)) -> dict[str, np.ndarray]:
         return super().render(sensor_id, channels)

@@ -1,18 +1,16 @@
 """Objects by name."""
 
 import os
+import unicodedata
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
 from monty_sim.errors import InputError, unknown
-from monty_sim.objects import built_in, monty_layout
+from monty_sim.objects import built_in, layouts
 from monty_sim.objects.cache import load_cached
 from monty_sim.objects.primitives import PRIMITIVES, Primitive
 from monty_sim.objects.world_object import WorldObject
-
-# A layout lists a folder's objects as {name: (path, reader)}, without reading any mesh.
-LAYOUTS = (monty_layout.find_objects,)
 
 
 class ObjectLibrary(Mapping[str, WorldObject]):
@@ -56,9 +54,11 @@ def _objects_in(given: str | os.PathLike[str]) -> dict[str, WorldObject]:
     if not os.path.isdir(folder):
         raise InputError(f"there is no object folder at {folder}")
     try:
-        found = {name: entry for find_objects in LAYOUTS for name, entry in find_objects(folder).items()}
+        found = {unicodedata.normalize("NFC", name): entry for name, entry in layouts.find_objects(folder).items()}
     except OSError as error:
         raise InputError(f"cannot list {folder}: {error.strerror}") from None
     if not found:
-        raise InputError(f"{folder} holds no objects; expected <name>/{monty_layout.MESH} inside it")
+        raise InputError(
+            f"{folder} holds no objects; expected OBJ, GLB, glTF, PLY or STL files, or <name>/{layouts.MESH}"
+        )
     return {name: WorldObject(name, partial(load_cached, *entry)) for name, entry in found.items()}

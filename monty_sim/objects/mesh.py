@@ -74,6 +74,13 @@ class Mesh:
         )
 
     @classmethod
+    def from_trimesh(cls, source: Any) -> "Mesh":
+        """One mesh from a `trimesh.Trimesh` or a whole `trimesh.Scene`, with its colours and textures."""
+        from monty_sim.objects.from_trimesh import mesh_arguments
+
+        return cls(**mesh_arguments(source))
+
+    @classmethod
     def prepared(cls, digest: str | None = None, **fields: Any) -> "Mesh":
         """A mesh that comes with outward faces and unit normals. It is checked, but not repaired."""
         mesh = cls.__new__(cls)

@@ -1,14 +1,13 @@
 """The materials of an OBJ file: diffuse colours and textures from its .mtl files."""
 
 import functools
-import io
 import re
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 
 from monty_sim.errors import InputError
-from monty_sim.objects import checks
+from monty_sim.objects.images import texture_of
 from monty_sim.objects.mesh import GREY, Material
 from monty_sim.objects.obj import Obj, decode, without_comment
 from monty_sim.objects.sources import Sources
@@ -28,8 +27,8 @@ def read_materials(obj: Obj, folder: Path, default_texture: str, sources: Source
 
     @functools.cache
     def textured(start: Path, name: str) -> Material | None:
-        found = _find(start, name, sources)
-        return found and Material(texture=_decode_image(*found))
+        found = sources.find(start, name)
+        return found and Material(texture=texture_of(found[0].name, found[1]))
 
     materials = []
     for name, has_uv in obj.materials:
@@ -60,7 +59,7 @@ def _read_libraries(lines: list[str], folder: Path, sources: Sources) -> tuple[d
     missing = []
     # A line may name several files, and a name may hold spaces.
     for name in dict.fromkeys(name for line in lines for name in re.split(r"(?i)(?<=\.mtl)\s+", line)):
-        found = _find(folder, name, sources)
+        found = sources.find(folder, name)
         if found is None:
             missing.append(name)
             continue
@@ -74,37 +73,9 @@ def _read_libraries(lines: list[str], folder: Path, sources: Sources) -> tuple[d
     return definitions, missing
 
 
-def _find(folder: Path, name: str, sources: Sources) -> tuple[Path, bytes] | None:
-    """The file that `name` means. Exporters leave other machines' paths, so its last part is tried too."""
-    written = PurePosixPath(name.strip('"').replace("\\", "/"))
-    for path in (folder / written, folder / written.name):
-        if (content := sources.read(path)) is not None:
-            return path, content
-    return None
-
-
 def _plain(kd: str, library: Path) -> Material:
     try:
         red, green, blue = np.broadcast_to(np.array(kd.partition("#")[0].split()[:3], float), 3).clip(0, 1)
         return Material((red, green, blue))
     except ValueError:
         raise InputError(f"'Kd {kd[:60]}' in {library.name} is not a colour") from None
-
-
-def _decode_image(path: Path, content: bytes) -> np.ndarray:
-    from PIL import Image
-
-    # Pillow's own limit on size is below ours.
-    pillow_limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
-    try:
-        image: Image.Image = Image.open(io.BytesIO(content))
-        checks.check_texture_size(image.height, image.width)
-        if image.mode.startswith("I;16"):  # Pillow would clip 16-bit grey, not scale it.
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        return np.asarray(image.convert("RGB"))
-    except InputError as error:
-        raise InputError(f"{path.name}: {error}") from None
-    except (OSError, SyntaxError, ValueError):
-        raise InputError(f"the texture {path.name} is damaged or not an image") from None
-    finally:
-        Image.MAX_IMAGE_PIXELS = pillow_limit

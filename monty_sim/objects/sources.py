@@ -2,11 +2,16 @@
 
 import hashlib
 import os
+import unicodedata
 from collections.abc import Callable
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from monty_sim.errors import InputError
 from monty_sim.objects.mesh import Mesh
+
+
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 class Sources:
@@ -24,6 +29,17 @@ class Sources:
             raise InputError(f"cannot read {path}: {error.strerror}") from None
         self.digests[str(path)] = None if content is None else hashlib.sha256(content).hexdigest()
         return content
+
+    def find(self, folder: Path, name: str) -> tuple[Path, bytes] | None:
+        """The file that a mesh names. Exporters leave other machines' paths, and Windows ignores case."""
+        written = PurePosixPath(name.strip().strip('"').replace("\\", "/"))
+        for path in (folder / written, folder / written.name):
+            if (content := self.read(path)) is not None:
+                return path, content
+        for path in (path for parent in (folder / written.parent, folder) for path in sorted(parent.glob("*"))):
+            if _plain(path.name) == _plain(written.name) and (content := self.read(path)) is not None:
+                return path, content
+        return None
 
     def warn(self, message: str) -> None:
         """Note a warning, to be shown whenever the mesh is loaded."""

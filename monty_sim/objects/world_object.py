@@ -6,6 +6,7 @@ from typing import Any
 
 from monty_sim.errors import InputError
 from monty_sim.objects.mesh import Mesh
+from monty_sim.objects.retexture import retextured
 
 Scale = tuple[float, float, float]
 
@@ -29,6 +30,10 @@ class WorldObject:
     def at_scale(self, scale: Scale) -> tuple[Mesh, Scale]:
         """The mesh to draw for a placement's scale, and the scale still to apply along each of its axes."""
         return self.mesh, scale
+
+    def with_texture_of(self, donor: "WorldObject") -> "WorldObject":
+        """This object's name and shape, with the donor's texture or colours."""
+        return WorldObject(self.name, lambda: retextured(self.mesh, donor.mesh))
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The receiver may not see the files, so the mesh travels, or else the reason why there is none.

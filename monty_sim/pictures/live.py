@@ -6,9 +6,8 @@ import numpy as np
 from matplotlib import pyplot
 
 from monty_sim.experiments.step import Step
+from monty_sim.pictures.charts import draw_evidence
 from monty_sim.storage import atomic
-
-LEADERS = 6  # Objects whose evidence is drawn.
 
 
 class LivePlot:
@@ -27,15 +26,9 @@ class LivePlot:
             axes.clear()
             axes.imshow(step.render(sensor, ["rgba"])["rgba"][0])
             axes.set(title=sensor, xticks=[], yticks=[])
-        chart, latest = self._axes[2], self._history[-1]
+        chart = self._axes[2]
         chart.clear()
-        leaders = sorted(latest, key=lambda name: -latest[name])[:LEADERS]
-        lines = [
-            chart.plot(range(1, len(self._history) + 1), [at[name] for at in self._history])[0] for name in leaders
-        ]
-        for text in chart.legend(lines, leaders, loc="upper left").get_texts() if lines else ():
-            text.set_parse_math(False)
-        chart.set(xlabel="percepts matched", ylabel="evidence")
+        draw_evidence(chart, self._history, step.episodes[0].object)
         chart.set_title(f"Episode {step.episodes[0].number}: {step.episodes[0].object}", parse_math=False)
         if self.figure.canvas.required_interactive_framework:
             pyplot.pause(0.001)

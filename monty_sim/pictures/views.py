@@ -10,6 +10,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from monty_sim.errors import InputError
+from monty_sim.experiments.staging import centred, pivot
 from monty_sim.objects import WorldObject
 from monty_sim.storage import atomic
 from monty_sim.world.environment import Environment
@@ -30,11 +31,16 @@ def side_by_side(seen: Mapping[str, Any]) -> Image.Image:
     return Image.fromarray(np.hstack([seen["rgba"][..., :3], depth_colors(seen["depth"]), ids]))
 
 
+def distance_to_fit(points: np.ndarray, camera: Camera) -> float:
+    """From the origin, for the points to stay in view however they turn."""
+    return 0.01 + float(np.linalg.norm(points, axis=1).max()) * np.hypot(1, 1 / camera.half_width)
+
+
 def portrait(thing: WorldObject, camera: Camera, rotation: Vec, distance: float | None) -> Image.Image:
     if distance is None:
-        distance = 0.01 + float(np.linalg.norm(thing.mesh.vertices, axis=1).max()) * np.hypot(1, 1 / camera.half_width)
+        distance = distance_to_fit(thing.mesh.vertices - pivot(thing, (1, 1, 1)), camera)
     turn = Rotation.from_euler("xyz", vector("rotation", rotation), degrees=True).as_quat(scalar_first=True)
-    scene, agent = Scene([Placement(thing, rotation=turn)]), Pose((0, 0, number("distance", distance)))
+    scene, agent = Scene([centred(Placement(thing, rotation=turn))]), Pose((0, 0, number("distance", distance)))
     world = Environment(["camera"], scene, views={"camera": camera}, agent=agent)
     return side_by_side(world.step()[0][world.agent_id]["camera"])
 

@@ -18,6 +18,7 @@ PROGRESS = record(
     monty_step="i8",  # Observations so far.
     monty_matching_step="i8",  # Those on which some module matched a percept.
     exploratory_step="i8",  # Those on which some module only stored one.
+    pivot=("f8", 3),  # That a moving target turns about, in its own frame.
     is_exploring="?",
     is_motor_only="?",  # The coming observation is for the policy alone.
     done="?",
@@ -38,6 +39,7 @@ LIMITS = record(
 LOG = record(
     num_steps="i8",  # Percepts processed.
     trail="i8",  # The address of room for all of them, or 0.
+    only_id="i8",  # If not 0, percepts of any other object go on the trail as not valid.
     semantic_id="i8",  # At the centre of the last observation that the module was given.
     true_rotation=("f8", (3, 3)),  # From the world to the target.
     was_symmetric="?",
@@ -66,12 +68,13 @@ class Slots(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """What all episodes share. The first four are arrays of one record."""
+    """What all episodes share. The first five are arrays of one record."""
 
     sensing: Array
     matching: Array
     policy: Array
     limits: Array
+    motion: Array
     patch: Pixels
     finder: Pixels
 

@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from monty_kernels.compile import Array, kernel
+from monty_kernels.compile import Array, Record, inner, kernel
+from monty_kernels.geometry import matrix, put_mat, quat, transpose
 from monty_kernels.kinematics.actions import act, clear
+from monty_kernels.kinematics.motion import drift
 from monty_kernels.loop import state
 from monty_kernels.loop.acting import Cockpit, needs_view_finder, steer_distant, steer_surface
 from monty_kernels.loop.clock import nanoseconds
@@ -15,6 +17,13 @@ from monty_kernels.match.step import has_room
 from monty_kernels.policy.state import SURFACE
 from monty_kernels.render.scene import Canvas
 from monty_kernels.sense.fits import QUADRIC_SCRATCH
+
+
+@inner
+def _move_target(target: Record, logs: Array, progress: Record, motion: Record) -> None:
+    drift(target, progress.pivot, motion)
+    for index in range(len(logs)):
+        put_mat(logs[index].true_rotation, transpose(matrix(quat(target.rotation))))
 
 
 @kernel
@@ -40,6 +49,8 @@ def advance(chosen: Array, canvas: Canvas, slots: Slots, graphs: Array, rules: R
             if stages & state.PERCEIVE:
                 act(body, actions)
                 clear(actions)
+                if rules.motion[0].is_moving and progress.monty_step:
+                    _move_target(scene[0], logs, progress, rules.motion[0])
                 charge(progress, state.KINEMATICS)
                 for index in range(len(percepts)):
                     eye = body, sensors[index], scene

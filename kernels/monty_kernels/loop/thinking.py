@@ -29,15 +29,23 @@ def _note_verdict(module: Record, log: Record, processed: bool) -> None:
         put_mat(log.first_rotation, mat(log.symmetric_rotation if log.was_symmetric else module.detected_rotation))
 
 
+@inner
+def _note_percept(percept: Record, log: Record, limits: Record) -> None:
+    if log.trail:
+        trail = array_at(log.trail, limits.max_total_steps, PERCEPT)
+        trail[log.num_steps] = percept
+        trail[log.num_steps].valid = log.only_id == 0 or log.only_id == log.semantic_id
+    log.num_steps += 1
+
+
 @allocating
 def think(learners: Learners, percepts: Array, logs: Array, progress: Record, rules: Record, limits: Record) -> None:
     modules, any_processed = learners.modules, False
     for index in range(len(percepts)):
         modules[index].has_goal = False
         if percepts[index].processed:
-            if logs[index].trail:
-                array_at(logs[index].trail, limits.max_total_steps, PERCEPT)[logs[index].num_steps] = percepts[index]
-            logs[index].num_steps, any_processed = logs[index].num_steps + 1, True
+            _note_percept(percepts[index], logs[index], limits)
+            any_processed = True
 
     progress.monty_step += 1
     if progress.is_exploring:

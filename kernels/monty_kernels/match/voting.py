@@ -101,7 +101,9 @@ def _sort_votes(votes: Array, learners: Learners, receiver: int, districts: Arra
 
 
 @inlined
-def _support(district: Record, place: Array, sorted_votes: tuple[Array, Array], reach: float, held: Array) -> float:
+def _support(
+    district: Record, place: Array, sorted_votes: tuple[Array, Array], reach: float, held: Array
+) -> np.float32:
     """The greatest of the three nearest votes within reach, or 0."""
     table, starts = sorted_votes
     home, stride = _cell(district, place), table.shape[1]
@@ -123,7 +125,11 @@ def _support(district: Record, place: Array, sorted_votes: tuple[Array, Array], 
                 if at >= end:
                     break
     best = simd.greatest(values)
-    return (best_of_nearest(held, vectors, best, NEAREST_VOTES) if near > NEAREST_VOTES else best) if near else 0.0
+    return (
+        (best_of_nearest(held, vectors, best, NEAREST_VOTES) if near > NEAREST_VOTES else best)
+        if near
+        else np.float32(0)
+    )
 
 
 @allocating

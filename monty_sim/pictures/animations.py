@@ -1,0 +1,97 @@
+"""A learned graph as it turns, and an episode as it goes."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import hsv_to_rgb
+from matplotlib.figure import Figure
+from PIL import Image, ImageDraw
+from scipy.spatial.transform import Rotation
+
+from monty_sim.model.memory import Graph
+from monty_sim.pictures.charts import draw_evidence, picture_of
+from monty_sim.pictures.views import distance_to_fit
+from monty_sim.world.environment import Environment
+from monty_sim.world.scene import Light, Scene
+from monty_sim.world.values import Camera, Pose
+
+if TYPE_CHECKING:
+    from monty_sim.report.replay import Replay
+
+TURNS = 36
+PAPER = (238, 241, 245)
+HIDDEN = 0.008  # Metres behind the visible surface at which a point counts as on the far side.
+
+
+def _project(points: np.ndarray, turn: Rotation, distance: float, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
+    """Pixels (x, y) and depths, for a camera that orbits the origin."""
+    local = turn.apply(points, inverse=True)
+    depths = distance - local[:, 2]
+    return (local[:, :2] * [1, -1] / depths[:, None] / camera.half_width + 1) * camera.resolution[0] / 2, depths
+
+
+def turntable(graph: Graph, side: int) -> list[Image.Image]:
+    points, camera = (
+        graph.location - (graph.location.min(axis=0) + graph.location.max(axis=0)) / 2,
+        Camera((side, side), 3),
+    )
+    colors, frames = hsv_to_rgb(graph.hsv.clip(0, 1)), []
+    radius = side * float(np.clip(0.45 / np.sqrt(len(graph)), 0.004, 0.02))
+    for angle in np.linspace(0, 360, TURNS, endpoint=False):
+        turn = Rotation.from_euler("xy", [-20, angle], degrees=True)
+        pixels, depths = _project(points, turn, distance_to_fit(points, camera), camera)
+        lit = 0.55 + 0.45 * np.abs(turn.apply(np.array(graph.pose_vectors[:, 0]), inverse=True)[:, 2:])
+        frames.append(Image.new("RGB", (side, side), PAPER))
+        draw, shades = ImageDraw.Draw(frames[-1]), (255 * colors * lit.clip(0, 1)).astype(int).tolist()
+        for node in np.argsort(-depths).tolist():
+            draw.circle(pixels[node].tolist(), radius, tuple(shades[node]))
+    return frames
+
+
+def path_pictures(replay: "Replay", side: int, count: int | None = None) -> list[np.ndarray]:
+    """The target as the agent first faced it, and from behind, under the first `count` places that were sensed."""
+    target, camera = replay.episode.target, Camera((side, side), 3)
+    mesh, rest = target.object.at_scale(target.scale)
+    centre = mesh.bounds.mean(axis=0) * rest
+    path, distance = np.reshape(replay.path, (-1, 3)) - centre, distance_to_fit(mesh.vertices * rest - centre, camera)
+    colors, pictures = colormaps["turbo"](np.linspace(0.1, 0.95, len(path)), bytes=True)[:count, :3].tolist(), []
+    for angle in (0, 180):
+        turn = Rotation.from_matrix(replay.episode.orientation.T) * Rotation.from_euler("y", angle, degrees=True)
+        scene = Scene(
+            [replace(target, position=-centre, rotation=(1, 0, 0, 0))], Light(direction=turn.apply([0.3, 0.3, 1]))
+        )
+        agent = Pose(turn.apply([0, 0, distance]), turn.as_quat(scalar_first=True))
+        seen = Environment(["eye"], scene, views={"eye": camera}, agent=agent).step()[0]["agent_id_0"]["eye"]
+        faded = np.where(seen["depth"][..., None] > 0, 0.6 * seen["rgba"][..., :3] + 60, PAPER)
+        picture, (pixels, depths) = (
+            Image.fromarray(faded.astype(np.uint8)),
+            _project(path[:count], turn, distance, camera),
+        )
+        surface = seen["depth"][tuple(pixels.astype(int).clip(0, side - 1).T[::-1])]
+        draw, is_shown = ImageDraw.Draw(picture), (surface == 0) | (depths < surface + HIDDEN)
+        for index, (pixel, color) in enumerate(zip(pixels.tolist(), map(tuple, colors), strict=True)):
+            if index and is_shown[index] and is_shown[index - 1]:
+                draw.line([*pixels[index - 1], *pixel], color)
+            draw.circle(pixel, 3 if is_shown[index] else 2, color if is_shown[index] else None, color)
+        pictures.append(np.asarray(picture))
+    return pictures
+
+
+def episode_frames(replay: "Replay") -> list[Image.Image]:
+    """The view finder, the patch and the path so far, above the evidence with a line at the present."""
+    side, frames = len(replay.frames[0].views[0]), []
+    figure = Figure(figsize=(7, 7 / 3), dpi=max(3 * side / 7, 30), layout="constrained")
+    axes = figure.subplots()
+    if any(replay.evidence):
+        draw_evidence(axes, replay.evidence, replay.episode.object)
+    for frame in replay.frames:
+        rows = [np.hstack([*frame.views, path_pictures(replay, side, frame.percepts)[0]])]
+        if any(replay.evidence):
+            line = axes.axvline(frame.percepts, color="0.3", lw=0.8)
+            rows.append(np.asarray(picture_of(figure).resize((3 * side, side))))
+            line.remove()
+        frames.append(Image.fromarray(np.vstack(rows)))
+        ImageDraw.Draw(frames[-1]).text((6, 4), f"step {frame.step}", "white", stroke_width=1, stroke_fill="black")
+    return frames

@@ -1,0 +1,38 @@
+"""Charts. Names in them are users' text, and never parsed as mathematics."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+LEADERS = 6  # Objects whose evidence is drawn.
+
+History = Sequence[Mapping[str, Any]]  # Each object's evidence after each percept.
+
+
+def picture_of(figure: Figure) -> Image.Image:
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+
+
+def draw_evidence(axes: Any, history: History, target: str) -> None:
+    """The objects that ever had the most evidence, and the target."""
+    peaks = {name: max(step[name] for step in history) for name in history[-1]}
+    names = sorted(peaks, key=lambda name: (name != target, -peaks[name]))[:LEADERS]
+    steps = np.arange(len(history)) + 1
+    lines = [axes.plot(steps, [at[name] for at in history], lw=2.5 if name == target else 1.2)[0] for name in names]
+    labels = [name + " (target)" * (name == target) for name in names]
+    for text in axes.legend(lines, labels, loc="upper left", frameon=False, fontsize=8).get_texts() if lines else ():
+        text.set_parse_math(False)
+    axes.set(xlabel="percepts matched", ylabel="evidence")
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def evidence_picture(history: History, target: str) -> Image.Image:
+    figure = Figure(figsize=(7, 2.8), dpi=150, layout="constrained")
+    draw_evidence(figure.subplots(), history, target)
+    return picture_of(figure)

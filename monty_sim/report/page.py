@@ -1,0 +1,104 @@
+"""Filling page.html. Jinja escapes everything that is put in."""
+
+import base64
+import io
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+from monty_sim.errors import InputError
+from monty_sim.experiments.base import Progress
+from monty_sim.pictures import animations, charts
+from monty_sim.report.replay import Replay, replay
+from monty_sim.report.stored import StoredRun
+from monty_sim.results.summary import CORRECT, Tally
+from monty_sim.results.tables import Row
+from monty_sim.storage import write_text
+
+MOST_LISTED = 200  # Failed or wrong episodes.
+REPLAYED = 3  # Episodes of each run, unless some are chosen.
+SIDE = 192  # Pixels of a view.
+MARK = '<meta name="generator" content="monty-sim">'
+
+
+def _uri(image: Image.Image, kind: str = "png") -> str:
+    image.save(buffer := io.BytesIO(), kind)
+    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+def _answer(row: Row) -> str:
+    """The confusion matrix's column for an episode."""
+    if row["primary_performance"] in CORRECT:
+        return row["object"]
+    is_confused = str(row["primary_performance"]).startswith("confused")
+    return row["most_likely_object"] if is_confused else f"({row['primary_performance'] or 'failed'})"
+
+
+def _tables(run: StoredRun) -> dict[str, Any]:
+    """One pass over the rows, which a sweep may have millions of."""
+    total, by_object, confusion = Tally(), defaultdict[str, Tally](Tally), Counter[tuple[str, str]]()
+    trouble, troubles, first = list[Row](), 0, None
+    for row in run.rows():
+        total.add(row)
+        by_object[row["object"]].add(row)
+        first = first or (row if row["status"] == "ok" else None)
+        if "primary_performance" in row:
+            confusion[row["object"], _answer(row)] += 1
+        if row["status"] != "ok" or row.get("primary_performance", "correct") not in CORRECT:
+            troubles += 1
+            trouble += [row] * (troubles <= MOST_LISTED)
+    answers = list(by_object) + sorted({answer for _, answer in confusion} - set(by_object))
+    objects = {name: tally.summary() for name, tally in by_object.items()}
+    tables = {"name": run.name, "summary": total.summary(), "objects": objects, "answers": answers}
+    return tables | {"confusion": confusion, "trouble": trouble, "troubles": troubles, "first": first}
+
+
+def _shown(found: Replay) -> dict[str, Any]:
+    strip = np.vstack([np.hstack(frame.views) for frame in found.frames])
+    path = np.hstack(animations.path_pictures(found, SIDE + 64))
+    has_evidence = any(found.evidence)
+    return {
+        "number": found.number,
+        "row": found.episode.row,
+        "is_faithful": found.is_faithful,
+        "steps": [frame.step for frame in found.frames],
+        "views": _uri(Image.fromarray(strip), "jpeg"),
+        "path": _uri(Image.fromarray(path)),
+        "evidence": _uri(charts.evidence_picture(found.evidence, found.episode.object)) if has_evidence else None,
+    }
+
+
+def _replays(
+    run: StoredRun, tables: dict[str, Any], chosen: Sequence[int] | None, progress: Progress
+) -> dict[str, Any]:
+    if chosen:
+        return {"replays": [_shown(replay(run, number, SIDE, progress)) for number in chosen]}
+    rows = [row for row in tables["trouble"] if row["status"] == "ok"][:REPLAYED] or filter(None, [tables["first"]])
+    try:
+        return {"replays": [_shown(replay(run, row["episode"], SIDE, progress, row)) for row in rows]}
+    except InputError as error:  # The tables are still of use where the objects have gone.
+        return {"replays": [], "replay_error": str(error)}
+
+
+def write_report(
+    runs: Sequence[StoredRun], out: Path, chosen: Sequence[int] | None, overwrite: bool, progress: Progress
+) -> Path:
+    out = out / "report.html" if out.is_dir() else out
+    if out.exists() and not overwrite and MARK.encode() not in out.read_bytes()[:1000]:
+        raise InputError(f"{out} exists and is no report; choose another --out, or pass --overwrite")
+    sections = []
+    for run in runs:
+        tables = _tables(run)
+        sections.append(tables | _replays(run, tables, chosen, progress))
+    if len({run.name for run in runs}) < len(runs):
+        sections = [section | {"name": str(run.folder)} for section, run in zip(sections, runs, strict=True)]
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("monty_sim", "report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    write_text(out, templates.get_template("page.html").render(runs=sections, side=SIDE))
+    return out

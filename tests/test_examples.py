@@ -1,0 +1,20 @@
+import importlib.util
+import re
+
+import pytest
+
+from commands import ROOT, monty_sim, python
+
+
+@pytest.mark.parametrize("name", ["custom_policy", "custom_positioning", "custom_learner", "own_scans"])
+def test_an_example_recognises_its_objects(name):
+    assert int(re.match(r"(\d+)% correct", python(ROOT / "examples" / f"{name}.py").stdout)[1]) >= 80
+
+
+def test_a_config_names_a_users_class(tmp_path):
+    assert "10 episodes, 0 failed" in monty_sim("run", ROOT / "examples/custom_policy.yaml", cwd=tmp_path).stdout
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs the torch extra")
+def test_the_torch_data_set():
+    assert python(ROOT / "examples/torch_dataset.py").stdout == "256 images of shape (4, 64, 64), 256 not empty\n"
