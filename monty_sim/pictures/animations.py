@@ -51,14 +51,15 @@ def turntable(graph: Graph, side: int) -> list[Image.Image]:
 
 
 def path_pictures(replay: "Replay", side: int, count: int | None = None) -> list[np.ndarray]:
-    """The target as the agent first faced it, and from behind, under the first `count` places that were sensed."""
+    """The two broadest sides of the target, under the first `count` places that were sensed."""
     target, camera = replay.episode.target, Camera((side, side), 3)
     mesh, rest = target.object.at_scale(target.scale)
     centre = mesh.bounds.mean(axis=0) * rest
     path, distance = np.reshape(replay.path, (-1, 3)) - centre, distance_to_fit(mesh.vertices * rest - centre, camera)
     colors, pictures = colormaps["turbo"](np.linspace(0.1, 0.95, len(path)), bytes=True)[:count, :3].tolist(), []
+    facing = [(90, -15), (0, -70), (0, -15)][np.ptp(mesh.bounds * rest, axis=0).argmin()]
     for angle in (0, 180):
-        turn = Rotation.from_matrix(replay.episode.orientation.T) * Rotation.from_euler("y", angle, degrees=True)
+        turn = Rotation.from_euler("YX", facing, degrees=True) * Rotation.from_euler("y", angle, degrees=True)
         scene = Scene(
             [replace(target, position=-centre, rotation=(1, 0, 0, 0))], Light(direction=turn.apply([0.3, 0.3, 1]))
         )
