@@ -33,6 +33,7 @@ _EXPORTS = {
     "experiments.recognition": "MontyGeneralizationExperiment MontyObjectRecognitionExperiment",
     "experiments.profiling": "ProfileExperimentMixin",
     "experiments.kinds": "run",
+    "sweeps.running": "sweep",
     "results.recorder": "Results",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}

@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.utils import EzPickle
 from gymnasium.utils.seeding import np_random
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
@@ -104,10 +105,11 @@ class _Task:
         return seen, rewards.astype(float), (np.abs(gaze) == REACH).any(axis=1), self._steps >= self.limit
 
 
-class MontySimEnv(gymnasium.Env):
+class MontySimEnv(gymnasium.Env, EzPickle):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 5}
 
     def __init__(self, render_mode: str | None = None, **options: Any) -> None:
+        EzPickle.__init__(self, render_mode, **options)
         options.setdefault("max_episode_steps", 10**9)  # gymnasium.make adds the limit, as a wrapper.
         self._task, self.render_mode = _Task(1, **options), render_mode
         self.observation_space, self.action_space = self._task.observation_space, self._task.action_space
@@ -126,10 +128,11 @@ class MontySimEnv(gymnasium.Env):
         return self._task.batch.render("patch", ["rgba"])["rgba"][0, ..., :3] if self.render_mode else None
 
 
-class MontySimVectorEnv(VectorEnv):
+class MontySimVectorEnv(VectorEnv, EzPickle):
     metadata = MontySimEnv.metadata | {"autoreset_mode": AutoresetMode.NEXT_STEP}
 
     def __init__(self, num_envs: int = 1, render_mode: str | None = None, **options: Any) -> None:
+        EzPickle.__init__(self, num_envs, render_mode, **options)
         self.num_envs, self.render_mode = whole_number("num_envs", num_envs, 1, 65536), render_mode
         self._task = _Task(self.num_envs, **options)
         self.single_observation_space, self.single_action_space = self._task.observation_space, self._task.action_space

@@ -8,8 +8,9 @@ import functools
 import os
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 
 import numba
 import numpy as np
@@ -28,7 +29,19 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
+@contextmanager
+def alone() -> Iterator[None]:
+    """Keep the calling thread's work on that thread, where something else already fills the cores."""
+    _local.is_alone = True
+    try:
+        yield
+    finally:
+        _local.is_alone = False
+
+
 def thread_count() -> int:
+    if getattr(_local, "is_alone", False):
+        return 1
     try:
         numba.threading_layer()
     except ValueError:  # Nobody has called set_num_threads, and asking would start numba's own pool.

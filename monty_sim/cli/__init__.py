@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from monty_sim.cli import looking, running
+from monty_sim.cli import looking, running, sweeping
 from monty_sim.errors import InputError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(running.run)
+app.command()(sweeping.sweep)
 app.command("list")(looking.list_presets)
 app.command()(looking.render)
 app.command()(looking.report)

@@ -2,7 +2,11 @@
 
 import itertools
 import os
+import signal
+import socket
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,6 +45,31 @@ def start(threads: int | None) -> None:
             pass
 
     event.register("numba:compile", Announcer())
+
+
+def stop_on_interrupt(message: str) -> None:
+    """On Ctrl-C, say this and stop within a second, even from inside the compiler, where Python sees no signal."""
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    signal.set_wakeup_fd(writer.detach())
+
+    def watch() -> None:
+        while reader.recv(1)[0] != signal.SIGINT:
+            pass
+        os.write(2, f"\n{message}\n".encode(errors="replace"))
+        time.sleep(1)
+        os.write(2, b"\x1b[?25h" * os.isatty(2))  # The progress bar hides the cursor.
+        os._exit(130)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def print_totals(summary: dict[str, Any]) -> None:
+    print("{episodes} episodes, {failed_episodes} failed; {monty_steps} steps in {seconds:.2f} s".format(**summary))
+    if summary.get("resumed_episodes"):
+        print(f"{summary['resumed_episodes']} of them were already done")
+    if summary["failed_episodes"]:
+        print(f"First failure: {summary['first_error']}")
 
 
 def split_arguments(arguments: list[str] | None) -> tuple[list[str], list[str]]:

@@ -23,7 +23,7 @@ _FIGURES = {
 
 
 def run(
-    arguments: Annotated[list[str] | None, typer.Argument(metavar="[PRESET or FILE.yaml] [key=value]...")] = None,
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="[PRESET, FILE.yaml or DIR] [key=value]...")] = None,
     objects: common.Objects = None,
     model: common.Model = None,
     out: common.Out = None,
@@ -31,15 +31,25 @@ def run(
     episode: Annotated[list[int] | None, typer.Option(metavar="N", help="Run only this episode; repeatable.")] = None,
     overwrite: common.Overwrite = False,
 ) -> None:
-    """Run an experiment."""
+    """Run an experiment. Given the folder of a run or a sweep, and --episode, run that episode again."""
+    common.stop_on_interrupt("Stopped.")
     common.start(threads)
     from monty_sim.config.loading import load_config, parse_overrides
+    from monty_sim.config.presets import PRESETS
     from monty_sim.experiments.kinds import make_experiment
 
     sources, assignments = common.split_arguments(arguments)
     if len(sources) > 1:
         raise InputError(f"expected key=value, not {sources[1]!r}")
-    config = load_config(*sources, **parse_overrides(assignments) | common.paths(objects, model))
+    if sources and sources[0] not in PRESETS and Path(sources[0]).is_dir():
+        from monty_sim.report.stored import StoredRun
+
+        if len(episode or ()) != 1:
+            raise InputError(f"{sources[0]} is a folder; give one --episode to run again, or name its config.yaml")
+        source, number = StoredRun(Path(sources[0])).source_of((episode or [0])[0])
+        config, episode = load_config(source, **parse_overrides(assignments) | common.paths(objects, model)), [number]
+    else:
+        config = load_config(*sources, **parse_overrides(assignments) | common.paths(objects, model))
     experiment = make_experiment(config)
     with common.progress_bar() as progress:
         out = out or common.new_folder(config.name)
@@ -51,9 +61,7 @@ def run(
 
 
 def _print_summary(summary: dict[str, Any]) -> None:
-    print("{episodes} episodes, {failed_episodes} failed; {monty_steps} steps in {seconds:.2f} s".format(**summary))
-    if summary["failed_episodes"]:
-        print(f"First failure: {summary['first_error']}")
+    common.print_totals(summary)
     for key, line in _FIGURES.items():
         if summary.get(key) is not None:
             print(line.format(summary[key]))

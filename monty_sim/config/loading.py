@@ -10,7 +10,7 @@ import numpy as np
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from monty_sim.config.classes import anchored
+from monty_sim.config.classes import anchored, find_class, is_users
 from monty_sim.config.presets import DEFAULT, PRESETS
 from monty_sim.config.schema import CONFIG_VERSION, Config, Pluggable
 from monty_sim.errors import InputError, unknown
@@ -127,7 +127,7 @@ def _anchor(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     return settings
 
 
-def _normalised(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+def normalised(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     try:
         return _anchor(_plain(settings, [MAX_VALUES]), folder)
     except RecursionError:
@@ -143,14 +143,14 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     if not isinstance(settings, dict):
         raise InputError(f"{path} must hold `key: value` lines")
-    return {"name": path.stem} | _normalised(settings, path.parent)
+    return {"name": path.stem} | normalised(settings, path.parent)
 
 
 def _layers(source: Source) -> list[Mapping[str, Any]]:
     if isinstance(source, Config):
         return [_as_given(source)]
     if isinstance(source, Mapping):
-        settings = _normalised(source, Path.cwd())
+        settings = normalised(source, Path.cwd())
     elif (name := os.fspath(source).removesuffix("_mujoco")) in PRESETS:
         return [*PRESETS[name].layers, {"name": name}]
     elif Path(source).suffix.lower() in (".yaml", ".yml", ".json") or os.path.isfile(source):
@@ -174,7 +174,7 @@ def _as_given(value: Any) -> Any:
 def load_config(source: Source = DEFAULT, /, **overrides: Any) -> Config:
     """Resolve a preset's name, a YAML file, a dict or a Config. Overrides may be nested or have dotted keys."""
     settings = _as_given(Config())
-    for layer in (*_layers(source), _normalised(overrides, Path.cwd())):
+    for layer in (*_layers(source), normalised(overrides, Path.cwd())):
         _merge(settings, layer, Config)
     try:
         return Config(**settings)
@@ -183,6 +183,18 @@ def load_config(source: Source = DEFAULT, /, **overrides: Any) -> Config:
         key = ".".join(str(part) for part in problem["loc"] if str(part).replace("_", "").isalnum())
         message = problem["msg"].removeprefix("Value error, ")
         raise InputError(f"{key}={problem['input']!r:.60}: {message}" if key else message) from None
+
+
+def with_classes(config: Config) -> Config:
+    """The same, with users' classes in place of their names."""
+
+    def loaded(part: Any, key: str = "name") -> Any:
+        name = getattr(part, key)
+        return part.model_copy(update={key: find_class(name)}) if is_users(name) else part
+
+    parts = {"policy": loaded(config.policy), "learner": loaded(config.learner)}
+    parts["positioning"] = config.positioning and [loaded(each) for each in config.positioning]
+    return loaded(config, "experiment").model_copy(update=parts)
 
 
 def dump_config(config: Config) -> str:

@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from monty_sim.config.classes import class_path
+from monty_sim.config.classes import class_path, is_users
 
 CONFIG_VERSION: Final = 1
 
@@ -242,6 +242,11 @@ class Config(Section):
     plot: bool = False
     profile: bool = False
     collection: CollectionSettings = CollectionSettings()
+
+    @property
+    def users_classes(self) -> list[str | type]:
+        parts = self.policy, self.learner, *(self.positioning or ())
+        return [name for name in (self.experiment, *(part.name for part in parts)) if is_users(name)]
 
     @model_validator(mode="after")
     def _consistent(self) -> "Config":

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,7 +13,7 @@ from monty_kernels.loop.state import TIMED, Rules
 from monty_sim.config.classes import is_users
 from monty_sim.config.loading import Source, load_config
 from monty_sim.errors import InputError
-from monty_sim.experiments.episode import Episode, Plan, choose_objects, with_default_folders
+from monty_sim.experiments.episode import Chosen, Episode, Plan, build, choose_objects, with_default_folders
 from monty_sim.experiments.rules import make_rules
 from monty_sim.experiments.runner import Runner
 from monty_sim.experiments.slots import Workspace
@@ -58,13 +58,14 @@ class MontyExperiment:
         if library is None:
             self.config = with_default_folders(self.config)
             library = ObjectLibrary(*self.config.folders)
-        self.objects = choose_objects(self.config, library)
+        self.objects = dict(library) if isinstance(library, Chosen) else choose_objects(self.config, library)
         self._library, self._mode = library, self.config.mode
         self._plan = self._make_plan()
         self._rules = self._make_rules()
+        self._given: Sequence[Memory] | None = None
         self._folder: Path | None = None
         self._report: Callable[[Episode], object] = lambda episode: None
-        self._numbers: list[int] | None = None
+        self._numbers: Sequence[int] | None = None
         self._progress: Progress = lambda what, done, total: None
 
     # The hooks.
@@ -98,12 +99,11 @@ class MontyExperiment:
         progress: Progress | None = None,
     ) -> Results:
         """Run all episodes, or those with the given numbers, and write the results into `out` if it is given."""
-        self._numbers = None if episodes is None else self._checked(episodes)
-        self._progress = progress or self._progress
-        total = len(self._plan) if self._numbers is None else len(self._numbers)
+        numbers = None if episodes is None else self._checked(episodes)
+        self._progress, total = progress or self._progress, len(self._plan if numbers is None else numbers)
         with Recorder(out, overwrite) as recorder:
             self._set_mode(self.config.mode)
-            self._folder = recorder.folder
+            self._check()
             with timing_compilation() as before:
                 self._load()
             self._batch_size()
@@ -113,13 +113,23 @@ class MontyExperiment:
                 recorder.add(episode)
                 self._progress(self.config.name, recorder.tally.episodes, total)
 
-            self._report = report
             self._progress(self.config.name, 0, total)
             start = time.perf_counter()
             with timing_compilation() as compiling:
-                self.train() if self._mode == "train" else self.evaluate()
-            seconds = time.perf_counter() - start - sum(compiling)
-            return recorder.finish(self._conclude() | {"seconds": seconds, "compile_seconds": sum(before + compiling)})
+                self._execute(numbers, recorder.folder, report)
+            timings = {
+                "seconds": time.perf_counter() - start - sum(compiling),
+                "compile_seconds": sum(before + compiling),
+            }
+            return recorder.finish(self._conclude() | timings)
+
+    def _execute(self, numbers: Sequence[int] | None, folder: Path | None, report: Callable[[Episode], object]) -> None:
+        idle = self._numbers, self._report
+        self._numbers, self._report, self._folder = numbers, report, folder
+        try:
+            self.train() if self._mode == "train" else self.evaluate()
+        finally:
+            self._numbers, self._report = idle
 
     def train(self) -> None:
         """Run every epoch, updating the models."""
@@ -220,6 +230,20 @@ class MontyExperiment:
 
     def _make_rules(self) -> Rules:
         return make_rules(self.config)
+
+    def _check(self) -> None:
+        """Refuse what cannot run, as far as that shows without pretraining."""
+        if is_users(self.config.policy.name):
+            build(self.config.policy)
+        self._batch_size()
+
+    def _start_from(self, memories: Sequence[Memory]) -> None:
+        """Take these in place of the config's model."""
+        self._given = memories
+
+    def _pretraining_key(self) -> str | None:
+        """If a model has to be pretrained: a name that it shares with equal ones."""
+        return None
 
     def _load(self) -> None:
         """Load what episodes need, if that has not been done."""

@@ -72,6 +72,10 @@ def build(settings: Pluggable, *arguments: Any, **defaults: Any) -> Any:
         raise InputError(f"cannot make {kind.__name__} from the arguments {settings.args}: {error}") from error
 
 
+class Chosen(dict[str, WorldObject]):
+    """A library that is already a run's objects, in order and with their textures swapped."""
+
+
 def with_default_folders(config: Config) -> Config:
     """A run that names its objects but no folder looks in Monty's data folder."""
     if config.objects and not config.folders and (found := default_folders()):

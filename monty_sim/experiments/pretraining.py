@@ -12,12 +12,12 @@ import numpy as np
 from monty_kernels.cache import source_hash
 from monty_kernels.loop.state import Rules
 from monty_kernels.sense.percept import PERCEPT
-from monty_sim.config.classes import is_users
+from monty_sim import threads
 from monty_sim.config.loading import dump_settings, load_config
 from monty_sim.config.schema import Config
 from monty_sim.errors import InputError
 from monty_sim.experiments.base import MontyExperiment, Progress
-from monty_sim.experiments.episode import Episode, Plan
+from monty_sim.experiments.episode import Chosen, Episode, Plan
 from monty_sim.experiments.slots import Workspace
 from monty_sim.experiments.staging import pivot
 from monty_sim.model.memory import Graph, Memory
@@ -57,7 +57,7 @@ class MontySupervisedObjectPretrainingExperiment(MontyExperiment):
         super()._load()
         if self._graphs is None:
             modules, model = len(self.config.agent.patch_ids), self.config.model
-            start = load_for_modules(model, modules) if model else [Memory({})] * modules
+            start = self._given or (load_for_modules(model, modules) if model else [Memory({})] * modules)
             self._graphs, self._targets = [dict(memory) for memory in start], [memory.targets for memory in start]
 
     def _episode_bytes(self) -> int:
@@ -101,33 +101,46 @@ def pretraining_config(config: Config) -> Config:
     return run
 
 
-def _entry(config: Config, thing: WorldObject) -> Path:
+def graph_key(config: Config, thing: WorldObject) -> str:
+    """A digest of what an object's graph depends on, apart from code."""
     settings = {key: value for key, value in dump_settings(config).items() if key not in _INDIFFERENT}
-    mesh, scale = thing.at_scale((config.scale,) * 3)
-    key = json.dumps([settings, thing.name, mesh.digest, scale, source_hash(), source_hash(Path(__file__).parents[1])])
-    return cache_root() / "models" / hashlib.sha256(key.encode()).hexdigest()[:32]
+    try:
+        mesh, scale = thing.at_scale((config.scale,) * 3)
+        shape = [mesh.digest, scale]
+    except InputError:  # Its episodes say why.
+        shape = None
+    return hashlib.sha256(json.dumps([settings, thing.name, shape]).encode()).hexdigest()[:24]
 
 
-def pretrained(config: Config, objects: Mapping[str, WorldObject], progress: Progress | None = None) -> list[Memory]:
-    """What the pretraining `config` learns of these objects. Each is cached, keyed on its mesh, the settings and
-    this package's source. One that cannot be loaded or is never sensed is left out.
+def _learn(config: Config, objects: Mapping[str, WorldObject], progress: Progress) -> dict[str, list[Memory]]:
+    experiment = MontySupervisedObjectPretrainingExperiment(config, library=Chosen(objects))
+    experiment.run(progress=progress)
+    memories = experiment.memories
+    return {name: [Memory({name: each[name]} if name in each else {}) for each in memories] for name in objects}
+
+
+def pretrained(config: Config, objects: Mapping[str, WorldObject], progress: Progress) -> list[Memory]:
+    """What the pretraining `config` learns of these objects. One that is broken or never sensed is left out.
+
+    Each is cached as it is learned, keyed on its mesh, the settings and this package's source.
     """
-    is_alone = not (config.model or config.distractors or config.textures)
-    is_ours = is_alone and not any(is_users(part.name) for part in (config.policy, *(config.positioning or ())))
-    entries, learned = {}, {}
-    for name, thing in objects.items():
-        with suppress(InputError):  # A broken mesh is reported by its episodes; a damaged entry is made again.
-            entries[name] = _entry(config, thing)
-            if is_ours:
-                learned[name] = load_model(entries[name])
-    if missing := [name for name in entries if name not in learned]:
-        experiment = MontySupervisedObjectPretrainingExperiment(config, library=dict(objects), objects=missing)
-        experiment.run(progress=progress)
-        memories = experiment.memories
-        for name in missing:
-            learned[name] = [Memory({name: memory[name]} if name in memory else {}) for memory in memories]
-            if is_ours and any(learned[name]):
-                with suppress(OSError):  # An unwritable cache only costs time.
-                    save_model(entries[name], learned[name])
+    is_cached = not (config.model or config.distractors or config.users_classes)
+    folder = cache_root() / "models" / (source_hash()[:8] + source_hash(Path(__file__).parents[1])[:8])
+    entries, learned = {name: folder / graph_key(config, thing) for name, thing in objects.items()}, {}
+    for name in entries if is_cached else ():
+        with suppress(InputError):  # A damaged entry is made again.
+            learned[name] = load_model(entries[name])
+    missing = [name for name in objects if name not in learned]
+    together = max(5, threads.thread_count()) if is_cached else len(objects)
+    for start in range(0, len(missing), together):
+
+        def show(what: str, done: int, _: int, before: int = start * config.epochs) -> None:
+            progress(what, before + done, len(missing) * config.epochs)
+
+        group = _learn(config, {name: objects[name] for name in missing[start : start + together]}, show)
+        learned |= group
+        for name in (name for name in group if is_cached and any(group[name])):
+            with suppress(OSError):  # An unwritable cache only costs time.
+                save_model(entries[name], group[name])
     modules = range(len(config.agent.patch_ids))
-    return [Memory({name: graph for each in entries for name, graph in learned[each][i].items()}) for i in modules]
+    return [Memory({name: graph for each in objects for name, graph in learned[each][i].items()}) for i in modules]

@@ -1,18 +1,24 @@
 """Recognising objects: evaluation against a model, and learning without labels."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from monty_kernels.loop.state import Rules
 from monty_kernels.match.state import HYPOTHESIS
-from monty_sim.config.classes import is_users
+from monty_sim.config.classes import find_class, is_users
 from monty_sim.config.loading import Source
 from monty_sim.errors import InputError
 from monty_sim.experiments import scoring
 from monty_sim.experiments.base import MontyExperiment
-from monty_sim.experiments.episode import Episode, build, choose_objects
+from monty_sim.experiments.episode import Chosen, Episode, build, choose_objects
 from monty_sim.experiments.eval_stats import monty_rows
-from monty_sim.experiments.pretraining import pretrained, pretraining_config
+from monty_sim.experiments.pretraining import (
+    MontySupervisedObjectPretrainingExperiment,
+    graph_key,
+    pretrained,
+    pretraining_config,
+)
 from monty_sim.experiments.rules import make_rules
 from monty_sim.experiments.runner import Runner
 from monty_sim.experiments.slots import Workspace
@@ -46,8 +52,6 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
         super().__init__(config, library=library, **overrides)
         if memories is not None and len(memories) != len(self.config.agent.patch_ids):
             raise InputError(f"this run has {len(self.config.agent.patch_ids)} learning module(s), not {len(memories)}")
-        if memories is None and not self.config.model:
-            pretraining_config(self.config)  # So that a bad one is refused now.
         self._given = memories
         self._minds: list[GrowingMemory] = []
         self._plot: Any = None
@@ -68,11 +72,33 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
             return load_for_modules(config.model, modules)
         if self._mode == "train":
             return [Memory({})] * modules
+        return pretrained(pretraining_config(config), self._pretrained_objects(), self._progress)
+
+    def _pretrained_objects(self) -> dict[str, WorldObject]:
+        config = self.config
+        if not (config.pretraining.objects or config.textures):
+            return self.objects
         plain = config.model_copy(update={"objects": config.pretraining.objects or list(self.objects), "textures": {}})
-        objects = (
-            choose_objects(plain, self._library) if config.pretraining.objects or config.textures else self.objects
-        )
-        return pretrained(pretraining_config(config), objects, self._progress)
+        return choose_objects(plain, self._library)
+
+    def _pretraining_key(self) -> str | None:
+        if self.config.model or self._mode == "train":
+            return None
+        config = pretraining_config(self.config)
+        keys = [graph_key(config, thing) for thing in self._pretrained_objects().values()]
+        return hashlib.sha256("".join(keys).encode()).hexdigest()[:16]
+
+    def _check(self) -> None:
+        if self._given is not None or self.config.model or self._mode == "train":
+            super()._check()
+            self._users_learner()
+            return
+        learning = Chosen(self._pretrained_objects())
+        MontySupervisedObjectPretrainingExperiment(pretraining_config(self.config), library=learning)._check()
+        for name in self.config.users_classes:
+            find_class(name)
+        if is_users(self.config.policy.name):
+            build(self.config.policy)
 
     def _make_rules(self) -> Rules:
         if self._mode == "train" and is_users(self.config.learner.name):
@@ -103,16 +129,16 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
         return size if self._in_lockstep() else self.config.batch_size  # Only a thread's episode holds hypotheses.
 
     def _run(self, numbers: Any) -> None:
-        if self._mode == "train" and self._numbers and numbers:  # What comes before is learned, but not reported.
-            self._load()
-            for number in numbers:
-                for earlier in range(self._learned, number):
-                    for episode in Runner(self, 1).run([self._plan.episode(earlier)]):
-                        self._learn(episode)
-                super()._run([number])
-                self._learned = number + 1
-        else:
+        """Where episodes build on each other, those before a chosen one are learned too, but not reported."""
+        if self._mode != "train" or self._numbers is None or len(self._numbers) == len(self._plan):
             super()._run(numbers)
+            return
+        self._load()
+        for number in numbers:
+            for episode in Runner(self, 1).run(map(self._plan.episode, range(self._learned, number))):
+                self._learn(episode)
+            super()._run([number])
+            self._learned = number + 1
 
     def _seat(self, episode: Episode, workspace: Workspace, slot: int) -> None:
         if self._mode == "train":

@@ -54,15 +54,21 @@ class Runner:
             unreported.extend(fresh)
             if not unreported:
                 return
-            try:
-                self._admit(fresh)
-                if self.workspace.episodes:
-                    self._advance(self.workspace.running())
-                    self._retire()
-            except _UsersPartRaised as raised:
-                self._isolate([episode for episode in unreported if not episode.finished], raised.__cause__)
+            if (error := self._go_on(fresh)) is not None:
+                self._isolate([episode for episode in unreported if not episode.finished], error)
             while unreported and unreported[0].finished:
                 yield unreported.popleft()
+
+    def _go_on(self, fresh: list[Episode]) -> BaseException | None:
+        """Answer what a user's part raised, if one did."""
+        try:
+            self._admit(fresh)
+            if self.workspace.episodes:
+                self._advance(self.workspace.running())
+                self._retire()
+        except _UsersPartRaised as raised:
+            return raised.__cause__
+        return None
 
     def _isolate(self, suspects: list[Episode], error: Any) -> None:
         """Any episode of the batch may be to blame, so each starts again alone, and only those that raise fail."""

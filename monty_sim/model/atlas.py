@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -73,6 +74,7 @@ class Atlas:
 
     def __init__(self, memories: Sequence[Memory], reach: float) -> None:
         self.memories, self.names = list(memories), list(dict.fromkeys(name for memory in memories for name in memory))
+        self._reach = reach
         every = [graph for memory in memories for graph in memory.values()]
         new = [graph for graph in every if reach not in _layouts.setdefault(graph, {})]
 
@@ -88,3 +90,6 @@ class Atlas:
                 if name in memory:
                     row[index] = _layouts[memory[name]][reach].record[0]
             row["first_lane"] = (np.cumsum(row["block_count"]) - row["block_count"]) * LANES
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Atlas, (self.memories, self._reach)  # Addresses must not travel.

@@ -1,5 +1,6 @@
 """The evidence learner on its own, fed with percepts."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -43,8 +44,15 @@ class Beliefs:
     """What one learning module believes now."""
 
     def __init__(self, minds: Minds, slot: int, index: int) -> None:
-        self._names = minds.atlas.names
-        self._module, self._beliefs = minds.modules[slot, index], minds.beliefs[slot, index]
+        self._minds, self._at, self._names = minds, (slot, index), minds.atlas.names
+
+    @property
+    def _module(self) -> np.void:
+        return self._minds.modules[self._at]
+
+    @property
+    def _beliefs(self) -> np.ndarray:
+        return self._minds.beliefs[self._at]
 
     @property
     def evidence(self) -> dict[str, np.float64]:
@@ -83,16 +91,28 @@ class LearnerGroup:
         self._rules = matching_rules(self._settings, len(memories))
         self._percepts, self._streams = np.zeros(len(memories), PERCEPT), np.zeros(STREAMS, np.uint64)
         self.modules = [Beliefs(self._minds, 0, index) for index in range(len(memories))]
+        self._lock = threading.Lock()  # Two steps at once would overrun the room for hypotheses.
         self.reset()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
 
     def reset(self) -> None:
         """Forget the episode, and keep the memories."""
-        self._minds.reset(0)
-        self._percepts[:], self._steps = 0, 0
+        with self._lock:
+            self._minds.reset(0)
+            self._percepts[:], self._steps = 0, 0
 
     def step(self, percepts: Sequence[Percept | None]) -> None:
         if len(percepts) != len(self.modules) or not all(isinstance(each, Percept | None) for each in percepts):
             raise InputError(f"a step takes one Percept for each of {len(self.modules)} learning modules")
+        with self._lock:
+            self._step(percepts)
+
+    def _step(self, percepts: Sequence[Percept | None]) -> None:
         self._percepts["processed"] = False
         for record, percept in zip(self._percepts, percepts, strict=True):
             if percept is not None:

@@ -41,4 +41,5 @@ def retextured(shape: Mesh, donor: Mesh) -> Mesh:
     if material is None or _texture(shape) is None:
         material, colors = Material(), vertex_colors(donor)[KDTree(_in_unit_box(donor)).query(_in_unit_box(shape))[1]]
     arrays: dict[str, Any] = {name: getattr(shape, name) for name in ARRAYS}
-    return Mesh.prepared(**arrays | {"colors": colors, "materials": [material], "face_materials": None})
+    arrays.update(colors=colors, materials=[material], face_materials=None)
+    return Mesh.prepared(**arrays)

@@ -19,8 +19,10 @@ from monty_sim.report.stored import StoredRun
 from monty_sim.results.summary import CORRECT, Tally
 from monty_sim.results.tables import Row
 from monty_sim.storage import write_text
+from monty_sim.sweeps.comparison import FIGURES, compare, labels, worded
 
 MOST_LISTED = 200  # Failed or wrong episodes.
+MOST_PLOTTED = 60  # Settings.
 REPLAYED = 3  # Episodes of each run, unless some are chosen.
 SIDE = 192  # Pixels of a view.
 MARK = '<meta name="generator" content="monty-sim">'
@@ -56,6 +58,23 @@ def _tables(run: StoredRun) -> dict[str, Any]:
     objects = {name: tally.summary() for name, tally in by_object.items()}
     tables = {"name": run.name, "summary": total.summary(), "objects": objects, "answers": answers}
     return tables | {"confusion": confusion, "trouble": trouble, "troubles": troubles, "first": first}
+
+
+def _comparison(run: StoredRun) -> dict[str, Any]:
+    if run.manifest is None:
+        return {}
+    names, rows = labels(run.manifest), list(compare(run.manifest, run.rows()))
+    if not (rows := [row for row in rows if row["correct_percent"] is not None]):
+        return {}
+    shown = rows[:MOST_PLOTTED]
+    keys = [FIGURES, {f"{key}_difference": f"{title}, less the baseline's" for key, title in FIGURES.items()}]
+    keys = keys[: 1 + any(row["correct_percent_difference"] is not None for row in shown)]
+    plots = [_uri(charts.intervals_picture(shown, [names[row["setting"]] for row in shown], each)) for each in keys]
+    cells = [
+        [names[row["setting"]], *(worded(row, key + end) for key in FIGURES for end in ("", "_difference"))]
+        for row in rows
+    ]
+    return {"plots": plots, "comparison": cells, "seeds": rows[0]["seeds"], "planned": run.manifest.starts[-1]}
 
 
 def _shown(found: Replay) -> dict[str, Any]:
@@ -94,7 +113,7 @@ def write_report(
     sections = []
     for run in runs:
         tables = _tables(run)
-        sections.append(tables | _replays(run, tables, chosen, progress))
+        sections.append(tables | _comparison(run) | _replays(run, tables, chosen, progress))
     if len({run.name for run in runs}) < len(runs):
         sections = [section | {"name": str(run.folder)} for section, run in zip(sections, runs, strict=True)]
     templates = jinja2.Environment(

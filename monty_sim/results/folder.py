@@ -11,9 +11,10 @@ from filelock import FileLock, Timeout
 from monty_sim.errors import InputError
 
 RESULT_NAMES = (
-    *("config.yaml", "episodes.csv", "summary.json", "eval_stats.csv", "model.npz", "tracebacks.txt"),
-    *("profile.prof", "live.png", "episodes", "sweep.json", "comparison.csv", "parts"),
+    *("config.yaml", "episodes.csv", "summary.json", "eval_stats.csv", "model.npz", "tracebacks.txt", "profile.prof"),
+    *("live.png", "episodes", "comparison.csv", "journal.sqlite", "journal.sqlite-journal"),
 )
+SWEEP_NAMES = ("runs", "models", "sweep.json")  # Common words, so they are ours only beside the last.
 
 
 @contextmanager
@@ -35,12 +36,20 @@ def locked(out: str | os.PathLike) -> Iterator[Path]:
 
 
 def results_in(folder: Path) -> list[Path]:
-    return [folder / name for name in RESULT_NAMES if (folder / name).exists()]
+    names = RESULT_NAMES + SWEEP_NAMES * (folder / SWEEP_NAMES[-1]).exists()
+    return [folder / name for name in names if (folder / name).exists()]
 
 
 def refuse_results(folder: Path, advice: str = "choose another --out, or pass --overwrite") -> None:
     if found := results_in(folder):
         raise InputError(f"{folder} already holds results ({found[0].name}); {advice}")
+
+
+def remove_temporaries(folder: Path) -> None:
+    """Delete the half-written files that a killed command left. Only the lock's holder may."""
+    for pattern in ("", "models/*/", "runs/*/", "runs/*/episodes/"):
+        for path in folder.glob(f"{pattern}.{'[0-9a-f]' * 32}.tmp*"):
+            path.unlink()
 
 
 def remove_results(folder: Path) -> None:

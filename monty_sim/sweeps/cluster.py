@@ -1,0 +1,176 @@
+"""Running a sweep's tasks on Dask distributed. Workers need no files: a plugin carries the jobs to each, once."""
+
+import hashlib
+import inspect
+import logging
+import pickle
+import queue
+import tempfile
+import threading
+import time
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cloudpickle
+import distributed
+
+import monty_sim
+from monty_kernels.cache import source_hash
+from monty_sim import threads
+from monty_sim.config.classes import find_class
+from monty_sim.config.loading import with_classes
+from monty_sim.errors import InputError
+from monty_sim.experiments.base import timing_compilation
+from monty_sim.storage import atomic
+from monty_sim.sweeps.tasks import Job, Queue, Task, perform
+
+CONNECT_SECONDS = 10
+TASK_SECONDS = 2.0  # What a task should take, for every 100 of the cluster's threads or fewer.
+FIRST_EPISODES = 4  # In a task, until its setting has been timed.
+MOST_BYTES = 50_000_000  # Of the files that one task should bring back.
+
+
+def version() -> str:
+    return f"{monty_sim.__version__} ({source_hash()[:6]}{source_hash(Path(monty_sim.__file__).parent)[:6]})"
+
+
+def _refuse_version(worker: str, theirs: str, ours: str) -> None:
+    if theirs != ours:
+        raise InputError(
+            f"the worker {worker} has monty-sim version {theirs}, and this machine {ours}; install the same"
+        )
+
+
+class Cargo(distributed.WorkerPlugin):
+    """The scheduler hands a plugin to every worker, those that join later too."""
+
+    def __init__(self, jobs: Mapping[int, Job]) -> None:
+        self.content: Any = cloudpickle.dumps(jobs)  # Objects and models that jobs share are in it once.
+        self.name = f"monty-sim-{hashlib.sha256(self.content).hexdigest()[:16]}-{time.time_ns()}"
+
+    def setup(self, worker: Any) -> None:
+        self._lock = threading.Lock()
+
+    def jobs(self) -> Mapping[int, Job]:
+        with self._lock:
+            if isinstance(self.content, bytes):
+                self.content = pickle.loads(self.content)
+            return self.content
+
+
+class Outcome(NamedTuple):
+    entries: list[str]
+    files: dict[str, bytes]
+    seconds: float
+
+
+def _work(cargo: str, clients_version: str, task: Task) -> Outcome:
+    worker, entries = distributed.get_worker(), list[str]()
+    _refuse_version(worker.address, version(), clients_version)
+    job, start = worker.plugins[cargo].jobs()[task.setting], time.perf_counter()
+    with tempfile.TemporaryDirectory() as folder, threads.alone(), timing_compilation() as compiling:
+        perform(job, task, Path(folder), lambda _, finished: entries.extend(finished))
+        paths = [path for path in Path(folder).rglob("*") if path.is_file()]
+        files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+    return Outcome(entries, files, time.perf_counter() - start - sum(compiling))
+
+
+def _portable(job: Job) -> Job:
+    """Users' classes travel as code, unless they come from an installed package."""
+    for module in (inspect.getmodule(find_class(name)) for name in job.config.users_classes):
+        if module is not None and "site-packages" not in Path(getattr(module, "__file__", None) or "").parts:
+            cloudpickle.register_pickle_by_value(module)
+    return job._replace(config=with_classes(job.config))
+
+
+class Cluster:
+    """`scheduler` is an address, or a Dask client or cluster. With no worker for `patience` seconds, it gives up."""
+
+    def __init__(self, scheduler: Any, patience: float) -> None:
+        self._is_own, self._patience = not isinstance(scheduler, distributed.Client), patience
+        self._lengths: dict[int, int] = {}  # Episodes a task, by setting.
+        self._threads = 0
+        if isinstance(scheduler, str):
+            logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # What goes wrong is raised.
+        try:
+            options = {"timeout": CONNECT_SECONDS, "set_as_default": False}
+            self._client = distributed.Client(scheduler, **options) if self._is_own else scheduler
+        except (OSError, ValueError, RuntimeError) as error:
+            raise InputError(f"cannot reach the Dask scheduler at {scheduler}: {error}") from None
+        self._address = self._client.scheduler.address
+
+    def close(self) -> None:
+        if self._is_own:
+            with suppress(OSError):
+                self._client.close(timeout=1)
+
+    def check_workers(self) -> None:
+        def their_version() -> str:  # Being local, this travels as code, and so runs where monty-sim is missing.
+            try:
+                from monty_sim.sweeps.cluster import version as installed
+            except ImportError:
+                return "unknown or none"
+            return installed()
+
+        for worker, theirs in self._client.run(their_version, on_error="ignore").items():
+            _refuse_version(worker, theirs, version())
+
+    def run(self, jobs: Mapping[int, Job], tasks: Queue, folder: Path, emit: Callable[[int, list[str]], Any]) -> None:
+        """Call `emit(first, entries)` for each task as it finishes, and with no entries now and then."""
+        cargo = Cargo({index: _portable(job) for index, job in jobs.items()})
+        finished, running = queue.SimpleQueue[Any](), dict[Any, Task]()
+        try:
+            self._client.register_plugin(cargo, name=cargo.name)
+            counted = -1.0
+            while tasks or running:
+                if time.monotonic() > counted + 1:
+                    self._count_threads()
+                    counted = time.monotonic()
+                while tasks and len(running) < 2 * self._threads:
+                    task = tasks.take(lambda setting: self._lengths.get(setting, FIRST_EPISODES))
+                    future = self._client.submit(_work, cargo.name, version(), task, pure=False)
+                    running[future] = task
+                    future.add_done_callback(finished.put)
+                try:
+                    future = finished.get(timeout=0.2)
+                except queue.Empty:
+                    emit(0, [])
+                else:
+                    task = running.pop(future)
+                    emit(task.first, self._collect(future, task, folder))
+        except (ConnectionError, distributed.CancelledError, distributed.comm.CommClosedError) as error:
+            raise InputError(f"lost the Dask scheduler at {self._address} ({type(error).__name__})") from None
+        finally:
+            if self._client.status == "running":
+                with suppress(OSError, ValueError):
+                    self._client.cancel(list(running))
+                    self._client.unregister_worker_plugin(cargo.name)
+
+    def _count_threads(self) -> None:
+        start = time.monotonic()
+        while True:
+            if self._client.status != "running":
+                raise ConnectionError
+            self._threads = sum(self._client.nthreads().values())
+            if self._threads:
+                return
+            if time.monotonic() > start + self._patience:
+                raise InputError(f"the Dask scheduler at {self._address} has had no worker for {self._patience:g} s")
+            warnings.warn(f"waiting up to {self._patience:g} s for a Dask worker", stacklevel=1)
+            time.sleep(0.2)
+
+    def _collect(self, future: Any, task: Task, folder: Path) -> list[str]:
+        try:
+            entries, files, seconds = future.result()
+        except distributed.KilledWorker:
+            raise InputError(f"workers keep dying on episodes from {task.first} on; give them more memory") from None
+        for name, content in files.items():
+            with atomic(folder / name) as temporary:
+                temporary.write_bytes(content)
+        wanted = TASK_SECONDS * max(1, self._threads / 100) / max(seconds, 1e-3)
+        factor = min(wanted, 8, MOST_BYTES / max(sum(map(len, files.values())), 1))
+        self._lengths[task.setting] = max(1, int(len(entries) * factor))
+        return entries

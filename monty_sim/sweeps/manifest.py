@@ -1,0 +1,93 @@
+"""sweep.json: what a sweep's folder was started with, so that it can be resumed, checked and replayed."""
+
+import json
+from bisect import bisect_right
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+from monty_sim.config.loading import dump_settings, flatten, load_config
+from monty_sim.config.schema import Config
+from monty_sim.errors import InputError
+from monty_sim.storage import write_text
+from monty_sim.sweeps.grid import Grid, Setting, plain
+
+SWEEP_VERSION = 1
+MANIFEST = "sweep.json"
+_MAY_DIFFER = ("batch_size", "folders", "model")  # What the last two name is compared by content.
+
+
+@dataclass(frozen=True)
+class Manifest:
+    grid: Grid
+    sizes: list[int]  # For each setting: the episodes of one run,
+    models: list[str | None]  # and the folder in models/ of what was pretrained for it.
+    contents: dict[str, str]  # Digests of objects, given models and users' files, by what to call them.
+    baseline: dict[str, Any] | None
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """The number of each setting's first episode, and then the total."""
+        return [
+            0,
+            *accumulate(size * len(each.seeds) for size, each in zip(self.sizes, self.grid.settings, strict=True)),
+        ]
+
+    def locate(self, number: int) -> tuple[Setting, int, int]:
+        """An episode's setting, its seed, and its number within that run."""
+        if not 0 <= number < self.starts[-1]:
+            raise InputError(f"there is no episode {number}; this sweep has 0 to {self.starts[-1] - 1}")
+        setting = self.grid.settings[bisect_right(self.starts, number) - 1]
+        run, own_number = divmod(number - self.starts[setting.index], self.sizes[setting.index])
+        return setting, setting.seeds[run], own_number
+
+    def source_of(self, number: int, folder: Path) -> tuple[Config, int]:
+        """A config that gives this episode of the sweep in `folder`, and the episode's number under it."""
+        setting, seed, own_number = self.locate(number)
+        model = self.models[setting.index]
+        stored = {"model": folder / "models" / model} if model and (folder / "models" / model).is_dir() else {}
+        return load_config(setting.config, seed=seed, **stored), own_number
+
+    def write(self, folder: Path) -> None:
+        presets = {name: dump_settings(config) for name, config in self.grid.presets.items()}
+        stored = {"version": SWEEP_VERSION, "presets": presets, "grid": self.grid.axes}
+        stored |= {key: getattr(self, key) for key in ("sizes", "models", "contents", "baseline")}
+        write_text(folder / MANIFEST, json.dumps(plain(stored)) + "\n")
+
+    @staticmethod
+    def read(folder: Path) -> "Manifest":
+        path = folder / MANIFEST
+        try:
+            stored = json.loads(path.read_bytes())
+            if stored["version"] != SWEEP_VERSION:
+                raise InputError(f"it has version {stored['version']}, and this monty-sim reads {SWEEP_VERSION}")
+            grid = Grid({name: load_config(settings) for name, settings in stored["presets"].items()}, stored["grid"])
+            return Manifest(grid, stored["sizes"], stored["models"], stored["contents"], stored["baseline"])
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"cannot read {path}: {error}") from None
+
+    def _facts(self) -> dict[str, Any]:
+        facts: dict[str, Any] = {"the presets": list(self.grid.presets), "the grid's keys": list(self.grid.axes)}
+        facts |= {
+            f"the values of {key}": plain(values) for key, values in self.grid.axes.items() if key not in _MAY_DIFFER
+        }
+        for name, config in self.grid.presets.items():
+            facts |= {
+                f"{key} of {name}": v for key, v in flatten(dump_settings(config)).items() if key not in _MAY_DIFFER
+            }
+        return facts | {"the episodes of each setting": self.starts}
+
+    def differences(self, earlier: "Manifest") -> list[str]:
+        now, then = self._facts(), earlier._facts()
+        found = [
+            f"{key}: {then[key]!r:.60} then, {now[key]!r:.60} now" for key in now if then.get(key, now[key]) != now[key]
+        ]
+        for name in sorted(self.contents.keys() | earlier.contents.keys()):
+            if self.contents.get(name) != earlier.contents.get(name):
+                how = (
+                    "is new" if name not in earlier.contents else "has changed" if name in self.contents else "is gone"
+                )
+                found.append(f"{name} {how}")
+        return found or ["the pretraining has changed"] * (self.models != earlier.models)

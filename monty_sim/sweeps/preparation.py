@@ -1,0 +1,89 @@
+"""Checking a whole grid before any episode runs, and getting each setting its objects and its model."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+from monty_sim.config.classes import class_path
+from monty_sim.errors import InputError
+from monty_sim.experiments.base import MontyExperiment, Progress
+from monty_sim.experiments.episode import with_default_folders
+from monty_sim.experiments.kinds import make_experiment
+from monty_sim.model.memory import Memory
+from monty_sim.model.store import MODEL_FILE, load_for_modules, load_model, model_digest, save_model
+from monty_sim.objects import ObjectLibrary, WorldObject
+from monty_sim.sweeps.grid import Grid, Setting
+from monty_sim.sweeps.journal import Journal
+from monty_sim.sweeps.manifest import Manifest
+from monty_sim.sweeps.tasks import Job
+
+
+def _digest(thing: WorldObject) -> str:
+    try:
+        return thing.mesh.digest
+    except InputError:  # Its episodes will say why.
+        return "broken"
+
+
+class Preparation:
+    def __init__(self, grid: Grid, library: Mapping[str, WorldObject] | None) -> None:
+        self.grid, self._library = grid, library
+        self._library_of = cache(ObjectLibrary)
+        self._given_model = lru_cache(maxsize=2)(load_for_modules)
+        self._stored_model = lru_cache(maxsize=2)(load_model)
+        self.sizes = [self._checked_size(setting) for setting in grid.settings]
+
+    def _experiment(self, setting: Setting) -> MontyExperiment:
+        config = setting.config if self._library is not None else with_default_folders(setting.config)
+        return make_experiment(config, self._library_of(*config.folders) if self._library is None else self._library)
+
+    def _checked_size(self, setting: Setting) -> int:
+        try:
+            experiment = self._experiment(setting)
+            if setting.config.plot:
+                raise InputError("a sweep has no live plot")
+            if setting.config.model:
+                experiment._start_from(self._given_model(setting.config.model, len(setting.config.agent.patch_ids)))
+            experiment._check()
+        except InputError as error:
+            raise InputError(f"{error} (in {' '.join(f'{k}={v}' for k, v in setting.columns.items())})") from None
+        return len(experiment._plan)
+
+    def manifest(self, baseline: dict[str, Any] | None) -> Manifest:
+        """This loads every object."""
+        contents: dict[str, dict[str, None]] = {}  # One name may stand for several things.
+        models, digest_of_model = [], cache(lambda *key: model_digest(self._given_model(*key)))
+        for setting in self.grid.settings:
+            experiment, config = self._experiment(setting), setting.config
+            found = {f"the object {name!r}": _digest(thing) for name, thing in experiment.objects.items()}
+            if config.model:
+                found["the model"] = digest_of_model(config.model, len(config.agent.patch_ids))
+            for path in (Path(class_path(name).rpartition(":")[0]) for name in config.users_classes):
+                if path.suffix == ".py":
+                    found[f"the file {path.name}"] = hashlib.sha256(path.read_bytes()).hexdigest()
+            for name, digest in found.items():
+                contents.setdefault(name, {})[digest[:16]] = None
+            models.append(experiment._pretraining_key())
+        return Manifest(
+            self.grid, self.sizes, models, {name: " ".join(each) for name, each in contents.items()}, baseline
+        )
+
+    def job(self, setting: Setting, folder: Path, journal: Journal, progress: Progress) -> Job:
+        """A model that has to be pretrained is kept in the folder, for all the settings that share it."""
+        experiment, config = self._experiment(setting), setting.config
+        memories: list[Memory] | None = None
+        if config.model:
+            memories = self._given_model(config.model, len(config.agent.patch_ids))
+        elif key := experiment._pretraining_key():
+            place, experiment._progress = folder / "models" / key, progress
+            if not (place / MODEL_FILE).exists():
+                memories = experiment._atlas().memories
+                if any(memories):
+                    save_model(place, memories)
+            if (place / MODEL_FILE).exists():
+                memories = self._stored_model(place)
+                if journal.first_digest(key, digest := model_digest(memories)) != digest:
+                    raise InputError(f"cannot resume: the model {place} has changed")
+        return Job(experiment.config, experiment.objects, memories)

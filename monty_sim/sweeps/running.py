@@ -1,0 +1,143 @@
+"""`sweep`: check everything, do what the folder lacks, and write the tables."""
+
+import importlib.util
+import os
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from monty_sim.config.loading import Source, load_config
+from monty_sim.config.presets import DEFAULT
+from monty_sim.errors import InputError
+from monty_sim.experiments.base import Progress, timing_compilation
+from monty_sim.objects import WorldObject
+from monty_sim.results.folder import SWEEP_NAMES, locked, refuse_results, remove_results, remove_temporaries
+from monty_sim.results.recorder import Results, rows_in
+from monty_sim.sweeps.grid import Grid
+from monty_sim.sweeps.journal import Journal, open_journal
+from monty_sim.sweeps.manifest import MANIFEST, Manifest
+from monty_sim.sweeps.outputs import write_outputs
+from monty_sim.sweeps.preparation import Preparation
+from monty_sim.sweeps.tasks import Queue, perform
+
+
+def sweep(
+    presets: Source | Sequence[Source] | None = None,
+    grid: Mapping[str, Any] | None = None,
+    *,
+    out: str | os.PathLike | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    dry_run: bool = False,
+    baseline: Mapping[str, Any] | None = None,
+    scheduler: Any = None,
+    wait: float = 600,
+    library: Mapping[str, WorldObject] | None = None,
+    progress: Progress | None = None,
+    **overrides: Any,
+) -> Results:
+    """The twin of `monty-sim sweep`. `grid` maps keys to lists of values, and `overrides` hold for every setting.
+
+    A dry run needs no `out`, and its summary only counts. Resuming with neither presets nor grid takes the folder's.
+    """
+    if resume and overwrite:
+        raise InputError("choose one of --resume and --overwrite")
+    if resume and presets is None and not grid and out is not None:
+        stored = Manifest.read(Path(out).expanduser()).grid
+        points = Grid({name: load_config(config, **overrides) for name, config in stored.presets.items()}, stored.axes)
+    else:
+        sources: Any = presets if isinstance(presets, list | tuple) else [presets or DEFAULT]
+        points = Grid.of(sources or [DEFAULT], grid or {}, overrides)
+    points.baselines(baseline)
+    preparation = Preparation(points, library)
+    if dry_run:
+        runs = [len(setting.seeds) for setting in points.settings]
+        episodes = sum(size * count for size, count in zip(preparation.sizes, runs, strict=True))
+        return Results({"settings": len(runs), "runs": sum(runs), "episodes": episodes}, None, list)
+    if out is None:
+        raise InputError("a sweep needs a folder to write to; give --out")
+
+    with ExitStack() as stack:
+        cluster = None if scheduler is None else stack.enter_context(closing(_connect(scheduler, wait)))
+        folder = stack.enter_context(locked(out))
+        manifest = _begin(folder, preparation, baseline, resume, overwrite, cluster)
+        journal = stack.enter_context(open_journal(folder))
+        timings = _Work(folder, manifest, preparation, journal, progress or (lambda *_: None)).finish(cluster)
+        return Results(write_outputs(folder, manifest, journal, timings), folder, rows_in(folder / "episodes.csv"))
+
+
+def _connect(scheduler: Any, wait: float) -> Any:
+    if importlib.util.find_spec("distributed") is None:
+        raise InputError("--scheduler needs Dask; install the dask extra")
+    from monty_sim.sweeps.cluster import Cluster
+
+    return Cluster(scheduler, wait)
+
+
+def _begin(
+    folder: Path, preparation: Preparation, baseline: Any, resume: bool, overwrite: bool, cluster: Any
+) -> Manifest:
+    earlier = Manifest.read(folder) if resume and (folder / MANIFEST).exists() else None
+    if not (earlier or overwrite):
+        can_resume = (folder / MANIFEST).exists()
+        refuse_results(folder, f"choose another --out, or pass {'--resume or ' * can_resume}--overwrite")
+    if not (folder / MANIFEST).exists() and (taken := [name for name in SWEEP_NAMES if (folder / name).exists()]):
+        raise InputError(f"{folder} holds {taken[0]}, a name that a sweep needs; choose another --out")
+    if cluster is not None:
+        cluster.check_workers()
+    manifest = preparation.manifest(dict(baseline) if baseline else earlier.baseline if earlier else None)
+    if earlier and (differences := manifest.differences(earlier)):
+        raise InputError(f"cannot resume {folder}: {'; '.join(differences[:5])}{'; and more' * (len(differences) > 5)}")
+    if not earlier:
+        remove_results(folder)
+    remove_temporaries(folder)
+    manifest.write(folder)
+    return manifest
+
+
+class _Work:
+    """The episodes that a sweep's journal lacks."""
+
+    def __init__(
+        self, folder: Path, manifest: Manifest, preparation: Preparation, journal: Journal, progress: Progress
+    ) -> None:
+        self._folder, self._manifest, self._journal, self._progress = folder, manifest, journal, progress
+        self._gaps = journal.gaps(manifest.starts[-1])
+        self._done = self._resumed = manifest.starts[-1] - sum(map(len, self._gaps))
+        self._preparation, self._preparing = preparation, 0.0
+
+    def finish(self, cluster: Any) -> dict[str, float]:
+        start, tasks = time.perf_counter(), Queue(self._manifest, self._gaps)
+        self._emit(0, [])
+        with timing_compilation() as compiling:
+            if cluster is None:
+                job_of = lru_cache(maxsize=1)(self._job)
+                while tasks:
+                    task = tasks.take(lambda _: 2**62)
+                    perform(job_of(task.setting), task, self._folder, self._emit)
+            elif tasks:
+                first = self._manifest.locate(self._gaps[0].start)[0].index
+                jobs = {index: self._job(index) for index in range(first, len(self._manifest.sizes))}
+                cluster.run(jobs, tasks, self._folder, self._emit)
+        self._journal.commit()
+        seconds = max(time.perf_counter() - start - self._preparing - sum(compiling), 0.0)
+        return {"seconds": seconds, "compile_seconds": sum(compiling), "resumed_episodes": self._resumed}
+
+    def _job(self, index: int) -> Any:
+        self._journal.commit()
+        start = time.perf_counter()
+        with timing_compilation() as compiling:
+            job = self._preparation.job(
+                self._manifest.grid.settings[index], self._folder, self._journal, self._progress
+            )
+        self._preparing += time.perf_counter() - start - sum(compiling)
+        return job
+
+    def _emit(self, first: int, entries: list[str]) -> None:
+        self._journal.add(first, entries)
+        self._journal.commit(unless_recent=True)
+        self._done += len(entries)
+        self._progress("sweep", self._done, self._manifest.starts[-1])

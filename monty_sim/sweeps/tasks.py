@@ -1,0 +1,82 @@
+"""Pieces of a sweep's work, and doing one. This is all that a worker runs."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from monty_sim.config.schema import Config
+from monty_sim.experiments.base import MontyExperiment
+from monty_sim.experiments.episode import Chosen, Episode
+from monty_sim.experiments.kinds import make_experiment
+from monty_sim.model.memory import Memory
+from monty_sim.objects import WorldObject
+from monty_sim.sweeps.journal import Entry
+from monty_sim.sweeps.manifest import Manifest
+
+
+class Job(NamedTuple):
+    """All that one setting's episodes need."""
+
+    config: Config
+    objects: Mapping[str, WorldObject]
+    memories: list[Memory] | None
+
+
+class Task(NamedTuple):
+    """Consecutive episodes of one run."""
+
+    setting: int
+    seed: int
+    first: int  # Its number in the sweep.
+    episodes: range  # Their numbers in the run.
+
+    @property
+    def folder(self) -> Path:
+        """For the run's files, within the sweep's folder."""
+        return Path("runs", f"{self.setting}-{self.seed}")
+
+
+class Queue:
+    """Cuts tasks from the missing episodes. A run that trains is one task, since its episodes build on each other."""
+
+    def __init__(self, manifest: Manifest, gaps: Iterable[range]) -> None:
+        self._manifest, self._gaps = manifest, deque(gaps)
+
+    def __bool__(self) -> bool:
+        return bool(self._gaps)
+
+    def take(self, most: Callable[[int], int]) -> Task:
+        """`most(setting)` limits the number of episodes."""
+        gap = self._gaps.popleft()
+        setting, seed, start = self._manifest.locate(gap.start)
+        count = min(len(gap), self._manifest.sizes[setting.index] - start)
+        count = count if setting.config.mode == "train" else min(count, most(setting.index))
+        self._gaps.extendleft([gap[count:]] * (count < len(gap)))
+        return Task(setting.index, seed, gap.start, range(start, start + count))
+
+
+def experiment_of(job: Job, seed: int) -> MontyExperiment:
+    experiment = make_experiment(job.config.model_copy(update={"seed": seed}), Chosen(job.objects))
+    if job.memories is not None:
+        experiment._start_from(job.memories)
+    return experiment
+
+
+def perform(job: Job, task: Task, folder: Path, emit: Callable[[int, list[str]], Any]) -> None:
+    """Call `emit(first, entries)` as episodes finish; for a run that trains, once its model is in `folder`."""
+    experiment, held = experiment_of(job, task.seed), list[str]()
+
+    def report(episode: Episode) -> None:
+        if episode.row.get("file"):
+            episode.row["file"] = (task.folder / episode.row["file"]).as_posix()
+        entry = Entry(episode.row, episode.data.get("eval_stats", []), episode.traceback).dumps()
+        if job.config.mode == "train":
+            held.append(entry)
+        else:
+            emit(task.first + episode.number - task.episodes.start, [entry])
+
+    experiment._execute(task.episodes, folder / task.folder, report)
+    if held:
+        experiment._conclude()
+        emit(task.first, held)

@@ -1,0 +1,79 @@
+import shutil
+import socket
+
+import numpy as np
+import pytest
+import trimesh
+
+import monty_sim as ms
+from clusters import cluster_in
+from commands import ROOT, monty_sim
+from test_sweeps import LONG, finished, start, wait_for_more
+
+pytest.importorskip("distributed")
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with cluster_in(tmp_path / "cluster") as running:
+        yield running
+
+
+def test_two_workers_give_the_local_rows_though_one_is_killed(cluster, tmp_path):
+    workers, out = cluster.add_workers(2), tmp_path / "dask"
+    process = start(*LONG, "--out", out, "--scheduler", cluster.address)
+    wait_for_more(process, out, 60)
+    workers[0].kill()
+    assert 60 < finished(out) < 360
+    assert "360 episodes, 0 failed" in process.communicate(timeout=300)[0]
+    monty_sim("sweep", *LONG, "--out", tmp_path / "local")
+    assert (out / "episodes.csv").read_text() == (tmp_path / "local/episodes.csv").read_text()
+
+
+def test_workers_need_none_of_the_clients_files(cluster, tmp_path):
+    cluster.add_workers(1)
+    (own := tmp_path / "own").mkdir()
+    trimesh.creation.box([0.05] * 3).export(own / "a.stl")
+    shutil.copy(ROOT / "examples/custom_policy.py", own)
+    options = {"folders": [own], "policy": f"{own}/custom_policy.py:Saccades", "epochs": 2, "collection.torch": False}
+    presets = ["recognise", "learn", "data_collection"]
+    local = ms.sweep(presets, out=tmp_path / "local", **options)
+
+    import distributed
+
+    class Vanishing(distributed.Client):
+        def submit(self, *arguments, **keywords):
+            shutil.rmtree(own, ignore_errors=True)
+            return super().submit(*arguments, **keywords)
+
+    with Vanishing(cluster.address) as client:
+        remote = ms.sweep(presets, out=tmp_path / "dask", scheduler=client, **options)
+    assert remote.rows == local.rows and not remote.summary["failed_episodes"] and not own.exists()
+    for file in (remote.rows[-1]["file"], "runs/1-42/model.npz"):
+        np.testing.assert_equal(dict(np.load(remote.folder / file)), dict(np.load(local.folder / file)))
+
+
+def test_a_lost_scheduler_keeps_what_was_finished(cluster, tmp_path):
+    cluster.add_workers(1)
+    process = start("seed=0..999", "--out", tmp_path / "out", "--scheduler", cluster.address)
+    wait_for_more(process, tmp_path / "out", 0)
+    cluster.scheduler.kill()
+    said = process.communicate(timeout=120)[1]
+    assert "lost the Dask scheduler" in said and "Traceback" not in said and finished(tmp_path / "out")
+
+
+def test_no_worker_and_a_worker_of_another_version(cluster, tmp_path):
+    arguments = "sweep", "objects=mug", "--scheduler", cluster.address, "--out", tmp_path / "out", "--resume"
+    assert "no worker for 1 s" in monty_sim(*arguments, "--wait", 1, status=2).stderr
+    other = shutil.copytree(ROOT / "monty_sim", tmp_path / "other/monty_sim") / "__init__.py"
+    other.write_text(other.read_text().replace(ms.__version__, "9.9"))
+    cluster.add_workers(1, PYTHONPATH=f"{tmp_path / 'other'}:{ROOT / 'kernels'}")
+    assert "has monty-sim version 9.9" in monty_sim(*arguments, status=2).stderr
+
+
+def test_an_unreachable_scheduler(tmp_path, monkeypatch):
+    monkeypatch.setattr("monty_sim.sweeps.cluster.CONNECT_SECONDS", 1)
+    with socket.socket() as deaf, pytest.raises(ms.InputError, match="cannot reach the Dask scheduler"):
+        deaf.bind(("127.0.0.1", 0))
+        ms.sweep(out=tmp_path / "out", scheduler=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,202 @@
+import json
+import os
+import random
+import resource
+import signal
+import sqlite3
+import subprocess
+import time
+
+import numpy as np
+import pytest
+import trimesh
+from scipy import stats
+
+import monty_sim as ms
+from commands import COMMAND, environment, monty_sim
+from monty_sim.results.folder import locked
+from monty_sim.results.tables import read_table
+from monty_sim.sweeps.grid import parse_axis
+
+SMALL = {"objects": ["mug", "dice"], "epochs": 2}
+GRID = {"learner.neighbors": [10, 1], "seed": range(3)}
+LONG = "recognise", "learner.neighbors=3,10", "seed=0..11", "objects=[mug,dice,banana]", "--threads", "1"
+
+
+def sweep(out, presets="recognise", grid=GRID, **options):
+    return ms.sweep(presets, grid, out=out, **SMALL | options)
+
+
+def finished(folder):
+    try:
+        with sqlite3.connect(f"file:{folder}/journal.sqlite?mode=ro", uri=True) as database:
+            return database.execute("SELECT count(*) FROM episodes").fetchone()[0]
+    except sqlite3.OperationalError:
+        return 0
+
+
+def start(*arguments, **options):
+    command = [*COMMAND, "sweep", *map(str, arguments)]
+    return subprocess.Popen(
+        command, env=environment(), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
+    )
+
+
+def wait_for_more(process, folder, count):
+    while process.poll() is None and finished(folder) <= count:
+        time.sleep(0.01)
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    monty_sim("sweep", *LONG, "--out", folder := tmp_path_factory.mktemp("unbroken"))
+    return (folder / "episodes.csv").read_text()
+
+
+def test_values_and_ranges_are_parsed():
+    assert parse_axis("seed=1,4..6,range(8,10)") == ("seed", [1, 4, 5, 6, 8, 9])
+    assert parse_axis("objects=[a,b],c") == ("objects", [["a", "b"], "c"])
+    for text in ("seed=3..1", "seed=0:10", "seed=0..99999999999", "a=[1"):
+        with pytest.raises(ms.InputError):
+            parse_axis(text)
+
+
+def test_rows_are_those_of_single_runs_and_the_intervals_are_students(tmp_path):
+    results, errors = sweep(tmp_path), {}
+    assert [row["episode"] for row in results.rows] == list(range(24)) and len(list(tmp_path.glob("models/*"))) == 1
+    for index, (neighbors, seed) in enumerate((k, seed) for k in (10, 1) for seed in range(3)):
+        alone = ms.run(seed=seed, learner={"neighbors": neighbors}, **SMALL)
+        errors.setdefault(neighbors, []).append(alone.summary["mean_rotation_error_degrees"])
+        for ours, row in zip(results.rows[4 * index : 4 * index + 4], alone.rows, strict=True):
+            labels = {
+                "preset": "recognise",
+                "learner.neighbors": neighbors,
+                "seed": seed,
+                "run_episode": row["episode"],
+            }
+            assert ours == row | labels | {"episode": ours["episode"]}
+    first, second = read_table(tmp_path / "comparison.csv")
+    paired, key = stats.ttest_rel(errors[1], errors[10]).confidence_interval(), "mean_rotation_error_degrees"
+    assert (second[f"{key}_difference_low"], second[f"{key}_difference_high"]) == pytest.approx(paired)
+    assert first[f"{key}_high"] == pytest.approx(stats.ttest_1samp(errors[10], 0).confidence_interval().high)
+    assert first["correct_percent_low"] == pytest.approx(
+        100 * stats.binomtest(12, 12).proportion_ci(method="wilson").low
+    )
+
+
+def test_the_command_counts_compares_reports_and_reruns_a_row(tmp_path):
+    arguments = (
+        "sweep",
+        "recognise",
+        "base_config_10distinctobj_dist_agent",
+        "seed=0..1",
+        "epochs=1",
+        "objects=[mug,dice]",
+    )
+    assert monty_sim(*arguments, "--dry-run", cwd=tmp_path).stdout == "2 settings, 4 runs, 8 episodes\n"
+    assert not list(tmp_path.iterdir())
+    said = monty_sim(*arguments, "--out", "a", cwd=tmp_path).stdout
+    assert "less recognise" in said and "95% intervals across 2 seeds" in said
+    monty_sim("run", "a", "--episode", 7, "--out", "again", cwd=tmp_path)
+    (again,), stored = read_table(tmp_path / "again/episodes.csv"), list(read_table(tmp_path / "a/episodes.csv"))[7]
+    assert again.items() <= (stored | {"episode": 1}).items()
+    monty_sim("report", "a", "--episode", 7, cwd=tmp_path)
+    page = (tmp_path / "a/report.html").read_text()
+    assert page.count('class="plot"') == 2 and "ended otherwise" not in page
+
+
+def test_training_and_collecting_keep_their_files(tmp_path):
+    rows = sweep(tmp_path, ["learn", "data_collection"], {"seed": [1, 2]}, **{"collection.torch": False}).rows
+    assert list(ms.Memory.load(tmp_path / "runs/0-2")) == ["mug", "dice"]
+    assert str(np.load(tmp_path / rows[-1]["file"])["target.object"]) == "dice"
+
+
+@pytest.mark.parametrize(
+    ("grid", "cause"),
+    [
+        ({"learner.neighbours": [1, 2]}, "did you mean 'learner.neighbors'"),
+        ({"learner.neighbors": [1, 0]}, "learner.neighbors=0"),
+        ({"seed": [1, "x"]}, "seed='x'"),
+        ({"seed": [1, 1]}, "twice"),
+        ({"objects": ["mug", "mugg"]}, "mugg"),
+        ({"policy": ["salience", "curvature"]}, "cannot follow"),
+        ({"policy": ["salience", "nowhere:Policy"]}, "nowhere"),
+        ({"model": [None, "nowhere"]}, "no model at"),
+        ({"pretraining.preset": ["learn", "lern"]}, "lern"),
+        ({"epochs": range(1, 200), "scale": range(1, 200)}, "the limit is 10,000"),
+    ],
+)
+def test_a_bad_grid_is_refused_before_anything_is_written(tmp_path, grid, cause):
+    with pytest.raises(ms.InputError, match=cause):
+        sweep(tmp_path / "out", grid=grid)
+    assert not list(tmp_path.iterdir())
+
+
+def test_resuming_says_what_differs(tmp_path):
+    (scans := tmp_path / "scans").mkdir()
+    trimesh.creation.box([0.05] * 3).export(scans / "a.stl")
+    ms.run("learn", folders=[scans], epochs=1, out=tmp_path / "model")
+    options = {"folders": [scans], "objects": ["a"], "model": tmp_path / "model", "grid": {"seed": [1]}}
+    rows = sweep(out := tmp_path / "out", **options).rows
+
+    def refusal(**changes):
+        with pytest.raises(ms.InputError) as caught:
+            sweep(out, **options | {"resume": True} | changes)
+        return str(caught.value)
+
+    again = ms.sweep(out=out, resume=True, batch_size=1)
+    assert again.rows == rows and again.summary["resumed_episodes"] == 2
+    assert "--resume" in refusal(resume=False)
+    assert "scale of recognise: 1.0 then, 2.0 now" in refusal(scale=2)
+    assert "seed: [1] then, [1, 2] now" in refusal(grid={"seed": [1, 2]})
+    with locked(out):
+        assert "another command" in refusal()
+    ms.run("learn", folders=[scans], epochs=2, out=tmp_path / "model", overwrite=True)
+    assert refusal().endswith("the model has changed")
+    trimesh.creation.box([0.06] * 3).export(scans / "a.stl")
+    assert "the object 'a' has changed" in refusal()
+
+
+def test_twenty_kills_lose_and_repeat_nothing(tmp_path, unbroken):
+    rng, counts = random.Random(0), []
+    for kill in range(20):
+        process = start(*LONG, "--out", tmp_path, "--resume")
+        if kill % 4:  # The others fall while it starts.
+            wait_for_more(process, tmp_path, max(counts))
+        time.sleep(rng.uniform(0, 0.08 if kill % 4 else 1.5))
+        process.kill()
+        process.communicate()
+        counts.append(finished(tmp_path))
+    assert len(set(counts)) > 5
+    monty_sim("sweep", "--out", tmp_path, "--resume")
+    assert (tmp_path / "episodes.csv").read_text() == unbroken
+    assert json.loads((tmp_path / "summary.json").read_text())["resumed_episodes"] >= max(counts)
+
+
+def test_ctrl_c_says_how_to_resume(tmp_path):
+    process = start("seed=0..9999", "--out", tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    wait_for_more(process, tmp_path, 0)
+    os.kill(process.pid, signal.SIGINT)
+    said = process.communicate(timeout=30)[1]
+    assert process.returncode == 130 and f"--out {tmp_path} --resume" in said and "Traceback" not in said
+
+
+def test_a_full_disk_keeps_what_was_finished(tmp_path, unbroken):
+    ms.run(objects=["mug", "dice", "banana"], episodes=[0], out=tmp_path / "model")
+    arguments = *LONG, "--model", tmp_path / "model", "--out", tmp_path / "out", "--resume"
+    process = start(*arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000)))
+    said = process.communicate()[1].splitlines()[-1]
+    assert said.startswith("error:") and "full" in said and "--resume" in said and finished(tmp_path / "out")
+    monty_sim("sweep", *arguments)
+    assert (tmp_path / "out/episodes.csv").read_text() == unbroken
+
+
+class Broken(ms.Policy):
+    def act(self, senses):
+        raise KeyError("gone")
+
+
+def test_a_policy_that_raises_fails_its_own_episodes(tmp_path):
+    rows = sweep(tmp_path, grid={"policy": [Broken, "salience"]}).rows
+    assert [row["status"] for row in rows] == ["failed"] * 4 + ["ok"] * 4
+    assert (tmp_path / "tracebacks.txt").read_text().count('raise KeyError("gone")') == 4
