@@ -69,6 +69,14 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
+@allocating
+def aligned_empty(length: int, dtype: Any) -> Array:
+    """For kernels: room for 4-byte elements that starts on a cache line."""
+    raw = np.empty(length + 16, dtype)
+    start = (64 - np.int64(raw.ctypes.data) % 64) % 64 // 4
+    return raw[start : start + length]
+
+
 @intrinsic
 def array_at(typing: Any, address: Any, shape: Any, dtype: Any) -> Any:
     """The C-ordered array at an address. Meshes and graphs are shared this way, and never copied.

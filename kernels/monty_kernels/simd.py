@@ -162,6 +162,16 @@ def where(typing: Any, mask: Any, a: Any, b: Any) -> Any:
     return kind(mask, a, b), generate
 
 
+@intrinsic(prefer_literal=True)
+def swap(typing: Any, vector: Any, pattern: Any) -> Any:
+    """Lane i takes lane i ^ pattern, which is a constant."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.shuffle_vector(values[0], values[0], _INTS.ir([i ^ pattern.literal_value for i in range(LANES)]))
+
+    return vector(vector, pattern), generate
+
+
 @intrinsic
 def lowest_bit(typing: Any, value: Any) -> Any:
     """The index of the lowest set bit. With `value &= value - 1`, visits the lanes of `bits(mask)`."""
@@ -197,6 +207,34 @@ def element(typing: Any, array: Any, index: Any) -> Any:
         return builder.extract_element(builder.load(address, align=4), _I32(0))
 
     return array.dtype(array, types.int64), generate
+
+
+@intrinsic
+def put_element(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        address = _address(context, builder, array, values[0], values[1], lanes=1)
+        builder.store(values[2], builder.bitcast(address, values[2].type.as_pointer()))
+
+    return types.void(array, types.int64, array.dtype), generate
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start bringing an element's cache line in. Any index is safe."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        address = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
+        _call(
+            builder,
+            "llvm.prefetch.p0",
+            ir.VoidType(),
+            builder.bitcast(address, cgutils.voidptr_t),
+            _I32(0),
+            _I32(3),
+            _I32(1),
+        )
+
+    return types.void(array, types.int64), generate
 
 
 @intrinsic

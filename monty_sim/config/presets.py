@@ -28,7 +28,7 @@ _SURFACE: Layer = {
 }
 _FIVE: Layer = {
     "agent.patch_offsets": [[0, 0, 0], [0, 0.01, 0], [0, -0.01, 0], [0.01, 0, 0], [-0.01, 0, 0]],
-    "learner": {"match_count": 3, "weights": [1, 1, 1, 1, 1]},  # Monty's weights miss these patches' names.
+    "learner.match_count": 3,
 }
 _VOCUS: Layer = {"policy": "vocus2", "agent.view_finder.resolution": [256, 256]}
 _NOISE: Layer = {

@@ -143,10 +143,10 @@ class LearnerSettings(Pluggable):
     neighbors: Count = 10
     max_match_distance: Annotated[Number, Field(ge=1e-6, le=10)] = 0.01
     tolerances: tuple[Positive, Positive, Positive, Positive, Positive] = (0.1, 0.2, 0.2, 1.0, 1.0)
-    weights: tuple[NonNegative, NonNegative, NonNegative, NonNegative, NonNegative] = (2.0, 0.5, 0.5, 1.0, 1.0)
+    weights: tuple[NonNegative, NonNegative, NonNegative, NonNegative, NonNegative] | None = None
     x_percent_threshold: Annotated[Number, Field(gt=0, le=100)] = 20.0
     object_evidence_threshold: NonNegative = 1.0
-    path_similarity_threshold: Positive = 0.1
+    path_similarity_threshold: Positive | None = None
     pose_similarity_threshold: Positive = 0.35  # Radians, as in Monty.
     required_symmetry_evidence: Whole = 5
     burst_sampling: bool = True
@@ -154,6 +154,7 @@ class LearnerSettings(Pluggable):
     burst_steps: Count = 5
     burst_trigger_slope: Number = 1.0
     deletion_trigger_slope: Number = 0.5
+    spared_share: Share = 0.0
     evidence_threshold: Annotated[str | float, BeforeValidator(_cutoff)] = "all"
     vote_evidence_threshold: Annotated[Number, Field(ge=-1, le=1)] = 0.8
     goals: bool = True
@@ -164,7 +165,7 @@ class LearnerSettings(Pluggable):
 
     @model_validator(mode="after")
     def _consistent(self) -> "LearnerSettings":
-        if not any(self.weights):
+        if self.weights and not any(self.weights):
             raise ValueError("some weight must be above zero")
         if self.burst_sampling and self.evidence_threshold != "all":
             raise ValueError("burst sampling needs evidence_threshold=all")
@@ -179,6 +180,29 @@ class LearningSettings(Section):
     voxel_size: Annotated[Number, Field(ge=1e-6)] = 0.006
     voxels: Count = 50
     max_nodes: Count = 2000
+
+
+class FixSettings(Section):
+    """Each corrects one of Monty's probable defects; docs/improved.md describes them."""
+
+    vote_rotation: bool = False
+    normal_fit: bool = False
+    weights: bool = False
+    curvature_fit: bool = False
+    unprojection: bool = False
+    placeholder_normal: bool = False
+    background_noise: bool = False
+    symmetry_reset: bool = False
+    no_match_recovery: bool = False
+    unique_radius: bool = False
+    majority_label: bool = False
+    equal_rotation_error: bool = False
+    uniform_rotations: bool = False
+    hue_wrap: bool = False
+    grid_blend: bool = False
+    first_rotation: bool = False
+    heading_drift: bool = False
+    whole_exploration: bool = False
 
 
 class PretrainingSettings(Section):
@@ -236,6 +260,7 @@ class Config(Section):
     sensing: SensingSettings = SensingSettings()
     learner: LearnerSettings = LearnerSettings()
     learning: LearningSettings = LearningSettings()
+    fixes: FixSettings = FixSettings()
     model: str | None = None
     pretraining: PretrainingSettings = PretrainingSettings()
     limits: LimitSettings = LimitSettings()

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from monty_kernels.loop.state import Rules
-from monty_kernels.match.state import HYPOTHESIS
+from monty_kernels.match.hypotheses import ROWS
 from monty_sim.config.classes import find_class, is_users
 from monty_sim.config.loading import Source
 from monty_sim.errors import InputError
@@ -25,7 +25,7 @@ from monty_sim.experiments.slots import Workspace
 from monty_sim.experiments.step import Step
 from monty_sim.model.atlas import Atlas
 from monty_sim.model.memory import Memory
-from monty_sim.model.minds import Minds, most_added, room
+from monty_sim.model.minds import Minds, first_capacities
 from monty_sim.model.store import load_for_modules, save_model
 from monty_sim.model.unsupervised import GrowingMemory
 from monty_sim.objects import WorldObject
@@ -119,8 +119,7 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
         return super()._in_lockstep() or is_users(self.config.learner.name) or self.config.plot
 
     def _episode_bytes(self) -> int:
-        hypotheses = sum(room(added, self.config.learner) for added in most_added(self._atlas(), self.config.learner))
-        return super()._episode_bytes() + hypotheses * HYPOTHESIS.itemsize
+        return super()._episode_bytes() + 4 * ROWS * int(first_capacities(self._atlas(), self.config.learner).sum())
 
     def _batch_size(self) -> int:
         size = super()._batch_size()

@@ -49,11 +49,11 @@ def make_rules(config: Config, **limits: Any) -> Rules:
         limits["max_total_steps"] = min(limits["max_total_steps"], config.policy.spiral_steps)
     turn = Rotation.from_euler("xyz", config.motion.turn, degrees=True).as_quat(scalar_first=True)
     return Rules(
-        sensing=sensing_rules(config.sensing, agent.kind == "surface"),
-        matching=matching_rules(config.learner, len(agent.patch_ids)),
-        policy=one_record(policies.POLICY_RULES, config.policy, kind=_policy_kind(config)),
+        sensing=sensing_rules(config.sensing, config.fixes, agent.kind == "surface"),
+        matching=matching_rules(config),
+        policy=one_record(policies.POLICY_RULES, config.policy, config.fixes, kind=_policy_kind(config)),
         limits=one_record(LIMITS, **limits),
         motion=one_record(MOTION, is_moving=config.motion.is_moving, shift=config.motion.shift, turn=turn),
-        patch=pixel_tables(Camera(agent.patch.resolution, agent.patch.zoom)),
-        finder=pixel_tables(Camera(agent.view_finder.resolution, agent.view_finder.zoom)),
+        patch=pixel_tables(Camera(agent.patch.resolution, agent.patch.zoom), config.fixes.unprojection),
+        finder=pixel_tables(Camera(agent.view_finder.resolution, agent.view_finder.zoom), config.fixes.unprojection),
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from monty_kernels.compile import aligned_zeros
 from monty_kernels.match.index import list_blocks
-from monty_kernels.match.state import GRAPH, NODE_BLOCK
+from monty_kernels.match.state import FEATURE_COUNT, GRAPH, NODE_BLOCK
 from monty_kernels.render.cluster import sort_into_blocks
 from monty_kernels.simd import LANES
 from monty_sim import threads
@@ -30,9 +30,8 @@ _layouts: weakref.WeakKeyDictionary[Graph, dict[float, _Layout]] = weakref.WeakK
 
 def _blocks(graph: Graph, order: np.ndarray, locations: np.ndarray) -> np.ndarray:
     vectors, count = graph.pose_vectors[order], -(-len(graph) // LANES)
-    fields = (locations, vectors[:, 0], vectors[:, 1], graph.pose_fully_defined[order], vectors[:, 2])
     lanes = np.zeros((count * LANES, NODE_BLOCK // LANES), np.float32)
-    lanes[: len(graph)] = np.column_stack([*fields, graph.hsv[order], graph.principal_curvatures_log[order]])
+    lanes[: len(graph)] = np.column_stack([locations, vectors.reshape(-1, 9), graph.pose_fully_defined[order]])
     lanes[len(graph) :, :3] = FAR
     blocks = aligned_zeros((count, NODE_BLOCK // LANES, LANES))
     blocks[:] = lanes.reshape(count, LANES, -1).transpose(0, 2, 1)
@@ -43,7 +42,7 @@ def _cell_lists(in_cells: np.ndarray, reach: float, cells: tuple[int, ...]) -> t
     counts = np.zeros(cells, np.int32)
     list_blocks(in_cells, reach, np.full(cells, -1, np.int32), counts, np.empty(0, np.int32))
     starts = np.concatenate([[0], np.cumsum(counts)]).astype(np.int32)
-    entries = np.empty(starts[-1], np.int32)
+    entries = np.zeros(starts[-1] + LANES, np.int32)
     list_blocks(in_cells, reach, np.full(cells, -1, np.int32), starts[:-1].reshape(cells).copy(), entries)
     return starts, entries
 
@@ -60,6 +59,8 @@ def _lay_out(graph: Graph, reach: float) -> _Layout:
 
     arrays = {"blocks": _blocks(graph, order, stored - origin), "starts": starts, "entries": entries}
     arrays["numbers"] = np.pad(order, (0, -len(order) % LANES), constant_values=-1)
+    arrays["features"] = aligned_zeros((FEATURE_COUNT, len(arrays["numbers"])))
+    arrays["features"][:, : len(graph)] = np.hstack([graph.hsv, graph.principal_curvatures_log])[order].T
     record = np.zeros(1, GRAPH)
     record["node_count"], record["block_count"] = len(graph), len(arrays["blocks"])
     record["origin"], record["cell_size"], record["cells"] = origin, cell_size, cells
@@ -89,7 +90,6 @@ class Atlas:
             for index, name in enumerate(self.names):
                 if name in memory:
                     row[index] = _layouts[memory[name]][reach].record[0]
-            row["first_lane"] = (np.cumsum(row["block_count"]) - row["block_count"]) * LANES
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Atlas, (self.memories, self._reach)  # Addresses must not travel.

@@ -12,7 +12,6 @@ from monty_kernels.match.step import feed
 from monty_kernels.random import STREAMS
 from monty_kernels.sense.percept import PERCEPT
 from monty_sim.config.loading import load_config
-from monty_sim.config.schema import LearnerSettings
 from monty_sim.errors import InputError
 from monty_sim.model.atlas import Atlas
 from monty_sim.model.memory import Graph, Memory
@@ -84,11 +83,12 @@ class LearnerGroup:
     def __init__(self, memories: Sequence[Mapping[str, Graph]], **settings: Any) -> None:
         memories = [memory if isinstance(memory, Memory) else Memory(memory) for memory in memories]
         offsets = [(0, 0, 0)] * len(memories)  # So that the settings are checked against the number of modules.
-        self._settings: LearnerSettings = load_config(
-            {"preset": "data_collection"}, learner={"goals": False} | settings, agent={"patch_offsets": offsets}
-        ).learner
-        self._minds = Minds(1, Atlas(memories, self._settings.max_match_distance), self._settings)
-        self._rules = matching_rules(self._settings, len(memories))
+        run = {key: settings.pop(key) for key in ("fixes", "variant") if key in settings}
+        config = load_config(
+            "data_collection", learner={"goals": False} | settings, agent={"patch_offsets": offsets}, **run
+        )
+        self._minds = Minds(1, Atlas(memories, config.learner.max_match_distance), config.learner)
+        self._rules = matching_rules(config)
         self._percepts, self._streams = np.zeros(len(memories), PERCEPT), np.zeros(STREAMS, np.uint64)
         self.modules = [Beliefs(self._minds, 0, index) for index in range(len(memories))]
         self._lock = threading.Lock()  # Two steps at once would overrun the room for hypotheses.

@@ -2,13 +2,17 @@
 
 import numpy as np
 
+from monty_kernels.compile import aligned_zeros
 from monty_kernels.match import state
+from monty_kernels.match.hypotheses import ROWS
 from monty_kernels.match.sampling import UNDEFINED_VARIANTS
-from monty_kernels.match.state import BELIEF, HYPOTHESIS, MATCHING_RULES, MODULE
-from monty_sim.config.schema import LearnerSettings
+from monty_kernels.match.state import BELIEF, MATCHING_RULES, MODULE
+from monty_kernels.simd import LANES
+from monty_sim.config.schema import Config, LearnerSettings
 from monty_sim.model.atlas import Atlas
 from monty_sim.records import one_record
 
+WEIGHTS = (2.0, 0.5, 0.5, 1.0, 1.0)
 STATES = {state.UNDECIDED: None, state.MATCH: "match", state.NO_MATCH: "no_match", state.TIME_OUT: "time_out"}
 
 
@@ -20,79 +24,104 @@ def _cutoff(threshold: str | float) -> tuple[int, float]:
     return {"all": state.SCORE_ALL, "mean": state.ABOVE_MEAN, "median": state.ABOVE_MEDIAN}[threshold], 0.0
 
 
-def matching_rules(settings: LearnerSettings, modules: int) -> np.ndarray:
+def matching_rules(config: Config) -> np.ndarray:
+    settings, fixes, modules = config.learner, config.fixes, len(config.agent.patch_ids)
+    # With several patches, Monty's weights are keyed to a name that none of them has.
+    weights = settings.weights or (WEIGHTS if modules == 1 or fixes.weights else (1.0,) * len(WEIGHTS))
     cutoff_kind, cutoff = _cutoff(settings.evidence_threshold)
     return one_record(
         MATCHING_RULES,
         settings,
-        weights=np.divide(settings.weights, sum(settings.weights)),
+        fixes,
+        weights=np.divide(weights, sum(weights)),
         margin=settings.x_percent_threshold / 100,
+        path_similarity_threshold=settings.path_similarity_threshold or (0.02 if fixes.unique_radius else 0.1),
         cutoff_kind=cutoff_kind,
         cutoff=cutoff,
         deciders=sum(1 << index for index in set(settings.deciders or range(modules))),
     )
 
 
+def _most_added(atlas: Atlas, settings: LearnerSettings) -> np.ndarray:
+    """For each module and graph, the columns that one step can write."""
+    share = min(settings.sampling_multiplier, UNDEFINED_VARIANTS) if settings.burst_sampling else UNDEFINED_VARIANTS
+    return np.rint(atlas.graphs["node_count"] * share).astype(np.int64) + LANES
+
+
+def _capacities(columns: np.ndarray) -> np.ndarray:
+    """An odd number of whole vectors, so that a table's rows fall into different sets of the cache."""
+    return (-(-columns // LANES) | 1) * LANES
+
+
+def first_capacities(atlas: Atlas, settings: LearnerSettings) -> np.ndarray:
+    return _capacities(
+        _most_added(atlas, settings) * (min(settings.burst_steps, 10) + 2 if settings.burst_sampling else 2)
+    )
+
+
+class _Room:
+    """The tables of one episode's hypotheses, in one buffer. Pages that are never written cost nothing."""
+
+    def __init__(self, capacities: np.ndarray) -> None:
+        self.capacities, self._buffer = capacities, aligned_zeros((ROWS * int(capacities.sum()),))
+        self._starts = ROWS * (capacities.cumsum().reshape(capacities.shape) - capacities)
+
+    @property
+    def addresses(self) -> np.ndarray:
+        return self._buffer.ctypes.data + self._buffer.itemsize * self._starts
+
+    def table(self, index: tuple[int, ...]) -> np.ndarray:
+        return self._buffer[self._starts[index] :][: ROWS * self.capacities[index]].reshape(ROWS, -1)
+
+
 class Minds:
     """Hypotheses take most of the memory, so a slot is lent room for them only from its first step to its last."""
 
     def __init__(self, size: int, atlas: Atlas, settings: LearnerSettings) -> None:
-        self.atlas, self._settings = atlas, settings
+        self.atlas, self._capacities = atlas, first_capacities(atlas, settings)
         self.modules = np.zeros((size, len(atlas.graphs)), MODULE)
         self.beliefs = np.zeros((size, *atlas.graphs.shape), BELIEF)
-        self._most_added = most_added(atlas, settings)
-        self._lent: dict[int, list[np.ndarray]] = {}
-        self._spare: list[list[np.ndarray]] = []
+        self._fresh = np.zeros(atlas.graphs.shape, BELIEF)
+        self._fresh["evidence"], self._fresh["possible"] = -np.inf, atlas.graphs["node_count"] > 0
+        self._fresh["most_added"] = _most_added(atlas, settings)
+        self._lent: dict[int, _Room] = {}
+        self._spare: list[_Room] = []
 
     def reset(self, slot: int, forgetting: str | None = None) -> None:
         """Start an episode. Graphs that the object `forgetting` went into are left out of it."""
         self.release(slot)
         modules, beliefs, names = self.modules[slot], self.beliefs[slot], self.atlas.names
         modules.view(np.uint8).fill(0)
-        beliefs.view(np.uint8).fill(0)
-        beliefs["evidence"], beliefs["possible"] = -np.inf, self.atlas.graphs["node_count"] > 0
+        beliefs.view(np.uint8)[:] = self._fresh.view(np.uint8)
         if forgetting is not None:
             for row, memory in zip(beliefs, self.atlas.memories, strict=True):
                 row["forgotten"][: len(names)] = [forgetting in memory.targets.get(name, ()) for name in names]
             beliefs["possible"] &= ~beliefs["forgotten"]
-        modules["most_added"], modules["match_count"] = self._most_added, beliefs["possible"].sum(axis=1)
+        modules["match_count"] = beliefs["possible"].sum(axis=1)
 
     def make_room(self, slot: int) -> None:
         """Make sure that the slot's modules can take another step. Threads may do so for different slots."""
-        modules = self.modules[slot]
+        beliefs = self.beliefs[slot]
         if slot not in self._lent:
             try:
                 self._lent[slot] = self._spare.pop()
             except IndexError:
-                self._lent[slot] = [np.empty(room(added, self._settings), HYPOTHESIS) for added in self._most_added]
-        buffers = self._lent[slot]
-        for index, (count, added) in enumerate(modules[["count", "most_added"]].tolist()):
-            if count + added > len(buffers[index]):
-                larger = np.empty(2 * (count + added), HYPOTHESIS)
-                larger[:count] = buffers[index][:count]
-                buffers[index] = larger
-        modules["hypotheses"], modules["capacity"] = [b.ctypes.data for b in buffers], [len(b) for b in buffers]
+                self._lent[slot] = _Room(self._capacities)
+        room, needed = self._lent[slot], beliefs["count"] + beliefs["most_added"]
+        if (needed > room.capacities).any():
+            larger = self._lent[slot] = _Room(np.maximum(room.capacities, _capacities(needed * 3 // 2)))
+            for index, count in np.ndenumerate(beliefs["count"]):
+                larger.table(index)[:, :count] = room.table(index)[:, :count]
+        beliefs["table"], beliefs["capacity"] = self._lent[slot].addresses, self._lent[slot].capacities
 
     def lack_room(self, slots: np.ndarray) -> np.ndarray:
-        modules = self.modules
-        return (modules["count"][slots] + modules["most_added"][slots] > modules["capacity"][slots]).any(axis=1)
+        beliefs = self.beliefs
+        return (beliefs["count"][slots] + beliefs["most_added"][slots] > beliefs["capacity"][slots]).any(axis=(1, 2))
 
     def release(self, slot: int) -> None:
         if slot in self._lent:
             self._spare.append(self._lent.pop(slot))
 
-    def hypotheses(self, slot: int, module: int) -> np.ndarray:
-        if slot not in self._lent:
-            return np.empty(0, HYPOTHESIS)
-        return self._lent[slot][module][: self.modules[slot, module]["count"]]
-
-
-def most_added(atlas: Atlas, settings: LearnerSettings) -> list[int]:
-    """For each module, the most hypotheses that one step can add."""
-    share = min(settings.sampling_multiplier, UNDEFINED_VARIANTS) if settings.burst_sampling else UNDEFINED_VARIANTS
-    return np.rint(atlas.graphs["node_count"] * share).sum(axis=1).astype(int).tolist()
-
-
-def room(added: int, settings: LearnerSettings) -> int:
-    """Hypotheses to make room for at first. Pages that are never written cost nothing."""
-    return added * (min(settings.burst_steps, 10) + 3 if settings.burst_sampling else 2)
+    def hypotheses(self, slot: int, module: int, graph: int) -> np.ndarray:
+        """A running episode's table."""
+        return self._lent[slot].table((module, graph))[:, : self.beliefs["count"][slot, module, graph]]

@@ -13,7 +13,7 @@ from monty_kernels.sense.fits import Pixels
 from monty_kernels.sense.percept import PERCEPT, SENSING_RULES, extract_one
 from monty_kernels.sense.surface import BACKGROUND
 from monty_kernels.simd import LANES
-from monty_sim.config.schema import SensingSettings
+from monty_sim.config.schema import FixSettings, SensingSettings
 from monty_sim.errors import InputError, unknown
 from monty_sim.model.memory import FIELDS, checked_field
 from monty_sim.records import one_record
@@ -25,18 +25,19 @@ SURFACE_REACH = 0.05  # Metres. The surface agent's patch feels nothing beyond.
 FILTERS = ("none", "distance", "full")  # As the kernels number them.
 
 
-def sensing_rules(settings: SensingSettings, is_surface: bool) -> np.ndarray:
+def sensing_rules(settings: SensingSettings, fixes: FixSettings, is_surface: bool) -> np.ndarray:
     reach, kind = SURFACE_REACH if is_surface else BACKGROUND, FILTERS.index(settings.filter)
-    return one_record(SENSING_RULES, settings, reach=reach, is_surface=is_surface, filter=kind)
+    return one_record(SENSING_RULES, settings, fixes, reach=reach, is_surface=is_surface, filter=kind)
 
 
 @functools.lru_cache(maxsize=8)
-def pixel_tables(camera: Camera) -> Pixels:
+def pixel_tables(camera: Camera, is_exact: bool = False) -> Pixels:
+    """Monty takes the outer pixels' centres to lie on the frustum's edge."""
     height, width = camera.resolution
     rows, columns = np.indices(camera.resolution)
     distance = np.hypot(rows - height // 2, columns - width // 2)
-    x = (2 * columns - (width - 1)) / max(width - 1, 1) * camera.half_width
-    y = ((height - 1) - 2 * rows) / max(height - 1, 1) * camera.half_width * height / width
+    x = (2 * columns - (width - 1)) / max(width - (not is_exact), 1) * camera.half_width
+    y = ((height - 1) - 2 * rows) / max(height - (not is_exact), 1) * camera.half_width * height / width
     weight = np.maximum(np.exp(-0.5 * (distance * 2.13 / width) ** 2), 1e-30)
     tables = aligned_zeros((4, -(-height * width // LANES) * LANES))
     tables[:, : height * width] = np.reshape([x, y, distance <= width / 3.2, weight], (4, -1))
@@ -99,7 +100,7 @@ def extract_record(seen: Mapping[str, Any], agent: Any, sensor_id: str, surface:
         body_array(Pose(agent.position, agent.rotation)),
         np.array([sensor_row(Pose(sensor.position, sensor.rotation), camera)], SENSOR),
         pixel_tables(camera),
-        sensing_rules(SensingSettings(), surface),
+        sensing_rules(SensingSettings(), FixSettings(), surface),
         out,
     )
     return out[0]

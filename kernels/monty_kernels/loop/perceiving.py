@@ -14,25 +14,28 @@ Eye = tuple[Record, Record, Array]  # A body, one of its sensors, and the scene.
 
 
 @inner
-def capture(canvas: Canvas, eye: Eye, rules: Record, progress: Record) -> None:
-    """Draw, and leave the depth on the canvas. As in Habitat, noise reaches the background too."""
+def capture(canvas: Canvas, eye: Eye, rules: Record, progress: Record, in_color: bool) -> None:
+    """Draw, and leave the depth on the canvas."""
     body, sensor, scene = eye
-    draw(canvas, body, sensor, scene)
+    draw(canvas, body, sensor, scene, in_color)
     read_depth(canvas, sensor, BACKGROUND, canvas.depth)
     charge(progress, RENDERING)
     if rules.depth_noise:
-        add_depth_noise(canvas.depth, sensor.height * sensor.width, rules.depth_noise, progress.streams)
+        add_depth_noise(canvas.depth, sensor.height * sensor.width, rules, progress.streams)
     pad(canvas.depth, sensor.height * sensor.width)
 
 
 @inner
 def perceive(canvas: Canvas, eye: Eye, pixels: Pixels, rules: Record, progress: Record, out: tuple) -> None:
-    """Sense the captured patch. `out` is the module's (percept, filter, log), and scratch for the fit."""
+    """Sense the captured patch. `out` is the module's (percept, filter, log), and scratch for the fit.
+
+    Curvatures are fitted only if there is scratch.
+    """
     (body, sensor, scene), (percept, last, log, scratch) = eye, out
     row, column = sensor.height // 2, sensor.width // 2
     color = color_at(canvas, body, sensor, scene, row, column)
     extract((canvas.depth, color, body, sensor), pixels, rules, scratch, percept)
-    add_noise(percept, rules, progress.streams)
+    add_noise(percept, percept.on_object if progress.is_motor_only else percept.valid, rules, progress.streams)
     percept.processed = percept.valid and not progress.is_motor_only and passes(percept, last, rules)
     if not progress.is_motor_only:
         shown = hit_at(canvas, sensor, scene, row, column)[0]

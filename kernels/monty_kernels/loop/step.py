@@ -14,7 +14,8 @@ from monty_kernels.loop.state import Rules, Slots, charge
 from monty_kernels.loop.thinking import think
 from monty_kernels.match.state import Learners
 from monty_kernels.match.step import has_room
-from monty_kernels.policy.state import SURFACE
+from monty_kernels.policy.state import SURFACE, VOCUS2
+from monty_kernels.policy.surface import FACED
 from monty_kernels.render.scene import Canvas
 from monty_kernels.sense.fits import QUADRIC_SCRATCH
 
@@ -45,17 +46,19 @@ def advance(chosen: Array, canvas: Canvas, slots: Slots, graphs: Array, rules: R
         learners = Learners(slots.modules[slot], slots.beliefs[slot], graphs)
         cockpit = Cockpit(progress, slots.pilots[slot], percepts[0], learners.modules, actions)
         progress.last_tick = nanoseconds()
-        while not progress.done and (not stages & state.THINK or has_room(learners.modules)):
+        while not progress.done and (not stages & state.THINK or has_room(learners.beliefs)):
             if stages & state.PERCEIVE:
                 act(body, actions)
                 clear(actions)
                 if rules.motion[0].is_moving and progress.monty_step:
                     _move_target(scene[0], logs, progress, rules.motion[0])
                 charge(progress, state.KINEMATICS)
+                # Unless Python looks on, only the learner and the move after FACED read curvatures.
+                is_read = until == 0 or not progress.is_motor_only or cockpit.pilot.last_move == FACED
                 for index in range(len(percepts)):
                     eye = body, sensors[index], scene
-                    capture(canvas, eye, sensing, progress)
-                    out = percepts[index], slots.filters[slot, index], logs[index], scratch
+                    capture(canvas, eye, sensing, progress, np.bool_(False))
+                    out = percepts[index], slots.filters[slot, index], logs[index], scratch[: len(scratch) * is_read]
                     perceive(canvas, eye, rules.patch, sensing, progress, out)
             if stages & state.THINK:
                 think(learners, percepts, logs, progress, rules.matching[0], rules.limits[0])
@@ -63,7 +66,7 @@ def advance(chosen: Array, canvas: Canvas, slots: Slots, graphs: Array, rules: R
             if stages & state.ACT and not progress.done:
                 eye = body, sensors[len(percepts)], scene
                 if needs_view_finder(policy, cockpit.pilot, cockpit.percept):
-                    capture(canvas, eye, sensing, progress)
+                    capture(canvas, eye, sensing, progress, policy.kind == VOCUS2)
                 if policy.kind >= SURFACE:
                     steer_surface(canvas, eye, policy, cockpit)
                 else:

@@ -2,27 +2,29 @@
 
 from monty_kernels.compile import Array, Record, allocating, array_at, inner
 from monty_kernels.geometry import mat, put_mat
-from monty_kernels.match.state import NO_MATCH, UNDECIDED, Learners, cosine_between, hypotheses_of, nearest_rotation
+from monty_kernels.match.hypotheses import TEST, rotation_of, table_of
+from monty_kernels.match.state import NO_MATCH, UNDECIDED, Learners, cosine_between, nearest_rotation
 from monty_kernels.match.step import conclude, match, time_out
 from monty_kernels.sense.percept import PERCEPT
 
 
 @inner
-def _note_symmetry(module: Record, log: Record) -> None:
+def _note_symmetry(module: Record, belief: Record, log: Record) -> None:
     """Monty scores a symmetric match by the best of its poses."""
-    hypotheses, best = hypotheses_of(module), -2.0
-    for i in range(module.count):
-        if hypotheses[i].test == module.tests:
-            rotation = nearest_rotation(mat(hypotheses[i].rotation))
+    table, best = table_of(belief), -2.0
+    for i in range(belief.count):
+        if table[TEST, i] == module.tests:
+            rotation = nearest_rotation(rotation_of(table, i))
             if cosine_between(rotation, mat(log.true_rotation)) > best:
                 best, log.was_symmetric = cosine_between(rotation, mat(log.true_rotation)), True
                 put_mat(log.symmetric_rotation, rotation)
 
 
 @inner
-def _note_verdict(module: Record, log: Record, processed: bool) -> None:
+def _note_verdict(module: Record, beliefs: Array, log: Record, processed: bool, rules: Record) -> None:
+    log.was_symmetric &= not rules.symmetry_reset
     if module.is_symmetric:
-        _note_symmetry(module, log)
+        _note_symmetry(module, beliefs[module.mlh_graph], log)
     if log.first_state == UNDECIDED and module.state != UNDECIDED:
         log.first_state, log.first_graph = module.state, module.detected_graph
         log.first_step = log.num_steps - (module.state == NO_MATCH and processed)  # As Monty counts it.
@@ -58,7 +60,7 @@ def think(learners: Learners, percepts: Array, logs: Array, progress: Record, ru
         if limits.matches and any_processed:
             is_over = conclude(learners, percepts, progress.monty_matching_step, rules)
             for index in range(len(modules)):
-                _note_verdict(modules[index], logs[index], percepts[index].processed)
+                _note_verdict(modules[index], learners.beliefs[index], logs[index], percepts[index].processed, rules)
             progress.is_exploring = is_over and limits.explores_after_matching
             progress.done = is_over and not progress.is_exploring and progress.monty_matching_step > rules.min_steps
         progress.done |= not progress.is_exploring and progress.monty_matching_step >= limits.max_matching_steps

@@ -4,14 +4,14 @@ import numpy as np
 
 from monty_kernels import random, simd
 from monty_kernels.compile import Array, Record, array_at, inner
-from monty_kernels.geometry import add, apply, apply_transposed, mat, norm, put, put_mat, scale, sub, vec
+from monty_kernels.geometry import Mat, Vec, add, apply, apply_transposed, mat, norm, put, put_mat, scale, sub, vec
+from monty_kernels.match.hypotheses import EVIDENCE, place_of, rotation_of, table_of
 from monty_kernels.match.scoring import offsets
 from monty_kernels.match.state import (
     LOCATION,
     NODE_BLOCK,
     NORMAL,
     blocks_of,
-    hypotheses_of,
     nearest_rotation,
     node_vector,
 )
@@ -22,6 +22,8 @@ REST = 5  # Updates after a goal in which no other is set.
 PATIENCE = 10  # Updates after which a goal is set anyway; doubles each time.
 NARROWED = 0.75  # Of the margin, to see whether one object nearly stands alone.
 ARRIVED = 0.015  # Metres moved for a goal to be logged as achieved.
+
+Pose = tuple[Vec, Mat]  # A hypothesis's place and rotation.
 
 
 @inner
@@ -47,46 +49,49 @@ def _runner_up(beliefs: Array, top: int) -> int:
 
 
 @inner
-def _second_pose(module: Record, belief: Record) -> int:
-    hypotheses, second = hypotheses_of(module), -1
-    for i in range(module.count):
-        is_rival = hypotheses[i].graph == module.mlh_graph and i != belief.best
-        if is_rival and (second < 0 or hypotheses[i].evidence >= hypotheses[second].evidence):
+def _second_pose(belief: Record) -> int:
+    evidence, second = table_of(belief)[EVIDENCE], -1
+    for i in range(belief.count):
+        if i != belief.best and (second < 0 or evidence[i] >= evidence[second]):
             second = i
     return second
 
 
 @inner
 def _choose_rival(module: Record, beliefs: Array, second: int, rules: Record, streams: Array) -> int:
-    """The hypothesis to test the most likely one against, or -1 if no goal is due."""
+    """The graph whose hypothesis to test the most likely one against, or -1 if no goal is due."""
     elapsed, top = module.updates - max(module.last_goal, 1), module.mlh_graph
-    if elapsed <= REST or module.count == 0:
+    if elapsed <= REST or beliefs[top].count == 0:
         return -1
     threshold, contenders = match_threshold(beliefs, rules.margin * NARROWED), 0
     for index in range(len(beliefs)):
         contenders += beliefs[index].evidence > threshold
     if second == top or (contenders == 1 and random.uniform(streams, random.GOALS) <= 0.5) or module.match_count == 1:
-        return _second_pose(module, beliefs[top])
+        return top if beliefs[top].count > 1 else -1
     reordered = (module.goal_graphs[0], module.goal_graphs[1]) != (top, second)
     if module.last_goal and (reordered or mat(module.goal_rotation) != mat(module.mlh_rotation)):
-        return beliefs[second].best
+        return second
     if elapsed % (PATIENCE << module.waits) == 0:
         module.waits += 1
-        return beliefs[second].best
+        return second
     return -1
 
 
 @inner
-def _telling_node(graphs: Array, leader: Record, rival: Record) -> int:
+def _pose(belief: Record, i: int) -> Pose:
+    return place_of(table_of(belief), i), nearest_rotation(rotation_of(table_of(belief), i))
+
+
+@inner
+def _telling_node(own: Record, leader: Pose, other: Record, rival: Pose) -> int:
     """The lane of the leader's graph that lies farthest from any node of the rival's, laid over it."""
-    own, other = graphs[leader.graph], graphs[rival.graph]
     blocks, other_blocks = blocks_of(own), blocks_of(other)
     numbers = array_at(own.numbers, own.block_count * LANES, np.int32)
-    to_own, to_other = nearest_rotation(mat(leader.rotation)), nearest_rotation(mat(rival.rotation))
+    (own_place, to_own), (other_place, to_other) = leader, rival
     farthest, telling, closest_block = np.float32(-1), 0, 0
     for lane in range(own.node_count):
-        in_world = apply_transposed(to_own, sub(node_vector(blocks, lane, LOCATION), vec(leader.location)))
-        x, y, z = add(apply(to_other, in_world), vec(rival.location))
+        in_world = apply_transposed(to_own, sub(node_vector(blocks, lane, LOCATION), own_place))
+        x, y, z = add(apply(to_other, in_world), other_place)
         place, squares = (np.float32(x), np.float32(y), np.float32(z)), simd.floats(np.inf)
         for _ in range(other.block_count):  # Neighbours come in turn, so the block that ended the last search is first.
             dx, dy, dz = offsets(other_blocks, closest_block * NODE_BLOCK, place)
@@ -107,11 +112,12 @@ def propose(module: Record, beliefs: Array, graphs: Array, rules: Record, stream
     rival = _choose_rival(module, beliefs, second, rules, streams)
     if rival < 0:
         return
-    hypotheses, rotation = hypotheses_of(module), mat(module.mlh_rotation)
-    leader, blocks = hypotheses[beliefs[module.mlh_graph].best], blocks_of(graphs[module.mlh_graph])
-    lane = _telling_node(graphs, leader, hypotheses[rival])
+    top = module.mlh_graph
+    rival_pose = _pose(beliefs[rival], _second_pose(beliefs[top]) if rival == top else beliefs[rival].best)
+    (place, rotation), blocks = _pose(beliefs[top], beliefs[top].best), blocks_of(graphs[top])
+    lane = _telling_node(graphs[top], (place, rotation), graphs[rival], rival_pose)
     normal = apply_transposed(rotation, node_vector(blocks, lane, NORMAL))
-    way = apply_transposed(rotation, sub(node_vector(blocks, lane, LOCATION), vec(leader.location)))
+    way = apply_transposed(rotation, sub(node_vector(blocks, lane, LOCATION), place))
     put(module.goal_location, add(add(vec(module.anchor), way), scale(normal, 1.5 * rules.goal_distance)))
     put(module.goal_direction, scale(normal, -1.0))
     put_mat(module.goal_rotation, rotation)

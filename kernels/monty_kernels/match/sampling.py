@@ -5,51 +5,30 @@ import math
 import numpy as np
 
 from monty_kernels import simd
-from monty_kernels.compile import Array, Record, allocating, array_at, inner
-from monty_kernels.geometry import Mat, add, cross, mat, product, put, put_mat, scale, transpose
-from monty_kernels.match.state import (
-    DIRECTION,
-    LOCATION,
-    NORMAL,
-    SECOND_DIRECTION,
-    WINDOW,
-    blocks_of,
-    hypotheses_of,
-    node_vector,
-)
+from monty_kernels.compile import Array, Record, array_at, inner
+from monty_kernels.geometry import Mat, add, cross, mat, scale, transpose
+from monty_kernels.match import hypotheses as columns
+from monty_kernels.match.hypotheses import dots, row, rows, set_row, set_rows, table_of
+from monty_kernels.match.state import DEFINED, NODE_BLOCK, blocks_of
+from monty_kernels.selection import kth_greatest
 from monty_kernels.simd import LANES, load
 
 DEFINED_VARIANTS, UNDEFINED_VARIANTS = 2, 8
 
 
 @inner
-def _kth_largest(keys: Array, lanes: int, k: int) -> int:
-    """Among int32 keys of which k or more are not negative. Found a bit at a time, by counting."""
-    key = 0
-    for bit in range(30, -1, -1):
-        count = 0
-        for i in range(0, lanes, LANES):
-            count += simd.count(load(keys, i) >= (key | 1 << bit))
-        if count >= k:
-            key |= 1 << bit
-    return key
-
-
-@inner
-def _choose_nodes(graph: Record, scores: Array, wanted: int, keys: Array) -> int:
-    """List in `keys` the lanes with the best scores. Ties go to the nodes that were learned last."""
+def _rank_nodes(graph: Record, scores: Array, wanted: int, keys: Array) -> int:
+    """Fill `keys` so that they reach the answer at the nodes with the best scores. Ties go to those learned last."""
     lanes = graph.block_count * LANES
     numbers = array_at(graph.numbers, lanes, np.int32)
-    for i in range(0, lanes, LANES):  # The bits of floats that are not negative sort as the floats do.
-        simd.store(keys, i, simd.where(load(numbers, i) >= 0, simd.as_ints(load(scores, i)), -1))
-    cut = _kth_largest(keys, lanes, wanted)
     for i in range(0, lanes, LANES):
+        simd.store(keys, i, simd.where(load(numbers, i) >= 0, simd.as_ints(load(scores, i)), -1))
+    cut, enough = kth_greatest(keys, 0, lanes, wanted), 0
+    for i in range(0, lanes, LANES):
+        enough += simd.count(load(keys, i) >= cut)
         tied = simd.where(load(keys, i) == cut, load(numbers, i), -1)
         simd.store(keys, i, simd.where(load(keys, i) > cut, 2**31 - 1, tied))
-    cut, count = _kth_largest(keys, lanes, wanted), 0
-    for i in range(0, lanes, LANES):
-        count = simd.append(keys, count, load(keys, i) >= cut, simd.lane_numbers() + i)
-    return count
+    return 0 if enough == wanted else kth_greatest(keys, 0, lanes, wanted)
 
 
 @inner
@@ -62,36 +41,44 @@ def _variant(sensed: Mat, index: int, variants: int) -> Mat:
     return (normal, turned, cross(normal, turned)) if index else sensed
 
 
-@allocating
-def sample(module: Record, beliefs: Array, graphs: Array, percept: Record, share: float, scores: Array) -> None:
-    """Append `share` hypotheses per node of each graph, at the nodes whose feature `scores` are best."""
-    hypotheses, keys = hypotheses_of(module), np.empty(len(scores), np.int32)
-    variants = DEFINED_VARIANTS if percept.pose_fully_defined else UNDEFINED_VARIANTS
-    sensed = np.empty((variants, 3, 3))
-    for variant in range(variants):
-        put_mat(sensed[variant], _variant(mat(percept.pose_vectors), variant, variants))
+@inner
+def _hypothesise(nodes: Array, count: int, sensed: Mat, belief: Record, now: int) -> None:
+    """Append a hypothesis for each column of `nodes`: its location, its three pose vectors, and its score."""
+    table, (x, y, z) = table_of(belief), transpose(sensed)
+    for i in range(0, count, LANES):
+        at = belief.count + i
+        set_rows(table, columns.PLACE, at, rows(nodes, 0, i))
+        for axis in range(3):
+            stored = row(nodes, 3 + axis, i), row(nodes, 6 + axis, i), row(nodes, 9 + axis, i)
+            set_rows(table, columns.ROTATION + 3 * axis, at, (dots(stored, x), dots(stored, y), dots(stored, z)))
+        set_row(table, columns.EVIDENCE, at, row(nodes, 12, i))
+        set_row(table, columns.FIRST_EVIDENCE, at, row(nodes, 12, i))
+        set_row(table, columns.BORN, at, simd.floats(now))
+        set_row(table, columns.TEST, at, simd.floats(0.0))
+    belief.count += count
 
-    for index in range(len(graphs)):
-        graph, belief = graphs[index], beliefs[index]
-        wanted = int(np.rint(graph.node_count * min(share, variants))) // variants
-        if belief.forgotten or not wanted:
-            continue
-        blocks, own_scores = blocks_of(graph), scores[graph.first_lane :]
-        for lane in keys[: _choose_nodes(graph, own_scores, wanted, keys)]:
-            stored = (
-                node_vector(blocks, lane, NORMAL),
-                node_vector(blocks, lane, DIRECTION),
-                node_vector(blocks, lane, SECOND_DIRECTION),
-            )
-            location, score = node_vector(blocks, lane, LOCATION), own_scores[lane]
-            if score > belief.evidence:
-                belief.evidence, belief.best = score, module.count
-            for variant in range(variants):
-                new = hypotheses[module.count + variant]
-                put(new.location, location)
-                put_mat(new.rotation, product(transpose(stored), mat(sensed[variant])))
-                new.evidence = new.history[module.updates % WINDOW] = score
-                new.graph, new.born, new.test = index, module.updates, 0
-            module.count += variants
-            module.lowest_evidence = min(module.lowest_evidence, score)
-        belief.count += wanted * variants
+
+@inner
+def sample(
+    belief: Record, graph: Record, percept: Record, share: float, now: int, scores: Array, scratch: tuple
+) -> None:
+    """Append `share` hypotheses for each node, at those whose feature `scores` are best.
+
+    `scratch` is int32 keys and a float32 table of 13 rows, each a vector longer than the graph.
+    """
+    (keys, nodes), blocks = scratch, blocks_of(graph)
+    variants = DEFINED_VARIANTS if percept.pose_fully_defined else UNDEFINED_VARIANTS
+    wanted = int(np.rint(graph.node_count * min(share, variants))) // variants
+    if not wanted:
+        return
+    cut, count = _rank_nodes(graph, scores, wanted, keys), 0
+    for block in range(graph.block_count):
+        chosen = load(keys, block * LANES) >= cut
+        if simd.bits(chosen):
+            for field in range(DEFINED // LANES):
+                simd.append(
+                    nodes, field * nodes.shape[1] + count, chosen, load(blocks, block * NODE_BLOCK + field * LANES)
+                )
+            count = simd.append(nodes[12], count, chosen, load(scores, block * LANES))
+    for variant in range(variants):
+        _hypothesise(nodes, count, _variant(mat(percept.pose_vectors), variant, variants), belief, now)

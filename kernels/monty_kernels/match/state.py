@@ -8,19 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from monty_kernels.compile import Array, Record, allocating, array_at, inner, record
-from monty_kernels.geometry import Mat, Vec, add, apply, cross, dot, mat, scale, sub, vec
+from monty_kernels.geometry import Mat, Vec, add, cross, dot, scale
 from monty_kernels.simd import LANES
 
 # Nodes are sorted into blocks of 16 neighbours. A block holds a vector per field; padding lies far away.
-LOCATION, NORMAL, DIRECTION, DEFINED, SECOND_DIRECTION, FEATURES, NODE_BLOCK = (
-    LANES * field for field in (0, 3, 6, 9, 10, 13, 18)
-)
+LOCATION, NORMAL, DIRECTION, SECOND_DIRECTION, DEFINED, NODE_BLOCK = (LANES * field for field in (0, 3, 6, 9, 12, 13))
 FEATURE_COUNT = 5  # Hue, saturation, value, and both log curvatures.
 
 GRAPH = record(
     node_count="i8",  # 0 for padding.
     block_count="i8",
-    first_lane="i8",  # Where this graph's nodes start among all those of its memory.
     origin=("f8", 3),  # The low corner of a grid of cells that reaches past every node.
     cell_size="f8",
     cells=("i8", 3),
@@ -28,25 +25,17 @@ GRAPH = record(
     entry_count="i8",
     # The rest are addresses.
     blocks="i8",  # (blocks, NODE_BLOCK) float32
+    features="i8",  # (FEATURE_COUNT, blocks * 16) float32
     numbers="i8",  # (blocks * 16,) int32: each lane's index in the graph as stored
     starts="i8",  # (cells + 1,) int32: where each cell's entries start; z varies fastest
-    entries="i8",  # int32: the blocks that have a node within matching distance of the cell
-)
-
-WINDOW = 10  # Steps over which a hypothesis's slope is taken.
-
-HYPOTHESIS = record(
-    location=("f4", 3),  # Where the sensor was at the module's `anchor`.
-    rotation=("f4", (3, 3)),
-    evidence="f4",
-    graph="i4",
-    born="i4",  # The update that made it, or -1 once it is due for deletion.
-    test="i4",  # The last pose test that found it possible.
-    history=("f4", WINDOW),  # Evidence after each update, by update % WINDOW.
+    entries="i8",  # int32: the blocks that have a node within matching distance of the cell; then 16 spare
 )
 
 # What a module believes about one graph.
 BELIEF = record(
+    table="i8",  # The address of its hypotheses.
+    capacity="i8",
+    most_added="i8",  # By one update, with the columns that vector code may write past them.
     evidence="f8",  # The best of its hypotheses'.
     best="i8",  # That hypothesis's index.
     count="i8",
@@ -57,19 +46,14 @@ BELIEF = record(
 
 UNDECIDED, MATCH, NO_MATCH, TIME_OUT = range(4)
 
-# All zeros at the start of an episode, but for the addresses and sizes.
+# All zeros at the start of an episode.
 MODULE = record(
-    hypotheses="i8",  # An address.
-    capacity="i8",
-    most_added="i8",  # By one update.
-    count="i8",
     updates="i8",  # Percepts matched.
     burst_left="i8",
     best_slope="f8",
-    lowest_evidence="f8",
     anchor=("f8", 3),  # The location of the last percept matched.
     last_location=("f8", 3),  # Of the last percept, matched or not.
-    # The most likely hypothesis, if count > 0 or was so once.
+    # The most likely hypothesis, if there is one or once was.
     mlh_graph="i8",
     mlh_evidence="f8",
     mlh_location=("f8", 3),  # At the anchor, in the stored graph's own coordinates.
@@ -117,6 +101,7 @@ MATCHING_RULES = record(
     burst_steps="i8",
     burst_trigger_slope="f8",
     deletion_trigger_slope="f8",
+    spared_share="f8",
     cutoff_kind="i8",  # Which hypotheses are scored.
     cutoff="f8",
     vote_evidence_threshold="f8",
@@ -125,6 +110,10 @@ MATCHING_RULES = record(
     min_steps="i8",
     match_count="i8",
     deciders="u8",  # Bits: the modules whose matches count.
+    # Fixes to Monty's behaviour.
+    vote_rotation="?",
+    symmetry_reset="?",
+    no_match_recovery="?",
 )
 
 
@@ -137,11 +126,6 @@ class Learners(NamedTuple):
 
 
 @allocating
-def hypotheses_of(module: Record) -> Array:
-    return array_at(module.hypotheses, module.capacity, HYPOTHESIS)
-
-
-@allocating
 def blocks_of(graph: Record) -> Array:
     return array_at(graph.blocks, graph.block_count * NODE_BLOCK, np.float32)
 
@@ -150,13 +134,6 @@ def blocks_of(graph: Record) -> Array:
 def node_vector(blocks: Array, lane: int, field: int) -> Vec:
     at = lane // LANES * NODE_BLOCK + field + lane % LANES
     return np.float64(blocks[at]), np.float64(blocks[at + LANES]), np.float64(blocks[at + 2 * LANES])
-
-
-@inner
-def current_location(module: Record, hypothesis: Record) -> Vec:
-    """Percepts that were not matched move hypotheses only when somebody asks."""
-    moved = sub(vec(module.last_location), vec(module.anchor))
-    return add(vec(hypothesis.location), apply(mat(hypothesis.rotation), moved))
 
 
 @inner

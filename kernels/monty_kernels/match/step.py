@@ -11,11 +11,11 @@ from monty_kernels.match.verdict import judge
 
 
 @inner
-def has_room(modules: Array) -> bool:
-    for index in range(len(modules)):
-        if modules[index].count + modules[index].most_added > modules[index].capacity:
-            return False
-    return True
+def has_room(beliefs: Array) -> bool:
+    spare = 0
+    for belief in beliefs.flat:
+        spare = min(spare, belief.capacity - belief.count - belief.most_added)
+    return spare == 0
 
 
 @allocating
@@ -35,12 +35,13 @@ def match(learners: Learners, percepts: Array, rules: Record, streams: Array) ->
                 goals.propose(module, beliefs[index], graphs[index], rules, streams)
             voters += 1
     if voters > 1:
-        votes = voting.collect(modules, percepts, rules)
+        votes = voting.collect(learners, percepts, rules)
         for index in range(len(modules)):
             if percepts[index].processed:
                 voting.receive(votes, learners, index, rules)
                 take_stock(modules[index], beliefs[index], graphs[index], rules)
-    for index in range(len(modules) if len(modules) > 1 else 0):  # A lone module's no_match is for good.
+    can_recover = len(modules) > 1 or rules.no_match_recovery  # In Monty, a lone module's no_match is for good.
+    for index in range(len(modules) if can_recover else 0):
         if modules[index].state == NO_MATCH and modules[index].match_count:
             modules[index].state = UNDECIDED
 

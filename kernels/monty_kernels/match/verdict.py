@@ -4,20 +4,21 @@ import math
 
 from monty_kernels.compile import Array, Record, inner
 from monty_kernels.geometry import ZERO, add, mat, norm, put, put_mat, scale, sub, vec
-from monty_kernels.match.state import MATCH, NO_MATCH, UNDECIDED, cosine_between, current_location, hypotheses_of
+from monty_kernels.match.hypotheses import EVIDENCE, TEST, current_place, rotation_of, table_of
+from monty_kernels.match.state import MATCH, NO_MATCH, UNDECIDED, cosine_between
 
 STABLE_SHARE = 0.9  # Of the possible hypotheses that must have been so before, for evidence of symmetry.
 
 
 @inner
-def _is_unique(module: Record, centre: tuple[float, float, float], rules: Record) -> bool:
-    hypotheses, leading = hypotheses_of(module), mat(module.mlh_rotation)
+def _is_unique(module: Record, belief: Record, centre: tuple[float, float, float], rules: Record) -> bool:
+    table, leading = table_of(belief), mat(module.mlh_rotation)
     least_cosine = math.cos(min(rules.pose_similarity_threshold, math.pi))
-    for i in range(module.count):
-        if hypotheses[i].test == module.tests:
-            if norm(sub(current_location(module, hypotheses[i]), centre)) >= rules.path_similarity_threshold:
+    for i in range(belief.count):
+        if table[TEST, i] == module.tests:
+            if norm(sub(current_place(module, table, i), centre)) >= rules.path_similarity_threshold:
                 return False
-            if max(cosine_between(leading, mat(hypotheses[i].rotation)), -1.0) < least_cosine:
+            if max(cosine_between(leading, rotation_of(table, i)), -1.0) < least_cosine:
                 return False
     return True
 
@@ -25,21 +26,20 @@ def _is_unique(module: Record, centre: tuple[float, float, float], rules: Record
 @inner
 def _pose_is_settled(module: Record, belief: Record, processed: bool, rules: Record) -> bool:
     """Whether the possible poses of the one possible match agree, or have stopped changing."""
-    hypotheses, threshold = hypotheses_of(module), belief.evidence * (1 - rules.margin)
+    table, threshold = table_of(belief), belief.evidence * (1 - rules.margin)
     module.tests += 1
     before, now, both, total = 0, 0, 0, ZERO
-    for i in range(module.count):
-        if hypotheses[i].graph == module.mlh_graph:
-            was_possible = belief.test > 0 and hypotheses[i].test == belief.test
-            before += was_possible
-            if hypotheses[i].evidence > threshold:
-                hypotheses[i].test = module.tests
-                now, both, total = now + 1, both + was_possible, add(total, current_location(module, hypotheses[i]))
+    for i in range(belief.count):
+        was_possible = belief.test > 0 and table[TEST, i] == belief.test
+        before += was_possible
+        if table[EVIDENCE, i] > threshold:
+            table[TEST, i] = module.tests
+            now, both, total = now + 1, both + was_possible, add(total, current_place(module, table, i))
     belief.test = module.tests
     if before and processed:
         module.symmetry_evidence = module.symmetry_evidence + 1 if both > STABLE_SHARE * now else 0
     module.is_symmetric = before > 0 and module.symmetry_evidence >= rules.required_symmetry_evidence
-    return now > 0 and (module.is_symmetric or _is_unique(module, scale(total, 1 / now), rules))
+    return now > 0 and (module.is_symmetric or _is_unique(module, belief, scale(total, 1 / now), rules))
 
 
 @inner
@@ -48,13 +48,14 @@ def judge(module: Record, beliefs: Array, graphs: Array, processed: bool, rules:
     belief, module.is_symmetric = beliefs[module.mlh_graph], False
     if module.match_count == 1 and belief.evidence > rules.object_evidence_threshold:
         if _pose_is_settled(module, belief, processed, rules):
-            on_model = current_location(module, hypotheses_of(module)[belief.best])
+            on_model = current_place(module, table_of(belief), belief.best)
             module.state, module.has_detected, module.detected_graph = MATCH, True, module.mlh_graph
             put(module.detected_location, add(on_model, vec(graphs[module.mlh_graph].origin)))
             put(module.detected_at, vec(module.last_location))
             put_mat(module.detected_rotation, mat(module.mlh_rotation))
             return
     else:
+        module.symmetry_evidence *= not rules.symmetry_reset
         for index in range(len(beliefs)):
             if module.match_count != 1 or index == module.mlh_graph:
                 beliefs[index].test = 0

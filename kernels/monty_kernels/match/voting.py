@@ -1,149 +1,202 @@
 """Modules tell each other where the receiver's sensor would be, if their best hypotheses held."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from monty_kernels import simd
 from monty_kernels.compile import Array, Record, allocating, inlined, inner, record
-from monty_kernels.geometry import add, apply_transposed, mat, put, put_mat, sub, vec
-from monty_kernels.match.scoring import WORST, best_of_nearest, cell_index
-from monty_kernels.match.state import Learners, hypotheses_of
-from monty_kernels.simd import LANES, element, fma, load
+from monty_kernels.geometry import add, apply, apply_transposed, mat, put, put_mat, sub, vec
+from monty_kernels.match.hypotheses import EVIDENCE, PLACE, place_of, rotation_of, row, rows, table_of
+from monty_kernels.match.scoring import cell_numbers
+from monty_kernels.match.state import Learners
+from monty_kernels.match.update import find_best
+from monty_kernels.selection import within
+from monty_kernels.simd import LANES, element, fma
 
 NEAREST_VOTES = 3
 MOST_CELLS = 32  # Along each side of a graph.
 
-VOTE = record(location=("f4", 3), rotation=("f4", (3, 3)), value="f4", graph="i4", sender="i4")
+VOTE = record(place=("f4", 3), rotation=("f4", (3, 3)), value="f4", sender="i4")
 
-# One receiver's votes are sorted by graph and then by cell, so that those near a place lie in nine runs.
-DISTRICT = record(first_cell="i8", cells=("i8", 3), cells_per_metre="f4", has_votes="?")
+
+class Ballot(NamedTuple):
+    """The votes about one graph for one receiver, sorted by cell so that those near a place lie in nine runs.
+
+    A margin of empty cells surrounds the grid, so every cell has all its neighbours.
+    """
+
+    votes: Array  # Rows x, y, z and value.
+    starts: Array  # Of each cell's votes.
+    is_near: Array  # By cell: whether it or a neighbour has any.
+    cells: tuple[int, int, int]
+    cell_size: float
 
 
 @inner
-def _cast(module: Record, sender: int, threshold: float, votes: Array, count: int) -> int:
-    """Append the module's votes if there is room, and answer the new count in any case."""
-    hypotheses, low, high = hypotheses_of(module), module.lowest_evidence, module.mlh_evidence
-    gain, offset = (2 / (high - low), -(high + low) / (high - low)) if high >= 1 else (1.0, 0.0)
-    for i in range(module.count):
-        value = hypotheses[i].evidence * gain + offset
-        if value > threshold:
+def _scale(module: Record, beliefs: Array) -> tuple[float, float]:
+    """The gain and offset that take a module's evidences to between -1 and 1."""
+    lows, high = simd.floats(np.inf), module.mlh_evidence
+    for index in range(len(beliefs)):
+        table, count = table_of(beliefs[index]), beliefs[index].count
+        for i in range(0, count, LANES):
+            lows = simd.minimum(simd.where(within(i, count), row(table, EVIDENCE, i), np.inf), lows)
+    low = np.float64(simd.least(lows))
+    return (2 / (high - low), -(high + low) / (high - low)) if high >= 1 else (1.0, 0.0)
+
+
+@inner
+def _cast(belief: Record, sender: int, scale: Array, threshold: float, votes: Array, count: int) -> int:
+    """Append the votes about one graph if there is room, and answer the new count in any case."""
+    table, (gain, offset) = table_of(belief), (scale[0], scale[1])
+    for first in range(0, belief.count if belief.evidence * gain + offset > threshold else 0, LANES):
+        chosen = simd.bits((fma(row(table, EVIDENCE, first), gain, offset) > threshold) & within(first, belief.count))
+        while chosen:
+            i, chosen = first + simd.lowest_bit(chosen), chosen & (chosen - 1)
             if count < len(votes):
-                put(votes[count].location, vec(hypotheses[i].location))
-                put_mat(votes[count].rotation, mat(hypotheses[i].rotation))
-                votes[count].value, votes[count].graph, votes[count].sender = value, hypotheses[i].graph, sender
+                put(votes[count].place, place_of(table, i))
+                put_mat(votes[count].rotation, rotation_of(table, i))
+                votes[count].value, votes[count].sender = table[EVIDENCE, i] * gain + offset, sender
             count += 1
     return count
 
 
 @allocating
-def collect(modules: Array, percepts: Array, rules: Record) -> Array:
-    """The votes of all modules that processed a percept."""
-    votes = np.empty(4096, VOTE)
+def collect(learners: Learners, percepts: Array, rules: Record) -> tuple[Array, Array]:
+    """The votes of all modules that processed a percept, and where those about each graph start."""
+    modules, beliefs, _ = learners
+    votes, starts, scales = np.empty(4096, VOTE), np.zeros(beliefs.shape[1] + 1, np.int64), np.empty((len(modules), 2))
+    for index in range(len(modules)):
+        if percepts[index].processed:
+            scales[index, 0], scales[index, 1] = _scale(modules[index], beliefs[index])
     while True:
         count = 0
-        for index in range(len(modules)):
-            if percepts[index].processed:
-                count = _cast(modules[index], index, rules.vote_evidence_threshold, votes, count)
+        for graph in range(beliefs.shape[1]):
+            for index in range(len(modules)):
+                if percepts[index].processed:
+                    count = _cast(
+                        beliefs[index, graph], index, scales[index], rules.vote_evidence_threshold, votes, count
+                    )
+            starts[graph + 1] = count
         if count <= len(votes):
-            return votes[:count]
+            return votes, starts
         votes = np.empty(count, VOTE)
 
 
-@inlined
-def _cell(district: Record, place: Array) -> int:
-    """A margin of empty cells surrounds the grid, so every cell has all its neighbours."""
-    cell = 0
-    for axis in range(3):
-        inside = cell_index(place[axis] * district.cells_per_metre, district.cells[axis] - 2)
-        cell = cell * district.cells[axis] + inside + 1
-    return district.first_cell + cell
-
-
 @inner
-def _lay_out(districts: Array, graphs: Array, reach: float) -> int:
-    """Give a grid to each district that has votes. Answer the number of cells."""
-    total = 0
-    for index in range(len(graphs)):
-        district, graph = districts[index], graphs[index]
-        if district.has_votes:
-            longest = graph.cell_size * max(graph.cells[0], graph.cells[1], graph.cells[2])
-            size = max(reach * 1.001, longest / MOST_CELLS)
-            for axis in range(3):
-                district.cells[axis] = int(graph.cells[axis] * graph.cell_size / size) + 3
-            district.first_cell, district.cells_per_metre = total, 1 / size
-            total += district.cells[0] * district.cells[1] * district.cells[2]
-    return total
-
-
-@allocating
-def _sort_votes(votes: Array, learners: Learners, receiver: int, districts: Array, cells: int) -> tuple[Array, Array]:
-    """The votes meant for the receiver as rows x, y, z and value, and where each cell's votes start."""
-    modules, _, graphs = learners
-    places, homes = np.empty((len(votes), 3), np.float32), np.empty(len(votes), np.int32)
-    starts = np.zeros(cells + 2, np.int32)
+def _deliver(votes: Array, learners: Learners, receiver: int, graph: int, rules: Record, out: Array) -> int:
+    """Fill columns of `out` with the others' votes, as x, y, z and value on the receiver's graph. Answer how many."""
+    (modules, _, graphs), count = learners, 0
     for i in range(len(votes)):
         vote = votes[i]
         if vote.sender != receiver:
-            offset = sub(vec(modules[receiver].anchor), vec(modules[vote.sender].anchor))
-            origins = sub(vec(graphs[vote.sender, vote.graph].origin), vec(graphs[receiver, vote.graph].origin))
+            offset, rotation = sub(vec(modules[receiver].anchor), vec(modules[vote.sender].anchor)), mat(vote.rotation)
             # Monty turns the offset by the inverse of the rotation that it applies to movements.
-            put(places[i], add(add(vec(vote.location), origins), apply_transposed(mat(vote.rotation), offset)))
-            homes[i] = _cell(districts[vote.graph], places[i])
-            starts[homes[i] + 2] += 1
-    for cell in range(cells):
-        starts[cell + 2] += starts[cell + 1]
-    table = np.empty((4, len(votes) + LANES), np.float32)
-    for i in range(len(votes)):
-        if votes[i].sender != receiver:
-            at = starts[homes[i] + 1]
-            table[0, at], table[1, at], table[2, at] = places[i, 0], places[i, 1], places[i, 2]
-            table[3, at], starts[homes[i] + 1] = votes[i].value, at + 1
-    return table, starts
+            offset = apply(rotation, offset) if rules.vote_rotation else apply_transposed(rotation, offset)
+            origins = sub(vec(graphs[vote.sender, graph].origin), vec(graphs[receiver, graph].origin))
+            out[0, count], out[1, count], out[2, count] = add(add(vec(vote.place), origins), offset)
+            out[3, count], count = vote.value, count + 1
+    return count
 
 
-@inlined
-def _support(
-    district: Record, place: Array, sorted_votes: tuple[Array, Array], reach: float, held: Array
-) -> np.float32:
-    """The greatest of the three nearest votes within reach, or 0."""
-    table, starts = sorted_votes
-    home, stride = _cell(district, place), table.shape[1]
-    values, near, vectors = simd.floats(WORST), 0, 0
-    for across in range(-1, 2):
-        for along in range(-1, 2):
-            cell = home + (across * district.cells[1] + along) * district.cells[2]
-            at, end = element(starts, cell - 1), element(starts, cell + 2)
-            while True:
-                x, y = load(table, at) - place[0], load(table, stride + at) - place[1]
-                z = load(table, 2 * stride + at) - place[2]
-                square = fma(x, x, fma(y, y, z * z))
-                counts = (square < reach * reach) & (simd.lane_numbers() < end - at)
-                value = simd.where(counts, load(table, 3 * stride + at), WORST)
-                simd.store(held, vectors * 2 * LANES, simd.where(counts, square, np.inf))
-                simd.store(held, vectors * 2 * LANES + LANES, value)
-                values, near = simd.maximum(values, value), near + simd.count(counts)
-                vectors, at = vectors + (simd.bits(counts) != 0), at + LANES
-                if at >= end:
-                    break
-    best = simd.greatest(values)
-    return (
-        (best_of_nearest(held, vectors, best, NEAREST_VOTES) if near > NEAREST_VOTES else best)
-        if near
-        else np.float32(0)
-    )
+@inner
+def _find_cells(table: Array, count: int, ballot: Ballot, out: Array) -> None:
+    """The cell of each place in the table's first three rows."""
+    (x, y, z), per_metre = ballot.cells, 1 / ballot.cell_size
+    for i in range(0, count, LANES):
+        inner_cell = cell_numbers(rows(table, PLACE, i), per_metre, (x - 2, y - 2, z - 2), (y, z))
+        simd.store(out, i, inner_cell + ((y + 1) * z + 1))
 
 
 @allocating
-def receive(votes: Array, learners: Learners, receiver: int, rules: Record) -> None:
+def _make_ballot(delivered: Array, count: int, graph: Record, reach: float) -> Ballot:
+    x, y, z = graph.cells[0] * graph.cell_size, graph.cells[1] * graph.cell_size, graph.cells[2] * graph.cell_size
+    size = max(reach * 1.001, max(x, y, z) / MOST_CELLS)
+    cells = int(x / size) + 3, int(y / size) + 3, int(z / size) + 3
+    total, homes = cells[0] * cells[1] * cells[2], np.empty(count + LANES, np.int32)
+    votes, starts, is_near = (
+        np.empty((4, count + LANES), np.float32),
+        np.zeros(total + 2, np.int32),
+        np.zeros(total, np.uint8),
+    )
+    ballot = Ballot(votes, starts, is_near, cells, size)
+    _find_cells(delivered, count, ballot, homes)
+    for home in homes[:count]:
+        for run in range(9 if starts[home + 2] == 0 else 0):
+            cell = _run(ballot, home, run)
+            is_near[cell - 1] = is_near[cell] = is_near[cell + 1] = 1
+        starts[home + 2] += 1
+    for cell in range(total):
+        starts[cell + 2] += starts[cell + 1]
+    for i in range(count):
+        for field in range(4):
+            votes[field, starts[homes[i] + 1]] = delivered[field, i]
+        starts[homes[i] + 1] += 1
+    return ballot
+
+
+@inlined
+def _run(ballot: Ballot, home: int, run: int) -> int:
+    """The middle cell of one of the nine runs round `home`."""
+    return home + ((run // 3 - 1) * ballot.cells[1] + run % 3 - 1) * ballot.cells[2]
+
+
+@inner
+def _best_of_nearest(held: Array, count: int) -> np.float32:
+    """The greatest value among the nearest votes. `held` has rows of squared distances and of values.
+
+    Rather than sort, count how many lie nearer than the best; if too many do, go on with the best of those.
+    """
+    distance, best = np.float32(np.inf), np.float32(0)
+    while True:
+        values, nearer = simd.floats(-np.inf), 0
+        for i in range(0, count, LANES):
+            is_nearer = (row(held, 0, i) < distance) & within(i, count)
+            values, nearer = (
+                simd.maximum(simd.where(is_nearer, row(held, 1, i), -np.inf), values),
+                nearer + simd.count(is_nearer),
+            )
+        if nearer < NEAREST_VOTES and distance < np.inf:
+            return best
+        best, distances = simd.greatest(values), simd.floats(np.inf)
+        if nearer <= NEAREST_VOTES:
+            return best
+        for i in range(0, count, LANES):
+            is_best = (row(held, 1, i) == best) & within(i, count)
+            distances = simd.minimum(simd.where(is_best, row(held, 0, i), np.inf), distances)
+        distance = simd.least(distances)
+
+
+@inner
+def _support(ballot: Ballot, home: int, table: Array, i: int, reach: float, held: Array) -> np.float32:
+    """For hypothesis i: the greatest of the three nearest votes within reach, or 0."""
+    count = 0
+    for run in range(9):
+        cell = _run(ballot, home, run)
+        end = element(ballot.starts, cell + 2)
+        for at in range(element(ballot.starts, cell - 1), end, LANES):
+            x, y, z = rows(ballot.votes, 0, at)
+            x, y, z = x - table[PLACE, i], y - table[PLACE + 1, i], z - table[PLACE + 2, i]
+            square = fma(x, x, fma(y, y, z * z))
+            is_near = (square < reach * reach) & within(at, end)
+            simd.append(held, held.shape[1] + count, is_near, row(ballot.votes, 3, at))
+            count = simd.append(held, count, is_near, square)
+    return _best_of_nearest(held, count) if count else np.float32(0)
+
+
+@allocating
+def receive(cast: tuple[Array, Array], learners: Learners, receiver: int, rules: Record) -> None:
     """Add to each of the receiver's hypotheses the support of the other modules."""
-    modules, beliefs, graphs = learners.modules, learners.beliefs[receiver], learners.graphs[receiver]
-    districts, reach = np.zeros(len(graphs), DISTRICT), rules.max_match_distance
-    for i in range(len(votes)):
-        districts[votes[i].graph].has_votes |= votes[i].sender != receiver
-    sorted_votes = _sort_votes(votes, learners, receiver, districts, _lay_out(districts, graphs, reach))
-    hypotheses, held = hypotheses_of(modules[receiver]), np.empty(2 * (len(votes) + 11 * LANES), np.float32)
-    for i in range(modules[receiver].count):
-        hypothesis = hypotheses[i]
-        if districts[hypothesis.graph].has_votes:
-            hypothesis.evidence += _support(districts[hypothesis.graph], hypothesis.location, sorted_votes, reach, held)
-            if hypothesis.evidence > beliefs[hypothesis.graph].evidence:
-                beliefs[hypothesis.graph].evidence, beliefs[hypothesis.graph].best = hypothesis.evidence, i
+    (votes, starts), reach = cast, rules.max_match_distance
+    work = np.empty((4, starts[-1] + LANES), np.float32)
+    for graph in range(len(starts) - 1):
+        belief = learners.beliefs[receiver, graph]
+        count = _deliver(votes[starts[graph] : starts[graph + 1]], learners, receiver, graph, rules, work)
+        if count and belief.count:
+            ballot, table = _make_ballot(work, count, learners.graphs[receiver, graph], reach), table_of(belief)
+            homes = np.empty(belief.count + LANES, np.int32)
+            _find_cells(table, belief.count, ballot, homes)
+            for i in range(belief.count):
+                if ballot.is_near[homes[i]]:
+                    table[EVIDENCE, i] += _support(ballot, homes[i], table, i, reach, work)
+            find_best(belief)

@@ -21,7 +21,8 @@ def remember(pilot: Record, percept: Record) -> None:
 @inner
 def drift(rules: Record, pilot: Record, streams: Array) -> None:
     """The plain policy's heading, which Monty lets fall back towards up."""
-    pilot.heading = (1 - rules.alpha) * pilot.heading + rules.alpha * random.between(streams, random.POLICY, math.pi)
+    kept = 1.0 if rules.heading_drift else 1 - rules.alpha
+    pilot.heading = kept * pilot.heading + rules.alpha * random.between(streams, random.POLICY, math.pi)
 
 
 @inner

@@ -15,6 +15,7 @@ POLICY_RULES = record(
     max_pc_bias_steps="i8",
     min_general_steps="i8",
     min_heading_steps="i8",
+    heading_drift="?",  # A fix to Monty's behaviour.
 )
 
 FIXATIONS = 34  # Inhibition halves in 10 steps, and is dropped below a tenth.

@@ -1,8 +1,8 @@
 """Drawing a scene's triangles on the canvas.
 
-Blocks that survive culling are set up 16 triangles at a time. Triangles that span at most 2x2 tiles are
-packed into a list of (tile, triangle) pairs, which is then drawn without a branch; larger ones walk their
-bounding boxes. Edge tests compare two rounded products of coordinates relative to the pixel. Rounding can
+Blocks that survive culling are set up 16 triangles at a time. The tiles that they may cover are
+packed into a list of (tile, triangle) pairs, which is then drawn in one flat loop.
+Edge tests compare two rounded products of coordinates relative to the pixel. Rounding can
 make them equal but never swaps them, so no ray slips between neighbours (Woop, Benthin and Wald, 2013).
 """
 
@@ -10,8 +10,8 @@ import numpy as np
 
 from monty_kernels import simd
 from monty_kernels.compile import Array, Record, array_at, inlined, inner
-from monty_kernels.render.scene import BLOCK, NEAR, NODE, QUEUE, SETUP, Canvas, mesh_at
-from monty_kernels.render.view import View, along, make_view, may_show
+from monty_kernels.render.scene import BLOCK, NEAR, NODE, QUEUE, SETUP, Canvas, mesh_at, tile_index
+from monty_kernels.render.view import Tiles, View, along, make_view, may_show
 from monty_kernels.simd import LANES, Vector, element, fma, load, maximum, minimum, store
 
 # A row of `Canvas.setup`: the corners in pixels, nearness as a plane over the image, its range, and the hit.
@@ -23,28 +23,11 @@ COLUMN_SHIFT, ROW_SHIFT = 12, 22
 LARGE = 4 * (QUEUE + 1) * LANES  # Where the large triangles' first tiles start, and then their last tiles.
 LARGE_END = 5 * (QUEUE + 1) * LANES
 
+AHEAD = 6  # Blocks are fetched this many before their turn.
+
+Point = tuple[Vector, Vector]
 Corner = tuple[Vector, Vector, Vector]  # As `View` maps it.
 Lengths = tuple[int, int]  # Of the lists of pairs and of large triangles.
-
-
-@inlined
-def _draw_tile(canvas: Canvas, tile_columns: int, at: int, column: int, row: int) -> None:
-    setup = canvas.setup
-    x, y = load(canvas.coordinates, column * 2 * LANES), load(canvas.coordinates, (row * 2 + 1) * LANES)
-    x0, y0 = x - element(setup, at + X0), y - element(setup, at + Y0)
-    x1, y1 = x - element(setup, at + X1), y - element(setup, at + Y1)
-    x2, y2 = x - element(setup, at + X2), y - element(setup, at + Y2)
-    inside = (x0 * y1 <= x1 * y0) & (x1 * y2 <= x2 * y1) & (x2 * y0 <= x0 * y2)
-    nearness = fma(y, element(setup, at + PER_Y), element(setup, at + AT_ORIGIN))
-    nearness = fma(x, element(setup, at + PER_X), nearness)
-    # The plane of a triangle seen edge-on is ill-conditioned.
-    nearness = minimum(maximum(nearness, element(setup, at + FARTHEST)), element(setup, at + NEAREST))
-    tile = (row * tile_columns + column) * LANES
-    before = load(canvas.nearness, tile)
-    wins = inside & (nearness > before)
-    hit = simd.as_ints(simd.floats(element(setup, at + HIT)))
-    store(canvas.nearness, tile, simd.where(wins, nearness, before))
-    store(canvas.hits, tile, simd.where(wins, hit, load(canvas.hits, tile)))
 
 
 @inlined
@@ -52,17 +35,68 @@ def _unpack(entry: int) -> tuple[int, int, int]:
     return entry & 4095, (entry >> COLUMN_SHIFT) & 1023, (entry >> ROW_SHIFT) & 1023
 
 
+@inlined
+def _from_corners(setup: Array, at: int, x: Vector, y: Vector) -> tuple[Point, Point, Point]:
+    a = x - element(setup, at + X0), y - element(setup, at + Y0)
+    b = x - element(setup, at + X1), y - element(setup, at + Y1)
+    return a, b, (x - element(setup, at + X2), y - element(setup, at + Y2))
+
+
 @inner
-def _drain(canvas: Canvas, tile_columns: int, lengths: Lengths) -> None:
-    for index in range(lengths[0]):
+def _draw_pairs(canvas: Canvas, tiles: Tiles, count: int) -> None:
+    setup = canvas.setup
+    for index in range(count):
         at, column, row = _unpack(element(canvas.work, index))
-        _draw_tile(canvas, tile_columns, at, column, row)
+        x, y = load(canvas.coordinates, column * 2 * LANES), load(canvas.coordinates, (row * 2 + 1) * LANES)
+        (x0, y0), (x1, y1), (x2, y2) = _from_corners(setup, at, x, y)
+        inside = (x0 * y1 <= x1 * y0) & (x1 * y2 <= x2 * y1) & (x2 * y0 <= x0 * y2)
+        nearness = fma(
+            x, element(setup, at + PER_X), fma(y, element(setup, at + PER_Y), element(setup, at + AT_ORIGIN))
+        )
+        # The plane of a triangle seen edge-on is ill-conditioned.
+        nearness = minimum(maximum(nearness, element(setup, at + FARTHEST)), element(setup, at + NEAREST))
+        tile = (row * tiles.columns + column) * LANES
+        before, nearness = load(canvas.nearness, tile), simd.where(inside, nearness, 0.0)
+        # Comparing the bits keeps LLVM from making this a masked store, which stalls the tile's next load.
+        store(canvas.nearness, tile, simd.as_floats(maximum(simd.as_ints(nearness), simd.as_ints(before))))
+        if np.uint64(tile - tiles.first_named) < np.uint64(tiles.named):
+            hit = simd.as_ints(simd.floats(element(setup, at + HIT)))
+            store(canvas.hits, tile, simd.where(nearness > before, hit, load(canvas.hits, tile)))
+
+
+@inlined
+def _may_be_inside(a: Point, b: Point) -> Vector:
+    """Whether a tile reaches the inner side of an edge, given its middle from both ends. Errs towards yes."""
+    first, second = a[0] * b[1], b[0] * a[1]
+    slope = simd.absolute(a[0] - b[0]) + simd.absolute(a[1] - b[1])
+    return first - second <= fma(slope, 1.51, (simd.absolute(first) + simd.absolute(second)) * 1e-6)
+
+
+@inner
+def _drain(canvas: Canvas, tiles: Tiles, lengths: Lengths) -> None:
+    """Draw what waits. A large triangle's bounding box is first sifted, 4x4 tiles at a time."""
+    pairs, lanes = lengths[0], simd.lane_numbers()
     for index in range(lengths[1]):
         at, left, top = _unpack(element(canvas.work, LARGE + index))
         _, right, bottom = _unpack(element(canvas.work, LARGE_END + index))
-        for row in range(top, bottom + 1):
-            for column in range(left, right + 1):
-                _draw_tile(canvas, tile_columns, at, column, row)
+        for first_row in range(top, bottom + 1, 4):
+            for first_column in range(left, right + 1, 4):
+                column, row = (lanes & 3) + first_column, (lanes >> 2) + first_row
+                a, b, c = _from_corners(
+                    canvas.setup, at, fma(simd.to_floats(column), 4.0, 1.5), fma(simd.to_floats(row), 4.0, 1.5)
+                )
+                touched = (
+                    _may_be_inside(a, b)
+                    & _may_be_inside(b, c)
+                    & _may_be_inside(c, a)
+                    & (column <= right)
+                    & (row <= bottom)
+                )
+                if pairs > LARGE - LANES:
+                    _draw_pairs(canvas, tiles, pairs)
+                    pairs = 0
+                pairs = simd.append(canvas.work, pairs, touched, (column << COLUMN_SHIFT) | (row << ROW_SHIFT) | at)
+    _draw_pairs(canvas, tiles, pairs)
 
 
 @inlined
@@ -167,22 +201,31 @@ def _draw_clipped(canvas: Canvas, view: View, blocks: Array, block: int, first_h
     for half in range(2):  # A tip is one triangle; a stump is two.
         corners = (ab, _choose(tip, ac, b), _choose(tip, a, c)) if half == 0 else (ab, c, ac)
         live = crosses if half == 0 else crosses & simd.invert(tip)
-        _drain(canvas, view.tile_columns, _enqueue(canvas, view, CLIPPED, corners, live, hits, (0, 0)))
+        _drain(canvas, view.tiles, _enqueue(canvas, view, CLIPPED, corners, live, hits, (0, 0)))
+
+
+@inlined
+def _fetch(array: Array, start: int, length: int) -> None:
+    for at in range(0, length, LANES):
+        simd.prefetch(array, start + at)
 
 
 @inner
 def _draw_blocks(canvas: Canvas, view: View, blocks: Array, count: int, first_hit: int) -> None:
     """Draw the first `count` blocks in `canvas.visible`."""
+    for index in range(min(AHEAD, count)):
+        _fetch(blocks, element(canvas.visible, index) * BLOCK, BLOCK)
     for start in range(0, count, QUEUE):
         lengths, crossing = (0, 0), 0
         for slot in range(min(QUEUE, count - start)):
             block = element(canvas.visible, start + slot)
+            _fetch(blocks, element(canvas.visible, min(start + slot + AHEAD, count - 1)) * BLOCK, BLOCK)
             a, b, c = _corners(view, blocks, block)
             beyond = minimum(minimum(a[2], b[2]), c[2]) >= NEAR
             crossing |= (simd.count(beyond) < LANES) << slot
             hits = simd.lane_numbers() + (first_hit + block * LANES)
             lengths = _enqueue(canvas, view, slot * SETUP, (a, b, c), beyond, hits, lengths)
-        _drain(canvas, view.tile_columns, lengths)
+        _drain(canvas, view.tiles, lengths)
         while crossing:
             _draw_clipped(canvas, view, blocks, canvas.visible[start + simd.lowest_bit(crossing)], first_hit)
             crossing &= crossing - 1
@@ -197,6 +240,10 @@ def _draw_mesh(canvas: Canvas, view: View, mesh: Record, first_hit: int) -> None
     group_bounds = array_at(mesh.group_bounds, regions * NODE, np.float32)
     for region in range(regions):
         waiting, count = simd.bits(may_show(view, group_bounds, region * NODE)), 0
+        ahead = waiting
+        while ahead:
+            _fetch(block_bounds, (region * LANES + simd.lowest_bit(ahead)) * NODE, NODE)
+            ahead &= ahead - 1
         while waiting:
             group = region * LANES + simd.lowest_bit(waiting)
             waiting &= waiting - 1
@@ -206,13 +253,16 @@ def _draw_mesh(canvas: Canvas, view: View, mesh: Record, first_hit: int) -> None
 
 
 @inner
-def draw(canvas: Canvas, body: Record, sensor: Record, scene: Array) -> None:
-    """Leave on the canvas what the sensor sees of the scene."""
-    for tile in range(((sensor.height + 3) >> 2) * ((sensor.width + 3) >> 2)):
+def draw(canvas: Canvas, body: Record, sensor: Record, scene: Array, names_all: bool) -> None:
+    """Leave on the canvas what the sensor sees of the scene. Unless `names_all`, only the centre's hit is kept."""
+    columns, rows = (sensor.width + 3) >> 2, (sensor.height + 3) >> 2
+    centre = tile_index(sensor, sensor.height // 2, sensor.width // 2) // LANES * LANES
+    tiles = Tiles(columns, 0, rows * columns * LANES) if names_all else Tiles(columns, centre, LANES)
+    for tile in range(rows * columns):
         store(canvas.nearness, tile * LANES, simd.floats(0.0))
     first_hit = 0
     for index in range(len(scene)):
         if scene[index].mesh:
             mesh = mesh_at(scene[index].mesh)
-            _draw_mesh(canvas, make_view(body, sensor, scene[index]), mesh, first_hit)
+            _draw_mesh(canvas, make_view(body, sensor, scene[index], tiles), mesh, first_hit)
             first_hit += mesh.block_count * LANES

@@ -27,6 +27,14 @@ from monty_kernels.simd import LANES, Vector, fma, load
 Row = tuple[np.float32, np.float32, np.float32, np.float32]
 
 
+class Tiles(NamedTuple):
+    """The image's width in tiles, and the stretch of the canvas in which it matters what was hit."""
+
+    columns: int
+    first_named: int
+    named: int
+
+
 class View(NamedTuple):
     """Three rows take a mesh's point to (column * depth, row * depth, depth). Pixel centres are integers."""
 
@@ -37,7 +45,7 @@ class View(NamedTuple):
     eye: Row  # The camera in the mesh's frame.
     last_column: np.float32
     last_row: np.float32
-    tile_columns: int
+    tiles: Tiles
 
 
 @inner
@@ -60,7 +68,7 @@ def projection(body: Record, sensor: Record, instance: Record) -> tuple[Mat, Vec
 
 
 @inner
-def make_view(body: Record, sensor: Record, instance: Record) -> View:
+def make_view(body: Record, sensor: Record, instance: Record, tiles: Tiles) -> View:
     linear, offset, eye = projection(body, sensor, instance)
     return View(
         _row(linear[0], offset[0]),
@@ -70,7 +78,7 @@ def make_view(body: Record, sensor: Record, instance: Record) -> View:
         _row(eye, 0.0),
         np.float32(sensor.width - 1),
         np.float32(sensor.height - 1),
-        (sensor.width + 3) >> 2,
+        tiles,
     )
 
 

@@ -2,10 +2,13 @@
 
 import math
 
+import numpy as np
+
 from monty_kernels import random, simd
 from monty_kernels.compile import Array, Record, inner, record
 from monty_kernels.geometry import X, Y, Z, about, add, compose, dot, mat, norm, put, put_mat, rotate, sub, vec
 from monty_kernels.random import PERCEPT_NOISE
+from monty_kernels.sense.surface import BACKGROUND
 from monty_kernels.simd import LANES
 
 NO_FILTER, DISTANCE_FILTER, FULL_FILTER = range(3)
@@ -17,25 +20,27 @@ FILTER = record(
 
 
 @inner
-def add_depth_noise(depth: Array, pixels: int, sigma: float, streams: Array) -> None:
-    key = random.image_key(streams, random.DEPTH_NOISE)
+def add_depth_noise(depth: Array, pixels: int, rules: Record, streams: Array) -> None:
+    """As in Habitat, noise reaches the background too, half of which then seems to be a surface."""
+    key, limit = random.image_key(streams, random.DEPTH_NOISE), BACKGROUND if rules.background_noise else np.inf
     for i in range(0, pixels, LANES):
-        simd.store(depth, i, simd.fma(random.pixel_normals(key, i), sigma, simd.load(depth, i)))
+        z = simd.load(depth, i)
+        simd.store(depth, i, simd.where(z < limit, simd.fma(random.pixel_normals(key, i), rules.depth_noise, z), z))
 
 
 @inner
-def add_noise(percept: Record, rules: Record, streams: Array) -> None:
-    if percept.valid and rules.pose_noise:
+def add_noise(percept: Record, has_features: bool, rules: Record, streams: Array) -> None:
+    if has_features and rules.pose_noise:
         x, y, z = random.normal3(streams, PERCEPT_NOISE, math.radians(rules.pose_noise))
         turn, vectors = compose(about(Z, z), compose(about(Y, y), about(X, x))), mat(percept.pose_vectors)
         put_mat(percept.pose_vectors, (rotate(turn, vectors[0]), rotate(turn, vectors[1]), rotate(turn, vectors[2])))
-    if percept.valid and rules.hsv_noise:
+    if has_features and rules.hsv_noise:
         hue, saturation, value = add(vec(percept.hsv), random.normal3(streams, PERCEPT_NOISE, rules.hsv_noise))
-        put(percept.hsv, (min(max(hue, 0.0), 1.0), saturation, value))
-    if percept.valid and rules.curvature_noise:
+        put(percept.hsv, (hue % 1 if rules.hue_wrap else min(max(hue, 0.0), 1.0), saturation, value))
+    if has_features and rules.curvature_noise:
         for k in range(2):
             percept.principal_curvatures_log[k] += random.normal(streams, PERCEPT_NOISE, rules.curvature_noise)
-    if percept.valid and rules.flip_chance:
+    if has_features and rules.flip_chance:
         percept.pose_fully_defined ^= random.uniform(streams, PERCEPT_NOISE) < rules.flip_chance
     if rules.location_noise:
         put(percept.location, add(vec(percept.location), random.normal3(streams, PERCEPT_NOISE, rules.location_noise)))

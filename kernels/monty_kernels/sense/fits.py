@@ -55,8 +55,8 @@ def _least_eigenvector(m: Mat) -> Vec:
 
 
 @inner
-def fit_normal(depth: Array, pixels: Pixels, span: Span, centre: Vec) -> Vec:
-    """Total least squares over the disc, facing the sensor."""
+def fit_normal(depth: Array, pixels: Pixels, span: Span, centre: Vec, is_fixed: bool) -> Vec:
+    """Total least squares over the disc, facing the sensor. Monty divides the points' mean by their count again."""
     sx = sy = sz = xx = xy = xz = yy = yz = zz = simd.floats(0.0)
     count = 0
     for i in range(0, len(pixels.x), LANES):
@@ -69,9 +69,7 @@ def fit_normal(depth: Array, pixels: Pixels, span: Span, centre: Vec) -> Vec:
         xx, xy, xz = fma(x, x, xx), fma(x, y, xy), fma(x, z, xz)
         yy, yz, zz = fma(y, y, yy), fma(y, z, yz), fma(z, z, zz)
     share = 1 / count
-    mean = scale(
-        (simd.total(sx) * share, simd.total(sy) * share, simd.total(sz) * share), share
-    )  # Monty divides twice.
+    mean = scale((simd.total(sx) * share, simd.total(sy) * share, simd.total(sz) * share), 1.0 if is_fixed else share)
     sum_xy, sum_xz, sum_yz = simd.total(xy) * share, simd.total(xz) * share, simd.total(yz) * share
     normal = _least_eigenvector(
         (
@@ -168,16 +166,20 @@ def _direction(shape: tuple[float, float, float, float], curvature: float, basis
 
 
 @inner
-def fit_curvatures(
-    depth: Array, pixels: Pixels, span: Span, centre: Vec, basis: Mat, scratch: Array
-) -> tuple[bool, float, float, Vec, Vec]:
-    """Whether a quadric fits over `basis` (u, v, normal); its curvatures k1 >= k2, and their directions."""
+def fit_quadric(depth: Array, pixels: Pixels, span: Span, centre: Vec, basis: Mat, scratch: Array) -> bool:
+    """Whether a quadric fits over `basis` (u, v, normal). Its coefficients are left in scratch[6]."""
     _normal_equations(depth, pixels, span, centre, basis, scratch)
     if not (_factorise(scratch) and _is_well_conditioned(scratch, scratch[7])):
-        return False, 0.0, 0.0, ZERO, ZERO
+        return False
     _solve(scratch, scratch[6])
-    a, b, c, d, e = scratch[6, 0], scratch[6, 1], scratch[6, 2], scratch[6, 3], scratch[6, 4]
-    factor = 1 / (1 + d * d + e * e)  # Of the first fundamental form's inverse. Monty leaves the second unnormalised.
+    return True
+
+
+@inner
+def curvatures(quadric: Array, basis: Mat, is_fixed: bool) -> tuple[float, float, Vec, Vec]:
+    """k1 >= k2, and their directions. Monty neither normalises the second fundamental form nor squares them up."""
+    a, b, c, d, e = quadric[0], quadric[1], quadric[2], quadric[3], quadric[4]
+    factor = (1 + d * d + e * e) ** (-1.5 if is_fixed else -1.0)
     uu, uv, vv = (1 + e * e) * factor, -d * e * factor, (1 + d * d) * factor
     shape = 2 * a * uu + c * uv, c * uu + 2 * b * uv, 2 * a * uv + c * vv, c * uv + 2 * b * vv
     mean = (shape[0] + shape[3]) / 2
@@ -185,6 +187,8 @@ def fit_curvatures(
     first, second = _direction(shape, mean + half_gap, basis), _direction(shape, mean - half_gap, basis)
     if half_gap < 1e-9:
         first, second = basis[0], basis[1]
-    if dot(cross(first, second), basis[2]) < 0:
+    if is_fixed:
+        second = cross(basis[2], first)
+    elif dot(cross(first, second), basis[2]) < 0:
         second = scale(second, -1.0)
-    return True, mean + half_gap, mean - half_gap, first, second
+    return mean + half_gap, mean - half_gap, first, second

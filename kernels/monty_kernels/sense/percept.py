@@ -7,7 +7,7 @@ import numpy as np
 from monty_kernels.compile import Array, Record, inner, kernel, record
 from monty_kernels.geometry import ZERO, Mat, Vec, Z, add, apply, apply_transposed, cross, matrix, put, put_mat, unit
 from monty_kernels.kinematics.body import world_pose
-from monty_kernels.sense.fits import QUADRIC_SCRATCH, Pixels, coverage, fit_curvatures, fit_normal
+from monty_kernels.sense.fits import QUADRIC_SCRATCH, Pixels, coverage, curvatures, fit_normal, fit_quadric
 from monty_kernels.sense.surface import BACKGROUND, centre_pixel, on_surface, surface_span
 
 PERCEPT = record(
@@ -36,6 +36,12 @@ SENSING_RULES = record(
     flip_chance="f8",
     filter="i8",
     filter_distance="f8",
+    # Fixes to Monty's behaviour.
+    normal_fit="?",
+    curvature_fit="?",
+    placeholder_normal="?",
+    background_noise="?",
+    hue_wrap="?",
 )
 
 DISTINCT_CURVATURES = 10.0  # Per metre. A smaller gap leaves their directions undefined.
@@ -83,10 +89,12 @@ def extract(view: tuple, pixels: Pixels, rules: Record, scratch: Array, percept:
     put(percept.hsv, to_hsv(color))
 
     valid, k1, k2, first, second = False, 0.0, 0.0, ZERO, ZERO
-    normal = Z if rules.is_surface and count else ZERO
+    placeholder = apply(to_world, Z) if rules.placeholder_normal else Z  # One that faces the sensor causes no turn.
+    normal = placeholder if rules.is_surface and count else ZERO
     if percept.on_object:
-        basis = _tangent_basis(fit_normal(depth, pixels, span, centre), to_world)
-        valid, k1, k2, first, second = fit_curvatures(depth, pixels, span, centre, basis, scratch)
+        basis = _tangent_basis(fit_normal(depth, pixels, span, centre, rules.normal_fit), to_world)
+        if len(scratch) and fit_quadric(depth, pixels, span, centre, basis, scratch):
+            valid, (k1, k2, first, second) = True, curvatures(scratch[6], basis, rules.curvature_fit)
         normal = apply(to_world, basis[2])
     put_mat(percept.pose_vectors, (normal, apply(to_world, first), apply(to_world, second)))
     put(percept.principal_curvatures, (k1, k2))
