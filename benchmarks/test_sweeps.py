@@ -44,9 +44,7 @@ def test_two_workers_beside_one(say, scans, tmp_path):
             options = "--objects", SHARED / "ycb", "--scheduler", cluster.address
             seconds.append(sweep(tmp_path / str(count), preset, "seed=1..100", *options)[0])
     assert (tmp_path / "1/episodes.csv").read_text() == (tmp_path / "2/episodes.csv").read_text()
-    say(
-        f"10,000 episodes on Dask: one worker {seconds[0]:.0f} s, two {seconds[1]:.0f} s, {seconds[0] / seconds[1]:.2f}x"
-    )
+    say(f"On Dask: one worker {seconds[0]:.0f} s, two {seconds[1]:.0f} s, {seconds[0] / seconds[1]:.2f}x")
 
 
 def test_the_cost_of_a_task(say, tmp_path):

@@ -1,5 +1,6 @@
 """Options and terminal output that commands share."""
 
+import gc
 import itertools
 import os
 import signal
@@ -30,6 +31,7 @@ def start(threads: int | None) -> None:
     if threads is not None:
         os.environ["NUMBA_NUM_THREADS"] = str(threads)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads would spin on the kernels' cores.
+    gc.set_threshold(50_000)  # Collecting while numba is imported takes a quarter of a second, and frees nothing.
     sys.path.append(os.getcwd())  # For `module:Class` in settings.
     from numba.core import event
 

@@ -15,6 +15,7 @@ _FIGURES = {
     "used_mlh_percent": "Timed out: {:.1f}%",
     "mean_matching_steps": "Matching steps: {:.1f}",
     "mean_rotation_error_degrees": "Rotation error: {:.1f} degrees",
+    "mean_true_rotation_error_degrees": "  of one pose, up to the object's symmetries: {:.1f} degrees",
     "first_epoch_new_percent": "Found new in the first epoch: {:.1f}%",
     "later_epochs_correct_percent": "Correct in later epochs: {:.1f}%",
     "mean_objects_per_graph": "Objects a graph: {:.2f}",

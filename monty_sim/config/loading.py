@@ -10,6 +10,7 @@ import numpy as np
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from monty_sim.config import variants
 from monty_sim.config.classes import anchored, find_class, is_users
 from monty_sim.config.presets import DEFAULT, PRESETS
 from monty_sim.config.schema import CONFIG_VERSION, Config, Pluggable
@@ -174,7 +175,11 @@ def _as_given(value: Any) -> Any:
 def load_config(source: Source = DEFAULT, /, **overrides: Any) -> Config:
     """Resolve a preset's name, a YAML file, a dict or a Config. Overrides may be nested or have dotted keys."""
     settings = _as_given(Config())
-    for layer in (*_layers(source), normalised(overrides, Path.cwd())):
+    layers = [*_layers(source), normalised(overrides, Path.cwd())]
+    for index, layer in enumerate(layers):
+        is_resolved = isinstance(source, Config) and index == 0
+        if not is_resolved and layer.get("variant", settings["variant"]) != settings["variant"]:
+            _merge(settings, variants.changes(flatten(settings), layer["variant"]), Config)
         _merge(settings, layer, Config)
     try:
         return Config(**settings)

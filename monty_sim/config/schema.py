@@ -155,6 +155,7 @@ class LearnerSettings(Pluggable):
     burst_trigger_slope: Number = 1.0
     deletion_trigger_slope: Number = 0.5
     spared_share: Share = 0.0
+    refine_pose: bool = False
     evidence_threshold: Annotated[str | float, BeforeValidator(_cutoff)] = "all"
     vote_evidence_threshold: Annotated[Number, Field(ge=-1, le=1)] = 0.8
     goals: bool = True
@@ -202,7 +203,6 @@ class FixSettings(Section):
     grid_blend: bool = False
     first_rotation: bool = False
     heading_drift: bool = False
-    whole_exploration: bool = False
 
 
 class PretrainingSettings(Section):
@@ -242,7 +242,7 @@ class Config(Section):
     seed: Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_not_a_flag)] = 42
     epochs: Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_not_a_flag)] = 1
     batch_size: Annotated[Count, Field(le=65536)] = 64
-    variant: Literal["monty"] = "monty"
+    variant: Literal["monty", "improved"] = "monty"
 
     folders: list[str] = []
     objects: Names | None = None

@@ -145,7 +145,9 @@ class Plan:
     def episode(self, number: int) -> Episode:
         config, (epoch, index) = self.config, divmod(number, len(self.names))
         name, key = self.names[index], f"{config.seed}-{self.mode}-{epoch if self._by_epoch else number}"
-        if config.rotations == "random":  # The very angles that Monty draws for this episode.
+        if config.rotations == "random" and config.fixes.uniform_rotations:
+            x, y, z = (Rotation.random(rng=monty_seed(key)).as_euler("xyz", degrees=True) % 360).tolist()
+        elif config.rotations == "random":  # The very angles that Monty draws for this episode.
             x, y, z = np.random.RandomState(monty_seed(key)).uniform(0, 360, 3).tolist()
         else:
             x, y, z = config.rotations[epoch % len(config.rotations)]

@@ -28,6 +28,7 @@ from monty_sim.storage import cache_root
 
 # Settings that cannot change an object's graph, given its mesh.
 _INDIFFERENT = ("name", "objects", "folders", "batch_size", "learner", "pretraining", "collection", "plot", "profile")
+_FIXES_THAT_SHAPE_GRAPHS = ("normal_fit", "curvature_fit", "unprojection", "placeholder_normal", "first_rotation")
 
 
 class MontySupervisedObjectPretrainingExperiment(MontyExperiment):
@@ -78,7 +79,8 @@ class MontySupervisedObjectPretrainingExperiment(MontyExperiment):
         position = target.position + episode.orientation @ pivot(target.object, target.scale)
         for graphs, percepts in zip(self._graphs or (), episode.data["percepts"], strict=True):
             known = graphs.get(episode.object)
-            if known is not None or episode.epoch:  # Monty takes an object's first pose for its own frame.
+            # Monty takes an object's first pose for its own frame.
+            if known is not None or episode.epoch or self.config.fixes.first_rotation:
                 percepts = moved(percepts, episode.orientation.T, position, home)
             if len(percepts):
                 graphs[episode.object] = extended(known, percepts, self.config.learning)
@@ -93,7 +95,8 @@ class MontySupervisedObjectPretrainingExperiment(MontyExperiment):
 
 def pretraining_config(config: Config) -> Config:
     """The run that learns what this evaluation recognises."""
-    inherited = {key: getattr(config, key) for key in ("folders", "scale", "variant", "batch_size")}
+    inherited = {key: getattr(config, key) for key in ("folders", "scale", "batch_size")}
+    inherited |= {"fixes": {name: getattr(config.fixes, name) for name in _FIXES_THAT_SHAPE_GRAPHS}}
     inherited |= {"agent.patch_offsets": config.agent.patch_offsets, "learner.match_count": 1}
     run = load_config(config.pretraining.preset, **inherited | config.pretraining.settings)
     if run.experiment != "pretraining":

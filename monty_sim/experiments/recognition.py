@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from monty_kernels.loop.state import Rules
 from monty_kernels.match.hypotheses import ROWS
 from monty_sim.config.classes import find_class, is_users
@@ -29,6 +31,7 @@ from monty_sim.model.minds import Minds, first_capacities
 from monty_sim.model.store import load_for_modules, save_model
 from monty_sim.model.unsupervised import GrowingMemory
 from monty_sim.objects import WorldObject
+from monty_sim.objects.symmetry import symmetries
 
 
 class MontyObjectRecognitionExperiment(MontyExperiment):
@@ -61,7 +64,10 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
     def memories(self) -> list[Memory]:
         """Each learning module's memory as it stands. An evaluation with no model pretrains one."""
         if not self._minds:
-            self._minds = [GrowingMemory(memory, self.config.learning) for memory in self._first_memories()]
+            self._minds = [
+                GrowingMemory(memory, self.config.learning, self.config.fixes.grid_blend)
+                for memory in self._first_memories()
+            ]
         return [mind.memory for mind in self._minds]
 
     def _first_memories(self) -> Sequence[Memory]:
@@ -108,6 +114,11 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
     def _load(self) -> None:
         super()._load()
         self._atlas()
+        for name in self.objects.keys() - self._plan.broken.keys():
+            self._symmetries(self.objects[name])
+
+    def _symmetries(self, thing: WorldObject) -> np.ndarray:
+        return symmetries(thing.at_scale((self.config.scale,) * 3)[0])
 
     def _atlas(self) -> Atlas:
         return Atlas(self.memories, self.config.learner.max_match_distance)
@@ -157,8 +168,9 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
         if is_users(self.config.learner.name):
             verdicts = [scoring.users_verdict(workspace, slot)]
         else:
-            verdicts = scoring.module_verdicts(workspace, slot)
-        episode.row |= scoring.episode_columns(verdicts, episode.object, workspace.truth(slot))
+            verdicts = scoring.module_verdicts(workspace, slot, self.config.fixes)
+        truth = scoring.Truth(episode.object, workspace.truth(slot), self._symmetries(episode.target.object))
+        episode.row |= scoring.episode_columns(verdicts, truth, self.config.fixes.majority_label)
         if self._folder is not None:
             episode.data["eval_stats"] = monty_rows(episode, verdicts, workspace, slot)
             if self._plot is not None:

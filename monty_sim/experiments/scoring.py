@@ -1,13 +1,14 @@
 """Judging a finished episode against the ground truth, as Monty does."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from monty_kernels.match.state import MATCH, NO_MATCH
+from monty_sim.config.schema import FixSettings
 from monty_sim.experiments.slots import Workspace
 from monty_sim.model.learner import Beliefs, Guess
 from monty_sim.model.memory import Memory
@@ -17,8 +18,14 @@ from monty_sim.results.summary import CORRECT
 LABELS = ("correct", "confused", "no_match", "correct_mlh", "confused_mlh", "patch_off_object")
 COLUMNS = (
     *("primary_performance", "stepwise_performance", "stepwise_target_object"),
-    *("most_likely_object", "highest_evidence", "rotation_error"),
+    *("most_likely_object", "highest_evidence", "rotation_error", "true_rotation_error"),
 )
+
+
+class Truth(NamedTuple):
+    name: str
+    rotation: np.ndarray  # A matrix, from the object to the world.
+    symmetries: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +37,7 @@ class Verdict:
     guess: Guess | None  # The match if it is final, or else the most likely hypothesis.
     possible_matches: list[str]
     stepwise_target: str  # The object under its patch.
+    best_of_several: np.ndarray | None = None  # The rotation that Monty scores for a symmetric match.
 
     def label(self, target: str) -> str:
         if not self.has_sensed:
@@ -42,7 +50,14 @@ class Verdict:
     def rotation_error(self, target: str, truth: np.ndarray) -> float | None:
         if self.guess is None or self.guess.rotation is None or self.label(target) not in CORRECT:
             return None
-        return degrees_between(self.guess.rotation, truth)
+        return degrees_between(self.guess.rotation if self.best_of_several is None else self.best_of_several, truth)
+
+    def error_up_to_symmetry(self, target: str, truth: np.ndarray, symmetries: np.ndarray) -> float | None:
+        """Of its one rotation, from the nearest that looks the same as the truth."""
+        if self.guess is None or self.rotation_error(target, truth) is None:
+            return None
+        alike = truth @ symmetries if len(symmetries) else self.guess.rotation[None]
+        return degrees_between(self.guess.rotation, alike[np.einsum("nij,ij->n", alike, self.guess.rotation).argmax()])
 
 
 def degrees_between(a: np.ndarray, b: np.ndarray) -> float:
@@ -55,17 +70,19 @@ def _stepwise_target(workspace: Workspace, slot: int, module: int) -> str:
     return next((at.object.name for at in scene or () if at.semantic_id == semantic_id), "no_label")
 
 
-def module_verdicts(workspace: Workspace, slot: int) -> list[Verdict]:
+def module_verdicts(workspace: Workspace, slot: int, fixes: FixSettings) -> list[Verdict]:
     verdicts, minds = [], workspace.minds
     for index, (module, log) in enumerate(zip(minds.modules[slot], workspace.logs[slot], strict=True)):
         beliefs = Beliefs(minds, slot, index)
-        guess = beliefs.most_likely
+        guess, best = beliefs.most_likely, None
         if guess is not None and module["state"] == MATCH:
-            rotation = log["symmetric_rotation"] if log["was_symmetric"] else module["detected_rotation"]
-            guess = Guess(minds.atlas.names[module["detected_graph"]], rotation.T, guess.evidence, True)
+            best = log["symmetric_rotation"].T if log["was_symmetric"] and not fixes.equal_rotation_error else None
+            guess = Guess(
+                minds.atlas.names[module["detected_graph"]], module["detected_rotation"].T, guess.evidence, True
+            )
         possible = [] if module["state"] == NO_MATCH else beliefs.possible_matches
         under = _stepwise_target(workspace, slot, index)
-        verdicts.append(Verdict(minds.atlas.memories[index], bool(log["num_steps"]), guess, possible, under))
+        verdicts.append(Verdict(minds.atlas.memories[index], bool(log["num_steps"]), guess, possible, under, best))
     return verdicts
 
 
@@ -76,19 +93,36 @@ def users_verdict(workspace: Workspace, slot: int) -> Verdict:
     return Verdict(workspace.minds.atlas.memories[0], has_sensed, guess, possible, under)
 
 
-def episode_columns(verdicts: Sequence[Verdict], target: str, truth: np.ndarray) -> dict[str, Any]:
-    """`COLUMNS`, given the target's name and its rotation matrix."""
-    best = min(verdicts, key=lambda each: LABELS.index(each.label(target)))
-    stepwise = min(verdicts, key=lambda each: LABELS.index(each.label(each.stepwise_target)))
-    errors = [error for each in verdicts if (error := each.rotation_error(target, truth)) is not None]
-    label, guess = best.label(target), best.guess or Guess(None)
+def _spokesman(labels: Sequence[str], by_majority: bool) -> int:
+    """The module whose label is the episode's. By majority, correct must outnumber confused."""
+    order = list(LABELS)
+    for right, wrong in (("correct", "confused"), ("correct_mlh", "confused_mlh")) if by_majority else ():
+        if labels.count(wrong) >= labels.count(right):
+            order.remove(right)
+            order.insert(order.index(wrong) + 1, right)
+    return min(range(len(labels)), key=lambda index: order.index(labels[index]))
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return round(sum(known) / len(known), 4) if known else None
+
+
+def episode_columns(verdicts: Sequence[Verdict], truth: Truth, by_majority: bool) -> dict[str, Any]:
+    labels, stepwise = (
+        [each.label(truth.name) for each in verdicts],
+        [each.label(each.stepwise_target) for each in verdicts],
+    )
+    best, best_stepwise = _spokesman(labels, by_majority), _spokesman(stepwise, by_majority)
+    guess, scored = verdicts[best].guess or Guess(None), verdicts if labels[best] in CORRECT else ()
     return {
-        "primary_performance": label,
-        "stepwise_performance": stepwise.label(stepwise.stepwise_target),
-        "stepwise_target_object": stepwise.stepwise_target,
+        "primary_performance": labels[best],
+        "stepwise_performance": stepwise[best_stepwise],
+        "stepwise_target_object": verdicts[best_stepwise].stepwise_target,
         "most_likely_object": guess.object,
         "highest_evidence": None if guess.evidence is None else round(float(guess.evidence), 4),
-        "rotation_error": round(sum(errors) / len(errors), 4) if label in CORRECT and errors else None,
+        "rotation_error": _mean(each.rotation_error(truth.name, truth.rotation) for each in scored),
+        "true_rotation_error": _mean(each.error_up_to_symmetry(*truth) for each in scored),
     }
 
 
@@ -104,5 +138,10 @@ def first_verdict(last: Verdict, log: np.void, names: Sequence[str]) -> Verdict 
     """Where a module stood at its own first match or no_match, if it had one."""
     if log["first_state"] == MATCH:
         name = names[log["first_graph"]]
-        return replace(last, guess=Guess(name, log["first_rotation"].T, is_final=True), possible_matches=[name])
+        return replace(
+            last,
+            guess=Guess(name, log["first_rotation"].T, is_final=True),
+            possible_matches=[name],
+            best_of_several=None,
+        )
     return replace(last, possible_matches=[]) if log["first_state"] == NO_MATCH else None

@@ -61,17 +61,25 @@ def _averages(seen: Fields, groups: np.ndarray, firsts: np.ndarray) -> Fields:
     return means | {"pose_vectors": _mean_poses(seen["pose_vectors"], seen["pose_fully_defined"], groups, firsts)}
 
 
-def _blend(old: Fields, new: Fields, new_share: np.ndarray) -> Fields:
-    """Poses by their shares of the visits; all else half and half, as Monty does."""
+def _blend(old: Fields, new: Fields, new_share: np.ndarray, by_visits: bool) -> Fields:
+    """Poses by their shares of the visits. Monty takes all else half and half, and minds neither that hue wraps nor
+    that a principal direction may point either way.
+    """
+    share = new_share if by_visits else np.full(len(new_share), 0.5)
+    if by_visits:
+        new["hsv"][:, 0] -= np.rint(new["hsv"][:, 0] - old["hsv"][:, 0])
+        new["pose_vectors"][np.vecdot(new["pose_vectors"][:, 1], old["pose_vectors"][:, 1]) < 0, 1:] *= -1
+    blended = {name: old[name] + ((new[name] - old[name]).T * share).T for name in old}
+    blended["hsv"][:, 0] %= 1
     before, after = Rotation.from_matrix(old["pose_vectors"]), Rotation.from_matrix(new["pose_vectors"])
     turn = (before.inv() * after).as_rotvec()
     angle = np.linalg.norm(turn, axis=1)  # The chordal mean of two rotations lies on the arc between them.
     part = np.arctan2(new_share * np.sin(angle), 1 - new_share + new_share * np.cos(angle))
     poses = before * Rotation.from_rotvec(turn * (part / np.maximum(angle, 1e-12))[:, None])
-    return {name: (old[name] + new[name]) / 2 for name in old} | {"pose_vectors": poses.as_matrix()}
+    return blended | {"pose_vectors": poses.as_matrix()}
 
 
-def updated(grid: Grid | None, seen: Fields, settings: LearningSettings) -> Grid | None:
+def updated(grid: Grid | None, seen: Fields, settings: LearningSettings, by_visits: bool = False) -> Grid | None:
     """The grid, or a new one, with one episode's percepts; as it was if too many of them lie outside it."""
     lattice = np.rint(seen["location"] / settings.voxel_size).astype(np.int64)
     centre = lattice[0] if grid is None else grid.centre
@@ -89,7 +97,7 @@ def updated(grid: Grid | None, seen: Fields, settings: LearningSettings) -> Grid
     visits[new] += grid.visits[old]
     if len(old):
         pairs = ({name: array[at] for name, array in each.items()} for each, at in ((grid.fields, old), (fields, new)))
-        for name, array in _blend(next(pairs), next(pairs), 1 - grid.visits[old] / visits[new]).items():
+        for name, array in _blend(next(pairs), next(pairs), 1 - grid.visits[old] / visits[new], by_visits).items():
             fields[name][new] = array
     voxels, kept = np.unique(np.concatenate([voxels, grid.voxels]), return_index=True)
     fields = {name: np.concatenate([array, grid.fields[name]])[kept] for name, array in fields.items()}

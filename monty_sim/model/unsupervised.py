@@ -12,8 +12,8 @@ from monty_sim.model.supervised import moved
 
 
 class GrowingMemory:
-    def __init__(self, memory: Memory, settings: LearningSettings) -> None:
-        self.memory, self._settings = memory, settings
+    def __init__(self, memory: Memory, settings: LearningSettings, by_visits: bool) -> None:
+        self.memory, self._settings, self._by_visits = memory, settings, by_visits
         self._grids: dict[str, Grid | None] = {}
 
     def learn(self, percepts: np.ndarray, module: np.void, names: list[str], target: str) -> None:
@@ -34,7 +34,7 @@ class GrowingMemory:
         else:
             return
         grid = self._grids[name] = updated(
-            self._grids.get(name), {key: percepts[key] for key in FIELDS}, self._settings
+            self._grids.get(name), {key: percepts[key] for key in FIELDS}, self._settings, self._by_visits
         )
         if grid is not None:
             targets = self.memory.targets | {name: sorted({*self.memory.targets.get(name, ()), target})}

@@ -34,6 +34,7 @@ def scores(row: Mapping[str, Any]) -> dict[str, float | None]:
         "stepwise_correct_percent": 100.0 * (row["stepwise_performance"] in CORRECT),
         "mean_matching_steps": row["monty_matching_step"],
         "mean_rotation_error_degrees": row["rotation_error"],
+        "mean_true_rotation_error_degrees": row.get("true_rotation_error"),
     }
     if "mean_objects_per_graph" in row:  # Learning without labels.
         found["first_epoch_new_percent"] = 100.0 * (label == "no_match") if row["epoch"] == 0 else None

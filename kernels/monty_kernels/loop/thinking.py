@@ -66,4 +66,4 @@ def think(learners: Learners, percepts: Array, logs: Array, progress: Record, ru
         progress.done |= not progress.is_exploring and progress.monty_matching_step >= limits.max_matching_steps
     progress.done |= progress.monty_step >= limits.max_total_steps
     if progress.done:
-        time_out(modules)
+        time_out(learners, rules)

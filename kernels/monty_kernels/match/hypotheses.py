@@ -80,12 +80,14 @@ def current_place(module: Record, table: Array, i: int) -> Vec:
 
 
 @inner
-def delete_doomed(belief: Record) -> None:
+def delete_doomed(belief: Record, last_update: int) -> None:
     table, kept = table_of(belief), 0
     for first in range(0, belief.count, LANES):
         stays = (row(table, BORN, first) >= 0) & (simd.lane_numbers() < belief.count - first)
         if simd.bits(stays) and (kept != first or simd.count(stays) < LANES):
-            for field in range(ROWS):
+            age = last_update - int(simd.least(simd.where(stays, row(table, BORN, first), np.inf)))
+            for k in range(HISTORY + min(age, WINDOW)):  # Young hypotheses have little history to move.
+                field = k if k < HISTORY else HISTORY + (last_update + HISTORY - k) % WINDOW
                 simd.append(table, field * table.shape[1] + kept, stays, row(table, field, first))
         kept += simd.count(stays)
     belief.count = kept

@@ -101,7 +101,7 @@ def block_vectors(blocks: Array, at: int) -> Vectors:
 
 
 @inlined
-def offsets(blocks: Array, at: int, place: Single) -> Vectors:
+def offsets(blocks: Array, at: int, place: tuple) -> Vectors:
     return load(blocks, at) - place[0], load(blocks, at + LANES) - place[1], load(blocks, at + 2 * LANES) - place[2]
 
 
@@ -259,7 +259,10 @@ def _score_pairs(blocks: Array, feature_scores: Array, probe: Probe, count: int,
         if probe.is_defined:
             cosine = dots(block_vectors(blocks, at + DIRECTION), _pose(scratch.poses, SENSED_DIRECTION, i))
             score = fma(0.5 - simd.sqrt(maximum(1.0 - cosine * cosine, 0.0)), load(blocks, at + DEFINED), score)
-        best, last = maximum(simd.where(counts, score, WORST), best - (np.float32(4) if i != last else np.float32(0))), i
+        best, last = (
+            maximum(simd.where(counts, score, WORST), best - (np.float32(4) if i != last else np.float32(0))),
+            i,
+        )
         store(scratch.scores, i * LANES, best)
 
 

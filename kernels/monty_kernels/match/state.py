@@ -44,6 +44,8 @@ BELIEF = record(
     forgotten="?",  # Left out of this episode.
 )
 
+RECENT = 128  # Percepts that a module keeps, to refine poses with.
+
 UNDECIDED, MATCH, NO_MATCH, TIME_OUT = range(4)
 
 # All zeros at the start of an episode.
@@ -53,6 +55,7 @@ MODULE = record(
     best_slope="f8",
     anchor=("f8", 3),  # The location of the last percept matched.
     last_location=("f8", 3),  # Of the last percept, matched or not.
+    recent=("f8", (RECENT, 6)),  # Locations and normals, by update % RECENT.
     # The most likely hypothesis, if there is one or once was.
     mlh_graph="i8",
     mlh_evidence="f8",
@@ -102,6 +105,7 @@ MATCHING_RULES = record(
     burst_trigger_slope="f8",
     deletion_trigger_slope="f8",
     spared_share="f8",
+    refine_pose="?",
     cutoff_kind="i8",  # Which hypotheses are scored.
     cutoff="f8",
     vote_evidence_threshold="f8",

@@ -5,6 +5,7 @@ import numpy as np
 from monty_kernels.compile import Array, Record, allocating, inner, kernel
 from monty_kernels.geometry import put, vec
 from monty_kernels.match import goals, voting
+from monty_kernels.match.refining import refine, remember
 from monty_kernels.match.state import MATCH, NO_MATCH, TIME_OUT, UNDECIDED, Learners
 from monty_kernels.match.update import take_stock, update
 from monty_kernels.match.verdict import judge
@@ -29,6 +30,7 @@ def match(learners: Learners, percepts: Array, rules: Record, streams: Array) ->
         if percepts[index].processed:
             goals.note_arrival(module, percepts[index])
             update(module, beliefs[index], graphs[index], percepts[index], rules)
+            remember(module, percepts[index])
             if module.match_count == 0:
                 module.state = NO_MATCH
             if rules.goals:
@@ -46,7 +48,7 @@ def match(learners: Learners, percepts: Array, rules: Record, streams: Array) ->
             modules[index].state = UNDECIDED
 
 
-@inner
+@allocating
 def conclude(learners: Learners, percepts: Array, matching_steps: int, rules: Record) -> bool:
     """After a step on which some module processed a percept: whether matching is over."""
     modules, beliefs, graphs = learners
@@ -62,11 +64,14 @@ def conclude(learners: Learners, percepts: Array, matching_steps: int, rules: Re
     return matches >= rules.match_count
 
 
-@inner
-def time_out(modules: Array) -> None:
+@allocating
+def time_out(learners: Learners, rules: Record) -> None:
+    modules, beliefs, graphs = learners
     for index in range(len(modules)):
         if modules[index].state == UNDECIDED:
             modules[index].state = TIME_OUT
+            if rules.refine_pose:
+                refine(modules[index], beliefs[index], graphs[index], rules)
 
 
 @kernel

@@ -173,7 +173,7 @@ def update(module: Record, beliefs: Array, graphs: Array, percept: Record, rules
     module.updates, module.best_slope = module.updates + 1, -np.inf
     for index in range(len(graphs)):
         belief, graph = beliefs[index], graphs[index]
-        hypotheses.delete_doomed(belief)
+        hypotheses.delete_doomed(belief, module.updates - 1)
         if belief.count or share:
             score_features(graph, percept, rules, scores)
         if belief.count:

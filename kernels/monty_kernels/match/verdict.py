@@ -2,9 +2,10 @@
 
 import math
 
-from monty_kernels.compile import Array, Record, inner
+from monty_kernels.compile import Array, Record, allocating, inner
 from monty_kernels.geometry import ZERO, add, mat, norm, put, put_mat, scale, sub, vec
 from monty_kernels.match.hypotheses import EVIDENCE, TEST, current_place, rotation_of, table_of
+from monty_kernels.match.refining import refine
 from monty_kernels.match.state import MATCH, NO_MATCH, UNDECIDED, cosine_between
 
 STABLE_SHARE = 0.9  # Of the possible hypotheses that must have been so before, for evidence of symmetry.
@@ -42,12 +43,14 @@ def _pose_is_settled(module: Record, belief: Record, processed: bool, rules: Rec
     return now > 0 and (module.is_symmetric or _is_unique(module, belief, scale(total, 1 / now), rules))
 
 
-@inner
+@allocating
 def judge(module: Record, beliefs: Array, graphs: Array, processed: bool, rules: Record) -> None:
     """Run the pose tests and set the module's state."""
     belief, module.is_symmetric = beliefs[module.mlh_graph], False
     if module.match_count == 1 and belief.evidence > rules.object_evidence_threshold:
         if _pose_is_settled(module, belief, processed, rules):
+            if rules.refine_pose and module.state != MATCH:
+                refine(module, beliefs, graphs, rules)
             on_model = current_place(module, table_of(belief), belief.best)
             module.state, module.has_detected, module.detected_graph = MATCH, True, module.mlh_graph
             put(module.detected_location, add(on_model, vec(graphs[module.mlh_graph].origin)))

@@ -1,16 +1,18 @@
 """Reading depth, ids and colour off a drawn canvas. Colour is computed only for the pixels that are read."""
 
-import math
+from typing import NamedTuple
 
 import numpy as np
 
 from monty_kernels import simd
 from monty_kernels.compile import Array, Record, array_at, inlined, inner, kernel
-from monty_kernels.geometry import ZERO, Mat, Vec, add, apply, cross, dot, norm, quat, scale, unrotate, vec
+from monty_kernels.geometry import ZERO, Mat, Vec, add, apply, cross, dot, norm, product, quat, scale, unrotate, vec
 from monty_kernels.render.raster import draw
 from monty_kernels.render.scene import BLOCK, MATERIAL, Canvas, mesh_at, tile_index
 from monty_kernels.render.view import projection
 from monty_kernels.simd import LANES
+
+MATERIAL_BYTES = MATERIAL.itemsize
 
 
 @inner
@@ -52,7 +54,12 @@ def read_semantic(canvas: Canvas, sensor: Record, scene: Array, out: Array) -> N
 
 @inlined
 def _texel(texture: Array, index: int, weight: float) -> Vec:
-    return texture[3 * index] * weight, texture[3 * index + 1] * weight, texture[3 * index + 2] * weight
+    red, green, blue = (
+        texture[np.uint64(3 * index)],
+        texture[np.uint64(3 * index + 1)],
+        texture[np.uint64(3 * index + 2)],
+    )
+    return red * weight, green * weight, blue * weight
 
 
 @inlined
@@ -76,29 +83,28 @@ def _from_eye(blocks: Array, at: int, eye: Vec) -> Vec:
     return x - eye[0], y - eye[1], z - eye[2]
 
 
-@inlined
-def _weights(mesh: Record, lane: int, eye: Vec, ray: Vec) -> Vec:
-    """The barycentric weights of the point where a ray, in the mesh's frame, meets a triangle."""
-    blocks = array_at(mesh.blocks, mesh.block_count * BLOCK, np.float32)
-    at = (lane >> 4) * BLOCK + (lane & 15)
-    a, b = _from_eye(blocks, at, eye), _from_eye(blocks, at + 3 * LANES, eye)
-    c = _from_eye(blocks, at + 6 * LANES, eye)
-    u, v, w = abs(dot(ray, cross(b, c))), abs(dot(ray, cross(c, a))), abs(dot(ray, cross(a, b)))
-    return scale((u, v, w), 1 / (u + v + w)) if u + v + w > 1e-300 else (1.0, 0.0, 0.0)
+class Face(NamedTuple):
+    """A triangle, opened for shading. Its attributes are rows of three values, one at each corner."""
+
+    weights: Mat  # From (column, row, 1) to the corners' weights, up to a common factor.
+    normals: Mat
+    tints: Mat  # Times the material's colour.
+    uv: tuple[Vec, Vec]
+    material: int  # Its address.
 
 
 @inlined
-def _blend(address: int, size: int, stride: int, corners: tuple[int, int, int], weights: Vec, k: int) -> float:
-    """Component k of a vertex attribute, interpolated."""
+def _at_corners(address: int, size: int, stride: int, corners: tuple[int, int, int], k: int) -> Vec:
+    """Component k of a vertex attribute."""
     values = array_at(address, size * stride, np.float32)
     a, b = simd.element(values, corners[0] * stride + k), simd.element(values, corners[1] * stride + k)
-    return a * weights[0] + b * weights[1] + simd.element(values, corners[2] * stride + k) * weights[2]
+    return np.float64(a), np.float64(b), np.float64(simd.element(values, corners[2] * stride + k))
 
 
 @inlined
-def _blend3(address: int, size: int, corners: tuple[int, int, int], weights: Vec) -> Vec:
-    x, y = _blend(address, size, 3, corners, weights, 0), _blend(address, size, 3, corners, weights, 1)
-    return x, y, _blend(address, size, 3, corners, weights, 2)
+def _scaled_rows(address: int, size: int, corners: tuple[int, int, int], factors: Vec) -> Mat:
+    x, y = _at_corners(address, size, 3, corners, 0), _at_corners(address, size, 3, corners, 1)
+    return scale(x, factors[0]), scale(y, factors[1]), scale(_at_corners(address, size, 3, corners, 2), factors[2])
 
 
 @inner
@@ -111,30 +117,44 @@ def _shading_frame(body: Record, sensor: Record, instance: Record) -> tuple[Mat,
 
 
 @inner
-def _shade(instance: Record, lane: int, frame: tuple[Mat, Vec, Vec], row: int, column: int) -> Vec:
-    """Red, green and blue as whole numbers in 0..255."""
-    to_ray, eye, light = frame
-    mesh = mesh_at(instance.mesh)
-    weights = _weights(mesh, lane, eye, apply(to_ray, (float(column), float(row), 1.0)))
+def _open_face(instance: Record, lane: int, frame: tuple[Mat, Vec, Vec]) -> Face:
+    (to_ray, eye, _), mesh, size = frame, mesh_at(instance.mesh), instance.scale
+    blocks, at = array_at(mesh.blocks, mesh.block_count * BLOCK, np.float32), (lane >> 4) * BLOCK + (lane & 15)
+    a, b, c = _from_eye(blocks, at, eye), _from_eye(blocks, at + 3 * LANES, eye), _from_eye(blocks, at + 6 * LANES, eye)
     face = array_at(mesh.order, mesh.block_count * LANES, np.int32)[lane]
-    faces = array_at(mesh.faces, (mesh.face_count, 3), np.int32)
-    corners = faces[face, 0], faces[face, 1], faces[face, 2]
+    faces, count = array_at(mesh.faces, (mesh.face_count, 3), np.int32), mesh.vertex_count
+    corners, material = (
+        (faces[face, 0], faces[face, 1], faces[face, 2]),
+        array_at(mesh.face_materials, mesh.face_count, np.int32)[face],
+    )
+    return Face(
+        product((cross(b, c), cross(c, a), cross(a, b)), to_ray),
+        _scaled_rows(mesh.normals, count, corners, (1 / size[0], 1 / size[1], 1 / size[2])),
+        _scaled_rows(
+            mesh.colors, count, corners, vec(array_at(mesh.materials, mesh.material_count, MATERIAL)[material].color)
+        ),
+        (_at_corners(mesh.uv, count, 2, corners, 0), _at_corners(mesh.uv, count, 2, corners, 1)),
+        mesh.materials + np.int64(material) * MATERIAL_BYTES,
+    )
 
-    materials = array_at(mesh.materials, mesh.material_count, MATERIAL)
-    material = materials[array_at(mesh.face_materials, mesh.face_count, np.int32)[face]]
-    albedo = (255.0, 255.0, 255.0)
+
+@inlined
+def _shade(face: Face, ambient: float, light: Vec, row: int, column: int) -> tuple[int, int, int]:
+    """Red, green and blue in 0..255."""
+    u, v, w = apply(face.weights, (float(column), float(row), 1.0))
+    total = abs(u) + abs(v) + abs(w)
+    weights = scale((abs(u), abs(v), abs(w)), 1 / total) if total > 1e-300 else (1.0, 0.0, 0.0)
+    material, albedo = array_at(face.material, 1, MATERIAL)[0], (255.0, 255.0, 255.0)
     if material.texture:
-        u = _blend(mesh.uv, mesh.vertex_count, 2, corners, weights, 0)
-        albedo = _sample(material, u, _blend(mesh.uv, mesh.vertex_count, 2, corners, weights, 1))
-    tint = _blend3(mesh.colors, mesh.vertex_count, corners, weights)
-
-    normal, size = _blend3(mesh.normals, mesh.vertex_count, corners, weights), instance.scale
-    normal = normal[0] / size[0], normal[1] / size[1], normal[2] / size[2]
-    lit = instance.ambient + max(0.0, dot(normal, light)) / max(norm(normal), 1e-150)
+        albedo = _sample(material, dot(face.uv[0], weights), dot(face.uv[1], weights))
+    normal = apply(face.normals, weights)
+    red, green, blue = scale(
+        apply(face.tints, weights), ambient + max(0.0, dot(normal, light)) / max(norm(normal), 1e-150)
+    )
     return (
-        float(math.floor(min(albedo[0] * tint[0] * material.color[0] * lit, 255.0) + 0.5)),
-        float(math.floor(min(albedo[1] * tint[1] * material.color[1] * lit, 255.0) + 0.5)),
-        float(math.floor(min(albedo[2] * tint[2] * material.color[2] * lit, 255.0) + 0.5)),
+        int(min(albedo[0] * red, 255.0) + 0.5),
+        int(min(albedo[1] * green, 255.0) + 0.5),
+        int(min(albedo[2] * blue, 255.0) + 0.5),
     )
 
 
@@ -143,20 +163,26 @@ def color_at(canvas: Canvas, body: Record, sensor: Record, scene: Array, row: in
     index, lane = hit_at(canvas, sensor, scene, row, column)
     if index < 0:
         return ZERO
-    return _shade(scene[index], lane, _shading_frame(body, sensor, scene[index]), row, column)
+    frame = _shading_frame(body, sensor, scene[index])
+    red, green, blue = _shade(_open_face(scene[index], lane, frame), scene[index].ambient, frame[2], row, column)
+    return float(red), float(green), float(blue)
 
 
 @inner
 def read_rgba(canvas: Canvas, body: Record, sensor: Record, scene: Array, out: Array) -> None:
-    framed, frame = -1, ((ZERO, ZERO, ZERO), ZERO, ZERO)
+    """Neighbouring pixels often show one face, which is then opened once."""
+    nothing = (ZERO, ZERO, ZERO)
+    shown, frame, face, ambient = (-1, 0), (nothing, ZERO, ZERO), Face(nothing, nothing, nothing, (ZERO, ZERO), 0), 0.0
     for row in range(sensor.height):
         for column in range(sensor.width):
             index, lane = hit_at(canvas, sensor, scene, row, column)
-            if index >= 0 and index != framed:
-                framed, frame = index, _shading_frame(body, sensor, scene[index])
-            red, green, blue = _shade(scene[index], lane, frame, row, column) if index >= 0 else ZERO
-            at = 4 * (row * sensor.width + column)
-            out[at], out[at + 1], out[at + 2], out[at + 3] = int(red), int(green), int(blue), 255
+            if index >= 0 and (index != shown[0] or lane != shown[1]):
+                if index != shown[0]:
+                    frame, ambient = _shading_frame(body, sensor, scene[index]), scene[index].ambient
+                shown, face = (index, lane), _open_face(scene[index], lane, frame)
+            red, green, blue = _shade(face, ambient, frame[2], row, column) if index >= 0 else (0, 0, 0)
+            at = np.uint64(4 * (row * sensor.width + column))
+            out[at], out[at + np.uint64(1)], out[at + np.uint64(2)], out[at + np.uint64(3)] = red, green, blue, 255
 
 
 @kernel

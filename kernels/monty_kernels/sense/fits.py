@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monty_kernels import simd
+from monty_kernels.cholesky import factorise, solve
 from monty_kernels.compile import Array, inner, summing
 from monty_kernels.geometry import ZERO, Mat, Vec, Z, add, cross, dot, norm, scale, sub, unit
 from monty_kernels.sense.surface import Span, on_surface
@@ -118,42 +119,12 @@ def _normal_equations(depth: Array, pixels: Pixels, span: Span, centre: Vec, bas
 
 
 @inner
-def _factorise(a: Array) -> bool:
-    """Cholesky, in place, keeping the diagonal's reciprocals. False if the matrix is singular."""
-    for row in range(6):
-        for column in range(row + 1):
-            rest = a[row, column]
-            for k in range(column):
-                rest -= a[row, k] * a[column, k]
-            if column == row and not rest > 0:
-                return False
-            a[row, column] = rest * a[column, column] if column < row else 1 / math.sqrt(rest)
-    return True
-
-
-@inner
-def _solve(factor: Array, x: Array) -> float:
-    """Solve in place, and answer the solution's length."""
-    for row in range(6):
-        for k in range(row):
-            x[row] -= factor[row, k] * x[k]
-        x[row] *= factor[row, row]
-    square = 0.0
-    for row in range(5, -1, -1):
-        for k in range(row + 1, 6):
-            x[row] -= factor[k, row] * x[k]
-        x[row] *= factor[row, row]
-        square += x[row] * x[row]
-    return math.sqrt(square)
-
-
-@inner
 def _is_well_conditioned(factor: Array, trial: Array) -> bool:
     """In metres the greatest eigenvalue is 1, the weights' sum. Inverse iteration finds the least."""
     for k in range(6):
         trial[k] = 1 / (k + 1)
-    length = _solve(factor, trial)
-    return _solve(factor, trial) / length < 1 / EPSILON
+    length = solve(factor, trial)
+    return solve(factor, trial) / length < 1 / EPSILON
 
 
 @inner
@@ -169,9 +140,9 @@ def _direction(shape: tuple[float, float, float, float], curvature: float, basis
 def fit_quadric(depth: Array, pixels: Pixels, span: Span, centre: Vec, basis: Mat, scratch: Array) -> bool:
     """Whether a quadric fits over `basis` (u, v, normal). Its coefficients are left in scratch[6]."""
     _normal_equations(depth, pixels, span, centre, basis, scratch)
-    if not (_factorise(scratch) and _is_well_conditioned(scratch, scratch[7])):
+    if not (factorise(scratch) and _is_well_conditioned(scratch, scratch[7])):
         return False
-    _solve(scratch, scratch[6])
+    solve(scratch, scratch[6])
     return True
 
 
