@@ -12,7 +12,7 @@ from pathlib import Path
 
 import monty_sim as ms
 
-PAGE = Path(__file__).parents[1] / "docs" / "results.md"
+DOCS = Path(__file__).parents[1] / "docs"
 
 # From benchmarks/*.csv in github.com/thousandbrainsproject/tbp.monty, August 2026.
 SUPERVISED = {
@@ -53,6 +53,12 @@ UNSUPERVISED_COLUMNS = {
 }
 
 
+def fill_in(page, mark, text):
+    """Put the text between <!-- mark --> and <!-- end --> in a page of the docs."""
+    pattern, path = rf"(?s)(?<=<!-- {mark} -->\n).*?(?=<!-- end -->)", DOCS / page
+    path.write_text(re.sub(pattern, text + "\n", path.read_text(encoding="utf-8")), encoding="utf-8")
+
+
 def table(published, columns, folder, chosen):
     lines = [f"| Run | Episodes | {' | '.join(columns.values())} | Seconds |", "|---" * (len(columns) + 3) + "|"]
     start = time.perf_counter()
@@ -75,8 +81,7 @@ def main(folder, *chosen):
             "unsupervised": table(UNSUPERVISED, UNSUPERVISED_COLUMNS, folder, chosen),
         }
     for name, text in () if chosen else tables.items():
-        page = re.sub(rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", text + "\n", PAGE.read_text(encoding="utf-8"))
-        PAGE.write_text(page, encoding="utf-8")
+        fill_in("results.md", name, text)
 
 
 if __name__ == "__main__":

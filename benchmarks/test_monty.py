@@ -10,6 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from bounds import microseconds_needed
 from workloads import SHARED, using_threads
 
 import monty_sim as ms
@@ -38,7 +39,7 @@ def run_monty(out, preset, *arguments):
 
 
 def run_ours(benchmark, kind, preset, **settings):
-    """The summary of the quickest of three runs, with the seconds in each stage, and the labels."""
+    """The summary of the median of five runs, with the seconds in each stage."""
 
     class Timed(kind):
         def post_episode(self, episode):
@@ -50,9 +51,9 @@ def run_ours(benchmark, kind, preset, **settings):
 
     runs, stages = [], []
     with using_threads(1):
-        benchmark.pedantic(run, rounds=3)
-    results, spent = min(zip(runs, stages, strict=True), key=lambda pair: pair[0].summary["seconds"])
-    return results.summary | {"stages": spent, "labels": [row.get("primary_performance") for row in results.rows]}
+        benchmark.pedantic(run, rounds=5)
+    results, spent = sorted(zip(runs, stages, strict=True), key=lambda pair: pair[0].summary["seconds"])[2]
+    return results.summary | {"stages": spent}
 
 
 def compare(say, preset, ours, monty):
@@ -61,18 +62,29 @@ def compare(say, preset, ours, monty):
     per_step = monty["seconds"] / monty["monty_steps"] / (ours["seconds"] / steps)
     say(f"  {monty['seconds_per_episode'] / each:.0f}x an episode, {per_step:.0f}x a step")
     say(f"  steps: {steps}, Monty {monty['monty_steps']}")
-    stages = ours["stages"] | {"python": ours["seconds"] - ours["stages"].total()}
+    stages = ours["stages"] | {"positioning and Python": ours["seconds"] - ours["stages"].total()}
     say("  µs a step: " + ", ".join(f"{stage} {seconds * 1e6 / steps:.1f}" for stage, seconds in stages.items()))
     say("  Monty's:   " + ", ".join(f"{stage} {spent}" for stage, spent in monty["microseconds_per_step"].items()))
 
 
-@pytest.mark.parametrize("agent", ["dist", "surf"])
-def test_evaluation(benchmark, say, scans, tmp_path, agent):
-    preset, model = f"randrot_noise_10distinctobj_{agent}_agent", tmp_path / "model"
+EVALUATIONS = {  # Monty needs up to a minute for an episode of the last two.
+    "randrot_noise_10distinctobj_dist_agent": (DISTINCT, 3),
+    "randrot_noise_10distinctobj_surf_agent": (DISTINCT, 2),
+    "randrot_noise_10distinctobj_5lms_dist_agent": (DISTINCT[:3], 1),
+    "randrot_noise_77obj_dist_agent": (DISTINCT[:3], 1),
+}
+
+
+@pytest.mark.parametrize("preset", EVALUATIONS)
+def test_evaluation(benchmark, say, scans, tmp_path, preset):
+    (names, epochs), model = EVALUATIONS[preset], tmp_path / "model"
+    settings = {"model": model, "objects": names, "epochs": epochs}
     ms.run(preset, folders=[YCB], episodes=[0], out=model)
-    monty = run_monty(tmp_path / "monty", preset, "--model", model, "--epochs", 2)
-    ours = run_ours(benchmark, ms.MontyObjectRecognitionExperiment, preset, model=model, epochs=2)
+    monty = run_monty(tmp_path / "monty", preset, "--model", model, "--names", ",".join(names), "--epochs", epochs)
+    ours = run_ours(benchmark, ms.MontyObjectRecognitionExperiment, preset, **settings)
     compare(say, preset, ours, monty)
+    bounds = microseconds_needed(preset, folders=[YCB], **settings)
+    say("  the bound: " + ", ".join(f"{stage} {spent:.2f}" for stage, spent in bounds.items()))
     for key in ("correct_percent", "mean_matching_steps", "mean_rotation_error_degrees"):
         say(f"  {key}: {ours[key]:.1f}, Monty {monty[key]:.1f}")
     assert abs(ours["correct_percent"] - monty["correct_percent"]) <= 5

@@ -29,9 +29,11 @@ def embree_jobs(worlds, sensor):
     return jobs
 
 
+@pytest.mark.parametrize("views", [8, 64])
 @pytest.mark.parametrize("sensor", VIEWS)
-def test_beside_embree(benchmark, say, scans, sensor):
-    worlds = close_views(scans, 8 * len(scans))
+def test_beside_embree(benchmark, say, scans, sensor, views):
+    """With few views of each mesh, most triangles come from main memory; with many, from the processor's cache."""
+    worlds = close_views(scans, views * len(scans))
     batch, jobs = ms.Batch(worlds), embree_jobs(worlds, sensor)
 
     def embree():
@@ -44,10 +46,11 @@ def test_beside_embree(benchmark, say, scans, sensor):
             theirs[episodes] = np.nan_to_num(answer["t_hit"].numpy().reshape(-1, 64, 64), posinf=0)
         agreement = np.mean(np.abs(out["depth"] - theirs) < 1e-5)
         assert agreement > 0.999
-        ours, peer = best_seconds(lambda: batch.render(sensor, ["depth"], out=out), embree) / len(batch) * 1e6
+        ours, peer = best_seconds(lambda: batch.render(sensor, ["depth"], out=out), embree, rounds=5) / len(batch) * 1e6
         benchmark(batch.render, sensor, ["depth"], out=out)
     benchmark.extra_info.update(times_embree=peer / ours, agreement=agreement)
-    say(f"{sensor}: {ours:.1f} µs, Embree {peer:.0f} µs, {peer / ours:.1f}x; {agreement:.4%} of pixels within 0.01 mm")
+    say(f"{sensor}, {views} views a mesh: {ours:.1f} µs, Embree {peer:.0f} µs, {peer / ours:.1f}x")
+    say(f"  {agreement:.4%} of pixels within 0.01 mm")
 
 
 @pytest.mark.parametrize("sensor", VIEWS)

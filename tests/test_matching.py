@@ -19,7 +19,7 @@ def walk(graph, nodes, turn, rng=None):
         )
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(10))
 def test_evidence_equals_its_plain_twin(seed):
     rng = np.random.default_rng(seed)
     graphs = {"a": random_graph(rng, 1 + 37 * seed), "b": random_graph(rng, 50, size=0.01 + 0.03 * seed)}

@@ -260,14 +260,38 @@ def store_tile(typing: Any, array: Any, index: Any, stride: Any, vector: Any) ->
     return types.void(array, types.int64, types.int64, vector), generate
 
 
+# For each mask of 8 lanes, the lanes that are set and then the others, a byte each.
+_PACKINGS = [int.from_bytes(sorted(range(8), key=lambda lane: not mask >> lane & 1), "little") for mask in range(256)]
+
+
+def _append_by_table(context: Any, builder: Any, array: Any, values: Any) -> None:
+    """For AVX2, which has no instruction that packs lanes. LLVM would move them one at a time."""
+    (data, index, chosen, lanes), half, i64 = values, ir.VectorType(_I32, 8), ir.IntType(64)
+    table = context.insert_unique_const(builder.module, "packings", ir.ArrayType(i64, 256)(_PACKINGS))
+    lanes, mask = builder.bitcast(lanes, _INTS.ir), _bits(builder, _MASK, chosen)
+    for first in (0, 8):
+        byte = builder.and_(builder.lshr(mask, i64(first)), i64(255))
+        order = builder.bitcast(builder.load(builder.gep(table, [i64(0), byte])), ir.VectorType(ir.IntType(8), 8))
+        source = builder.shuffle_vector(lanes, lanes, half(list(range(first, first + 8))))
+        packed = _call(builder, "llvm.x86.avx2.permd", half, source, builder.zext(order, half))
+        builder.store(
+            packed, builder.bitcast(_address(context, builder, array, data, index, 8), half.as_pointer()), align=4
+        )
+        index = builder.add(index, builder.ctpop(byte))
+
+
 @intrinsic
 def append(typing: Any, array: Any, length: Any, mask: Any, vector: Any) -> Any:
-    """Pack the masked lanes after the first `length` elements; answer the new length. Writes 16 elements."""
+    """Pack the masked lanes after the first `length` elements; answer the new length. Writes up to 16."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         data, index, chosen, lanes = values
-        packed = _llvm("experimental.vector.compress")(builder, vector, lanes, chosen, vector.ir(ir.Undefined))
-        builder.store(packed, _address(context, builder, array, data, index), align=4)
+        features = context.codegen().magic_tuple()[2].split(",")
+        if "+avx2" in features and "+avx512f" not in features:
+            _append_by_table(context, builder, array, values)
+        else:
+            packed = _llvm("experimental.vector.compress")(builder, vector, lanes, chosen, vector.ir(ir.Undefined))
+            builder.store(packed, _address(context, builder, array, data, index), align=4)
         return builder.add(index, _count(builder, _MASK, chosen))
 
     return types.int64(array, types.int64, mask, vector), generate

@@ -2,14 +2,29 @@
 
 from typing import Any
 
+import numpy as np
+
 # Each key's value in Monty, and its improved one.
 IMPROVEMENTS: dict[str, tuple[Any, Any]] = {
     "learner.refine_pose": (False, True),
+    "learner.spared_share": (0.0, 0.6),
+    "learner.x_percent_threshold": (20.0, 30.0),
+    "learner.tolerances": ((0.1, 0.2, 0.2, 1.0, 1.0), (0.15, 0.25, 0.25, 1.0, 1.0)),
+    "learner.burst_steps": (5, 8),
+    "learner.burst_trigger_slope": (1.0, 0.8),
+    "fixes.vote_rotation": (False, True),
+    "fixes.weights": (False, True),
+    "fixes.background_noise": (False, True),
 }
 
 
 def changes(settings: dict[str, Any], variant: str) -> dict[str, Any]:
-    """What turns flat settings into those of `variant`. A value that is neither variant's own is left alone."""
+    """What turns flat settings into those of `variant`. A value that is neither variant's own is left alone.
+
+    Runs without bursts, which learn without labels, were not tuned and stay as they are.
+    """
     pairs = IMPROVEMENTS if settings["learner.burst_sampling"] else {}
+    if pairs and len(settings["agent.patch_offsets"]) == 5 and not settings["learner.deciders"]:
+        pairs = pairs | {"learner.match_count": (3, 5)}
     pairs = {key: pair if variant == "improved" else pair[::-1] for key, pair in pairs.items()}
-    return {key: new for key, (old, new) in pairs.items() if settings[key] == old}
+    return {key: new for key, (old, new) in pairs.items() if np.array_equal(settings[key], old)}

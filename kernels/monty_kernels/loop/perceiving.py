@@ -1,5 +1,7 @@
 """From the world to percepts."""
 
+import numpy as np
+
 from monty_kernels.compile import Array, Record, inner
 from monty_kernels.loop.state import RENDERING, SENSING, charge
 from monty_kernels.render.images import color_at, hit_at, read_depth
@@ -14,10 +16,10 @@ Eye = tuple[Record, Record, Array]  # A body, one of its sensors, and the scene.
 
 
 @inner
-def capture(canvas: Canvas, eye: Eye, rules: Record, progress: Record, in_color: bool) -> None:
+def capture(canvas: Canvas, eye: Eye, rules: Record, progress: Record, in_color: bool | np.bool_) -> None:
     """Draw, and leave the depth on the canvas."""
     body, sensor, scene = eye
-    draw(canvas, body, sensor, scene, in_color)
+    draw(canvas, body, sensor, scene, bool(in_color))
     read_depth(canvas, sensor, BACKGROUND, canvas.depth)
     charge(progress, RENDERING)
     if rules.depth_noise:

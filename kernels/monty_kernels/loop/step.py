@@ -57,7 +57,7 @@ def advance(chosen: Array, canvas: Canvas, slots: Slots, graphs: Array, rules: R
                 is_read = until == 0 or not progress.is_motor_only or cockpit.pilot.last_move == FACED
                 for index in range(len(percepts)):
                     eye = body, sensors[index], scene
-                    capture(canvas, eye, sensing, progress, np.bool_(False))
+                    capture(canvas, eye, sensing, progress, np.False_)  # A literal would compile it twice.
                     out = percepts[index], slots.filters[slot, index], logs[index], scratch[: len(scratch) * is_read]
                     perceive(canvas, eye, rules.patch, sensing, progress, out)
             if stages & state.THINK:

@@ -118,7 +118,7 @@ def _unpack(pair: int) -> tuple[int, int]:
 
 @inner
 def _move(table: Array, first: int, count: int, graph: Record, probe: Probe, scratch: Scratch) -> None:
-    cells, cells_per_metre = (graph.cells[0], graph.cells[1], graph.cells[2]), np.float32(1 / graph.cell_size)
+    cells, cells_per_metre = (graph.cells[0], graph.cells[1], graph.cells[2]), 1 / graph.cell_size
     for i in range(0, count, LANES):
         at, shift, normal, direction = first + i, probe.displacement, probe.normal, probe.direction
         a, b, c = rows(table, ROTATION, at), rows(table, ROTATION + 3, at), rows(table, ROTATION + 6, at)

@@ -1,0 +1,46 @@
+"""Sweep both variants over five seeds on every supervised benchmark, and write the table in docs/improved.md.
+
+python benchmarks/improved_table.py YCB_FOLDER OUT_FOLDER
+
+It takes about half an hour on two cores, and resumes in OUT_FOLDER.
+"""
+
+import sys
+from pathlib import Path
+
+from results_table import fill_in
+
+import monty_sim as ms
+from monty_sim.config.presets import BENCHMARKS, YCB_77
+from monty_sim.results.summary import CORRECT, Tally
+
+SEEDS = range(101, 106)  # The settings were chosen on seeds 1 to 4,
+UNSEEN = YCB_77[1::2]  # and on the other half of the 77 objects.
+FIGURES = "mean_matching_steps", "mean_rotation_error_degrees", "mean_true_rotation_error_degrees"
+
+
+def line(name, rows):
+    columns = []
+    for variant in ("monty", "improved"):
+        tally, own = Tally(), [row for row in rows if row["variant"] == variant]
+        for row in own:
+            tally.add(row)
+        wrong = sum(row["primary_performance"] not in CORRECT for row in own)
+        columns.append([str(wrong), *(f"{tally.summary()[key]:.1f}" for key in FIGURES)])
+    return f"| {name} | {len(own)} | {' | '.join(map(' → '.join, zip(*columns, strict=True)))} |"
+
+
+def main(folder, out):
+    lines = ["| Run | Episodes | Wrong | Matching steps | Rotation error ° | True rotation error ° |", "|---" * 6 + "|"]
+    for name in BENCHMARKS:
+        grid = {"variant": ["monty", "improved"], "seed": SEEDS}
+        rows = ms.sweep(name, grid, folders=[folder], out=Path(out) / name, resume=True).rows
+        lines.append(line(f"`{name}`", rows))
+        print(lines[-1], flush=True)
+        if name == "randrot_noise_77obj_dist_agent":
+            lines.append(line("The same, its 38 held-out targets", [row for row in rows if row["object"] in UNSEEN]))
+    fill_in("improved.md", "table", "\n".join(lines))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:]) if len(sys.argv) == 3 else sys.exit(__doc__)

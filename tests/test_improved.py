@@ -1,0 +1,106 @@
+"""Pose refinement, true symmetries, the fixes, and the variant that turns some of them on."""
+
+import numpy as np
+import pytest
+import trimesh
+from scipy.spatial.transform import Rotation
+
+import monty_sim as ms
+from monty_sim.config.schema import FixSettings
+from monty_sim.experiments.scoring import Truth, Verdict, degrees_between, episode_columns
+from monty_sim.model.memory import FIELDS
+from monty_sim.objects.symmetry import symmetries
+from naive_model import random_graph
+from worlds import LIBRARY
+
+FIVE = "randrot_noise_10distinctobj_5lms_dist_agent"
+
+
+def test_the_variant_changes_only_what_was_left_at_montys_value(tmp_path):
+    plain, improved = ms.load_config(FIVE), ms.load_config(FIVE, variant="improved")
+    assert improved.learner.refine_pose and improved.learner.match_count == 5 and not plain.learner.refine_pose
+    assert ms.load_config(plain, variant="improved") == improved and ms.load_config(improved, variant="monty") == plain
+    assert ms.load_config(FIVE, variant="improved", **{"learner.burst_steps": 5}).learner.burst_steps == 5
+    assert ms.load_config(ms.load_config(learner={"burst_steps": 3}), variant="improved").learner.burst_steps == 3
+    own = ms.load_config(improved, learner={"refine_pose": False})
+    assert ms.load_config(own) == own == ms.load_config(own.model_dump())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_refining_removes_the_first_percepts_error(seed):
+    rng = np.random.default_rng(seed)
+    graph, turn, errors = random_graph(rng, 200, 0.1), Rotation.random(rng=rng), []
+    for refines in (False, True):
+        learner = ms.EvidenceLearner({"a": graph}, refine_pose=refines, burst_sampling=False)
+        for step, node in enumerate(np.flatnonzero(graph.pose_fully_defined)[:21]):
+            location, vectors, *rest = (np.array(getattr(graph, name)[node], float) for name in FIELDS)
+            tilt = Rotation.from_euler("x", 3 * (step == 0), degrees=True)
+            learner.step(ms.Percept(turn.apply(location), (tilt * turn).apply(vectors), *rest))
+        assert learner.state == "match"
+        errors.append(degrees_between(learner.most_likely.rotation, turn.as_matrix()))
+    assert errors[0] == pytest.approx(3, abs=0.01) and errors[1] < 0.2
+
+
+@pytest.mark.parametrize(
+    ("name", "count"), [("box", 24), ("sphere", 0), ("cylinder", 1440), ("bowl", 720), ("c_lego_duplo", 2), ("mug", 1)]
+)
+def test_symmetries_are_found(name, count):
+    assert len(symmetries(LIBRARY[name].mesh)) == count
+
+
+def test_symmetries_follow_the_shape_and_heed_colour():
+    brick, turn = trimesh.creation.box([0.1, 0.06, 0.03]), Rotation.random(rng=1)
+    vertices = turn.apply(brick.vertices) + 0.3
+    found = Rotation.from_matrix(symmetries(ms.Mesh(vertices, brick.faces)))
+    axes = np.abs((turn.inv() * found * turn).as_quat())
+    np.testing.assert_allclose(axes[axes.argmax(axis=1).argsort()], np.eye(4), atol=0.01)
+    assert len(symmetries(ms.Mesh(vertices, brick.faces, colors=(brick.vertices[:, :1] > 0) * np.ones(3)))) == 2
+
+
+def test_the_true_error_and_the_majority_label():
+    memory = ms.Memory(dict.fromkeys("ab", random_graph(np.random.default_rng(0), 1)))
+    half, off = (Rotation.from_euler("y", angle, degrees=True).as_matrix() for angle in (180, 170))
+    verdicts = [Verdict(memory, True, ms.Guess(name, off, is_final=True), [name], "a") for name in "abb"]
+    truth = Truth("a", np.eye(3), np.array([np.eye(3), half]))
+    row = episode_columns(verdicts, truth, by_majority=False)
+    assert (row["primary_performance"], row["rotation_error"], row["true_rotation_error"]) == ("correct", 170, 10)
+    assert episode_columns(verdicts, truth, by_majority=True)["primary_performance"] == "confused"
+
+
+def test_a_lone_module_may_recover_from_no_match():
+    graph = random_graph(np.random.default_rng(0), 40)
+    near = ms.Percept(*(getattr(graph, name)[0] for name in FIELDS))
+    far = ms.Percept([9, 9, 9], *(getattr(graph, name)[0] for name in list(FIELDS)[1:]))
+    for recovers in (False, True):
+        learner = ms.EvidenceLearner({"a": graph}, burst_sampling=False, fixes={"no_match_recovery": recovers})
+        for percept in (near, far, far, near):
+            learner.step(percept)
+        assert learner.state == (None if recovers else "no_match")
+
+
+WHERE_IT_SHOWS = {
+    "vote_rotation": (FIVE, {}),
+    "weights": (FIVE, {}),
+    "placeholder_normal": ("randrot_noise_10distinctobj_surf_agent", {"objects": ["spoon", "mug"]}),
+    "background_noise": ("randomrot_rawnoise_10distinctobj_surf_agent", {"objects": ["spoon", "mug"]}),
+    "symmetry_reset": (
+        "randrot_noise_10distinctobj_dist_agent",
+        {"learner.x_percent_threshold": 70, "learner.min_steps": 0, "epochs": 10, "objects": ["bowl", "mug", "dice"]},
+    ),
+    "unique_radius": ("recognise", {"learner.pose_similarity_threshold": 4, "objects": ["bowl"]}),
+    "equal_rotation_error": ("recognise", {"objects": ["bowl"]}),
+    "hue_wrap": ("randrot_noise_10distinctobj_dist_agent", {}),
+    "first_rotation": ("recognise", {"pretraining.settings": {"rotations": [[0, 90, 0]], "epochs": 1}}),
+    "grid_blend": ("surf_agent_unsupervised_10distinctobj", {"objects": ["dice"], "epochs": 3}),
+    "heading_drift": ("surf_agent_unsupervised_10distinctobj", {"objects": ["dice"]}),
+}
+
+
+@pytest.mark.parametrize(
+    "fix", [name for name in FixSettings.model_fields if name not in ("majority_label", "no_match_recovery")]
+)
+def test_each_fix_moves_a_result(fix):
+    preset, settings = WHERE_IT_SHOWS.get(fix, ("recognise", {}))
+    settings = {"objects": ["mug", "dice"], "epochs": 2, "pretraining.settings": {"epochs": 6}} | settings
+    before, after = (ms.run(preset, fixes={fix: is_on}, **settings) for is_on in (False, True))
+    assert before.rows != after.rows and after.summary["failed_episodes"] == 0
