@@ -63,11 +63,13 @@ class DataCollectionExperiment(MontyExperiment):
     def _after_step(self, step: Step) -> None:
         sensed, limit = self._sensed(step), int(self._rules.limits["max_total_steps"][0])
         for index, (episode, actions) in enumerate(zip(step.episodes, step.actions, strict=True)):
+            placed = len(episode.world.scene.placements) if episode.world and episode.world.scene else 0
+            own = {key: a[index, :placed] if key.startswith("scene.") else a[index] for key, a in sensed.items()}
             if "arrays" not in episode.data:
-                episode.data["arrays"] = {key: np.empty((limit, *a.shape[1:]), a.dtype) for key, a in sensed.items()}
+                episode.data["arrays"] = {key: np.empty((limit, *a.shape), a.dtype) for key, a in own.items()}
                 episode.data["actions"] = []
-            for key, array in sensed.items():
-                episode.data["arrays"][key][len(episode.data["actions"])] = array[index]
+            for key, array in own.items():
+                episode.data["arrays"][key][len(episode.data["actions"])] = array
             episode.data["actions"].append(json.dumps([action.to_dict() for action in actions]))
 
     def _forget(self, episode: Episode) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -119,6 +120,8 @@ def _learn(config: Config, objects: Mapping[str, WorldObject], progress: Progres
     experiment = MontySupervisedObjectPretrainingExperiment(config, library=Chosen(objects))
     experiment.run(progress=progress)
     memories = experiment.memories
+    if unseen := [name for name in objects if name not in memories[0] and name not in experiment._plan.broken]:
+        warnings.warn(f"pretraining never sensed {', '.join(unseen)}, so it cannot be recognised", stacklevel=2)
     return {name: [Memory({name: each[name]} if name in each else {}) for each in memories] for name in objects}
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from monty_kernels.loop.state import Rules
 from monty_kernels.match.hypotheses import ROWS
+from monty_sim import threads
 from monty_sim.config.classes import find_class, is_users
 from monty_sim.config.loading import Source
 from monty_sim.errors import InputError
@@ -114,8 +115,10 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
     def _load(self) -> None:
         super()._load()
         self._atlas()
-        for name in self.objects.keys() - self._plan.broken.keys():
-            self._symmetries(self.objects[name])
+        sound = [thing for name, thing in self.objects.items() if name not in self._plan.broken]
+        threads.spread(
+            lambda share: [self._symmetries(sound[i]) for i in share], np.arange(len(sound)), least=4, most=4
+        )
 
     def _symmetries(self, thing: WorldObject) -> np.ndarray:
         return symmetries(thing.at_scale((self.config.scale,) * 3)[0])

@@ -5,6 +5,7 @@ import inspect
 import logging
 import pickle
 import queue
+import socket
 import tempfile
 import threading
 import time
@@ -47,9 +48,12 @@ def _refuse_version(worker: str, theirs: str, ours: str) -> None:
 class Cargo(distributed.WorkerPlugin):
     """The scheduler hands a plugin to every worker, those that join later too."""
 
-    def __init__(self, jobs: Mapping[int, Job]) -> None:
+    def __init__(self, jobs: Mapping[int, Job], folder: Path) -> None:
+        """It is named after the sweep's folder, so that resuming replaces one that a killed command left."""
         self.content: Any = cloudpickle.dumps(jobs)  # Objects and models that jobs share are in it once.
-        self.name = f"monty-sim-{hashlib.sha256(self.content).hexdigest()[:16]}-{time.time_ns()}"
+        self.name = (
+            f"monty-sim-{hashlib.sha256(socket.gethostname().encode() + bytes(folder.resolve())).hexdigest()[:16]}"
+        )
 
     def setup(self, worker: Any) -> None:
         self._lock = threading.Lock()
@@ -120,7 +124,7 @@ class Cluster:
 
     def run(self, jobs: Mapping[int, Job], tasks: Queue, folder: Path, emit: Callable[[int, list[str]], Any]) -> None:
         """Call `emit(first, entries)` for each task as it finishes, and with no entries now and then."""
-        cargo = Cargo({index: _portable(job) for index, job in jobs.items()})
+        cargo = Cargo({index: _portable(job) for index, job in jobs.items()}, folder)
         finished, running = queue.SimpleQueue[Any](), dict[Any, Task]()
         try:
             self._client.register_plugin(cargo, name=cargo.name)
