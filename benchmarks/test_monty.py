@@ -7,6 +7,7 @@ import json
 import os
 import subprocess
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -38,8 +39,11 @@ def run_monty(out, preset, *arguments):
     return json.loads((out / "summary.json").read_text())
 
 
-def run_ours(benchmark, kind, preset, **settings):
-    """The summary of the median of five runs, with the seconds in each stage."""
+def run_both(benchmark, kind, preset, settings, peer):
+    """Our median of ten runs, with the seconds in each stage, and Monty's summary.
+
+    Five of ours come before Monty's run and five after it, since a shared machine's speed drifts.
+    """
 
     class Timed(kind):
         def post_episode(self, episode):
@@ -47,13 +51,16 @@ def run_ours(benchmark, kind, preset, **settings):
 
     def run():
         stages.append(Counter())
-        runs.append(Timed(preset, folders=[YCB], **settings).run())
+        runs.append(Timed(preset, folders=[YCB], **settings).run().summary)
 
     runs, stages = [], []
     with using_threads(1):
         benchmark.pedantic(run, rounds=5)
-    results, spent = sorted(zip(runs, stages, strict=True), key=lambda pair: pair[0].summary["seconds"])[2]
-    return results.summary | {"stages": spent}
+        monty = peer()
+        for _ in range(5):
+            run()
+    summary, spent = sorted(zip(runs, stages, strict=True), key=lambda pair: pair[0]["seconds"])[len(runs) // 2]
+    return summary | {"stages": spent}, monty
 
 
 def compare(say, preset, ours, monty):
@@ -80,8 +87,10 @@ def test_evaluation(benchmark, say, scans, tmp_path, preset):
     (names, epochs), model = EVALUATIONS[preset], tmp_path / "model"
     settings = {"model": model, "objects": names, "epochs": epochs}
     ms.run(preset, folders=[YCB], episodes=[0], out=model)
-    monty = run_monty(tmp_path / "monty", preset, "--model", model, "--names", ",".join(names), "--epochs", epochs)
-    ours = run_ours(benchmark, ms.MontyObjectRecognitionExperiment, preset, **settings)
+    peer = partial(
+        run_monty, tmp_path / "monty", preset, "--model", model, "--names", ",".join(names), "--epochs", epochs
+    )
+    ours, monty = run_both(benchmark, ms.MontyObjectRecognitionExperiment, preset, settings, peer)
     compare(say, preset, ours, monty)
     bounds = microseconds_needed(preset, folders=[YCB], **settings)
     say("  the bound: " + ", ".join(f"{stage} {spent:.2f}" for stage, spent in bounds.items()))
@@ -92,8 +101,10 @@ def test_evaluation(benchmark, say, scans, tmp_path, preset):
 
 def test_surface_pretraining(benchmark, say, scans, tmp_path):
     preset, names = "only_surf_agent_training_10obj", DISTINCT[::4]
-    monty = run_monty(tmp_path, preset, "--names", ",".join(names), "--epochs", 1)
-    ours = run_ours(benchmark, ms.MontySupervisedObjectPretrainingExperiment, preset, objects=names, epochs=1)
+    peer = partial(run_monty, tmp_path, preset, "--names", ",".join(names), "--epochs", 1)
+    ours, monty = run_both(
+        benchmark, ms.MontySupervisedObjectPretrainingExperiment, preset, {"objects": names, "epochs": 1}, peer
+    )
     compare(say, preset, ours, monty)
     say(f"  nodes: {ours['learned_nodes']}, Monty {sum(monty['nodes'].values())}")
     assert ours["learned_nodes"] == pytest.approx(sum(monty["nodes"].values()), rel=0.25)

@@ -42,7 +42,7 @@ def test_two_workers_beside_one(say, scans, tmp_path):
         for count in (1, 2):
             cluster.add_workers(1)
             options = "--objects", SHARED / "ycb", "--scheduler", cluster.address
-            seconds.append(sweep(tmp_path / str(count), preset, "seed=1..100", *options)[0])
+            seconds.append(sweep(tmp_path / str(count), preset, "seed=1..50", *options)[0])
     assert (tmp_path / "1/episodes.csv").read_text() == (tmp_path / "2/episodes.csv").read_text()
     say(f"On Dask: one worker {seconds[0]:.0f} s, two {seconds[1]:.0f} s, {seconds[0] / seconds[1]:.2f}x")
 

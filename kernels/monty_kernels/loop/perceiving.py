@@ -16,10 +16,10 @@ Eye = tuple[Record, Record, Array]  # A body, one of its sensors, and the scene.
 
 
 @inner
-def capture(canvas: Canvas, eye: Eye, rules: Record, progress: Record, in_color: bool | np.bool_) -> None:
-    """Draw, and leave the depth on the canvas."""
+def capture(canvas: Canvas, eye: Eye, rules: Record, progress: Record, in_color: bool | np.bool_, reach: float) -> None:
+    """Draw what is within reach, and leave the depth on the canvas."""
     body, sensor, scene = eye
-    draw(canvas, body, sensor, scene, bool(in_color))
+    draw(canvas, body, sensor, scene, bool(in_color), np.inf if rules.depth_noise else reach)
     read_depth(canvas, sensor, BACKGROUND, canvas.depth)
     charge(progress, RENDERING)
     if rules.depth_noise:

@@ -57,7 +57,9 @@ def advance(chosen: Array, canvas: Canvas, slots: Slots, graphs: Array, rules: R
                 is_read = until == 0 or not progress.is_motor_only or cockpit.pilot.last_move == FACED
                 for index in range(len(percepts)):
                     eye = body, sensors[index], scene
-                    capture(canvas, eye, sensing, progress, np.False_)  # A literal would compile it twice.
+                    capture(
+                        canvas, eye, sensing, progress, np.False_, sensing.reach
+                    )  # A literal would compile it twice.
                     out = percepts[index], slots.filters[slot, index], logs[index], scratch[: len(scratch) * is_read]
                     perceive(canvas, eye, rules.patch, sensing, progress, out)
             if stages & state.THINK:
@@ -66,7 +68,7 @@ def advance(chosen: Array, canvas: Canvas, slots: Slots, graphs: Array, rules: R
             if stages & state.ACT and not progress.done:
                 eye = body, sensors[len(percepts)], scene
                 if needs_view_finder(policy, cockpit.pilot, cockpit.percept):
-                    capture(canvas, eye, sensing, progress, policy.kind == VOCUS2)
+                    capture(canvas, eye, sensing, progress, policy.kind == VOCUS2, np.inf)
                 if policy.kind >= SURFACE:
                     steer_surface(canvas, eye, policy, cockpit)
                 else:

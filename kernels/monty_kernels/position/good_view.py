@@ -135,7 +135,7 @@ def position(episodes: Array, canvas: Canvas, worlds: tuple, plans: Array, limit
                     break
                 outcome.steps += 1
                 act(body, actions)
-                draw(canvas, body, sensor, scene, plan.multiple_objects_present)
+                draw(canvas, body, sensor, scene, plan.multiple_objects_present, np.inf)
                 read_depth(canvas, sensor, BACKGROUND, depth)
                 pad(depth, sensor.height * sensor.width)
                 if plan.multiple_objects_present:

@@ -196,7 +196,7 @@ def render(episodes: Array, canvas: Canvas, worlds: tuple, index: int, images: t
     depth, rgba, semantic = images
     for episode in episodes:
         body, sensor, scene = bodies[episode], sensors[episode, index], scenes[episode]
-        draw(canvas, body, sensor, scene, len(rgba) + len(semantic) > 0)
+        draw(canvas, body, sensor, scene, len(rgba) + len(semantic) > 0, np.inf)
         if len(depth):
             read_depth(canvas, sensor, 0.0, depth[episode])
         if len(rgba):

@@ -253,11 +253,14 @@ def _draw_mesh(canvas: Canvas, view: View, mesh: Record, first_hit: int) -> None
 
 
 @inner
-def draw(canvas: Canvas, body: Record, sensor: Record, scene: Array, names_all: bool) -> None:
-    """Leave on the canvas what the sensor sees of the scene. Unless `names_all`, only the centre's hit is kept."""
+def draw(canvas: Canvas, body: Record, sensor: Record, scene: Array, names_all: bool, far: float) -> None:
+    """Leave on the canvas what the sensor sees of the scene. Unless `names_all`, only the centre's hit is kept.
+
+    What lies beyond the depth `far` may be left out.
+    """
     columns, rows = (sensor.width + 3) >> 2, (sensor.height + 3) >> 2
     centre = tile_index(sensor, sensor.height // 2, sensor.width // 2) // LANES * LANES
-    tiles = Tiles(columns, 0, rows * columns * LANES) if names_all else Tiles(columns, centre, LANES)
+    tiles = Tiles(columns, 0 if names_all else centre, rows * columns * LANES if names_all else LANES, np.float32(far))
     for tile in range(rows * columns):
         store(canvas.nearness, tile * LANES, simd.floats(0.0))
     first_hit = 0

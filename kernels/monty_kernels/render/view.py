@@ -28,11 +28,12 @@ Row = tuple[np.float32, np.float32, np.float32, np.float32]
 
 
 class Tiles(NamedTuple):
-    """The image's width in tiles, and the stretch of the canvas in which it matters what was hit."""
+    """What is wanted: the image's width in tiles, and the stretch of the canvas in which it matters what was hit."""
 
     columns: int
     first_named: int
     named: int
+    far: np.float32  # Surfaces beyond this depth need not be drawn.
 
 
 class View(NamedTuple):
@@ -105,6 +106,7 @@ def may_show(view: View, bounds: Array, start: int) -> Vector:
     on_pixel = _spans_a_pixel(view.x, view.z, along(view.x, x, y, z) * nearness, reach, view.last_column)
     on_pixel &= _spans_a_pixel(view.y, view.z, along(view.y, x, y, z) * nearness, reach, view.last_row)
     in_view = (on_pixel | (depth - thickness < NEAR / 10)) & (depth + thickness >= NEAR) & (radius >= 0.0)
+    in_view &= depth - thickness <= view.tiles.far
 
     x, y, z = x - view.eye[0], y - view.eye[1], z - view.eye[2]
     away = x * load(bounds, start + 4 * LANES)

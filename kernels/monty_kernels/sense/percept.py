@@ -86,7 +86,7 @@ def extract(view: tuple, pixels: Pixels, rules: Record, scratch: Array, percept:
     percept.min_depth, percept.object_coverage = least if count else 0.0, count / (sensor.height * sensor.width)
     percept.on_object = on_surface(depth[centre_pixel(sensor)], span)
     put(percept.location, add(position, apply(to_world, centre)))
-    put(percept.hsv, to_hsv(color))
+    put(percept.hsv, to_hsv(color) if depth[centre_pixel(sensor)] < rules.reach else ZERO)
 
     valid, k1, k2, first, second = False, 0.0, 0.0, ZERO, ZERO
     placeholder = apply(to_world, Z) if rules.placeholder_normal else Z  # One that faces the sensor causes no turn.

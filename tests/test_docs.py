@@ -1,0 +1,25 @@
+import re
+
+import pytest
+
+import monty_sim as ms
+from commands import ROOT, python
+from monty_sim.config.loading import flatten
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/getting-started.md", "docs/world.md", "docs/extending.md", "docs/sweeps.md"]
+)
+def test_a_pages_python_runs(page, tmp_path):
+    code = "\n".join(re.findall(r"(?s)```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8")))
+    if "gymnasium" in code:
+        pytest.importorskip("gymnasium")
+    assert python("-c", f"{code}\nprint('ran', ms.__version__)", cwd=tmp_path).stdout.endswith(
+        f"ran {ms.__version__}\n"
+    )
+
+
+def test_every_setting_is_described():
+    text = "".join((ROOT / "docs" / page).read_text(encoding="utf-8") for page in ("settings.md", "improved.md"))
+    keys = flatten(ms.load_config().model_dump(exclude={"version"}))
+    assert not [key for key in keys if not re.search(rf"[`.]{key.split('.')[-1]}`", text)]
