@@ -2,7 +2,7 @@
 
 python benchmarks/improved_table.py YCB_FOLDER OUT_FOLDER
 
-It takes about half an hour on two cores, and resumes in OUT_FOLDER.
+It takes about 45 minutes on two cores, and resumes in OUT_FOLDER.
 """
 
 import sys
