@@ -121,7 +121,3 @@ class Minds:
     def release(self, slot: int) -> None:
         if slot in self._lent:
             self._spare.append(self._lent.pop(slot))
-
-    def hypotheses(self, slot: int, module: int, graph: int) -> np.ndarray:
-        """A running episode's table."""
-        return self._lent[slot].table((module, graph))[:, : self.beliefs["count"][slot, module, graph]]

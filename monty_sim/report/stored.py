@@ -27,7 +27,8 @@ class StoredRun:
         self.manifest = Manifest.read(folder) if (folder / MANIFEST).exists() else None
         if self.manifest is None and not (folder / "episodes.csv").is_file():
             raise InputError(f"{folder} holds no results: there is no episodes.csv")
-        if missing := [column for column in REQUIRED if column not in next(self.rows(), REQUIRED)]:
+        first = next(self.rows(), REQUIRED)
+        if missing := [column for column in REQUIRED if column not in first]:
             raise InputError(f"{folder / 'episodes.csv'} has no column {missing[0]!r}")
 
     def rows(self) -> Iterator[Row]:
