@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 import monty_sim as ms
 import naive_model
+from monty_kernels.match.index import list_candidates
 from monty_sim.model.memory import FIELDS
 from naive_model import random_graph
 
@@ -30,6 +32,19 @@ def test_evidence_equals_its_plain_twin(seed):
         history.append(list(learner.evidence.values()))
     expected = [naive_model.evidence(graph, percepts, 1 + 2 * seed) for graph in graphs.values()]
     np.testing.assert_allclose(np.transpose(history), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(("count", "size", "neighbors"), [(2000, 0.02, 10), (500, 0.1, 1), (70_000, 0.4, 5)])
+def test_a_cell_lists_the_nearest_nodes_of_every_place_in_it(count, size, neighbors):
+    rng, cell = np.random.default_rng(count), 0.005
+    nodes, places = rng.uniform(3 * cell, size + 3 * cell, (count, 3)), rng.uniform(0, size + 6 * cell, (3000, 3))
+    in_cells, shape = np.pad(nodes / cell, ((0, 0), (0, 1))).astype(np.float32), (round(size / cell) + 6,) * 3
+    starts, steps = list_candidates(in_cells, 2.0, neighbors, np.zeros(shape, np.int32))
+    nearest = KDTree(nodes).query(places, range(1, neighbors + 1), distance_upper_bound=2 * cell)[1]
+    homes = np.ravel_multi_index((places // cell).astype(int).T, shape)
+    for home, wanted in zip(homes, nearest, strict=True):
+        assert set(wanted) <= {*steps[starts[home] : starts[home + 1]].cumsum(), count}
+    assert len(steps) < len(list_candidates(in_cells, 2.0, count, np.zeros(shape, np.int32))[1])
 
 
 @pytest.mark.parametrize("threshold", ["all", "mean", "median", "80%", 0.5])

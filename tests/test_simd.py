@@ -30,6 +30,13 @@ def packing(a, out):
 
 
 @numba.njit
+def regather(values, starts, out):
+    vectors = simd.gather(values, 3, starts, 1)
+    simd.store_quads(out, 0, vectors)
+    return simd.lane_of(vectors[2], 5)
+
+
+@numba.njit
 def draws(streams, out):
     key = random.image_key(streams, 0)
     for index in range(0, out.shape[1], 16):
@@ -59,6 +66,15 @@ def test_lanes_match_numpy(seed):
     length, bits, lowest = packing(x, packed)
     assert packed[3:length].tolist() == x[x > 0].tolist()
     assert (bits, lowest) == ((x > 0) @ 2 ** np.arange(16), np.argmax(x > 0))
+
+
+@pytest.mark.parametrize(("dtype", "lanes"), [(np.float32, np.float32), (np.uint16, np.int32)])
+def test_gathered_quads_are_stored_as_they_were(dtype, lanes):
+    rng = np.random.default_rng(0)
+    values, starts, out = rng.permutation(200).astype(dtype), rng.integers(180, size=17), np.zeros(64, lanes)
+    assert regather(values, starts.astype(np.int32), out) == out[5 * 4 + 2]
+    expected = values[starts[1:, None] + 3 + np.arange(16 // values.itemsize)]
+    np.testing.assert_array_equal(out.view(dtype), expected.ravel())
 
 
 def test_random_draws_follow_their_distributions():

@@ -10,53 +10,26 @@ from monty_kernels.simd import LANES, Vector, load
 
 
 @inlined
-def _order(keys: Vector, partners: Vector, bit: int) -> Vector:
-    """Of each pair of lanes, the one in which `bit` is set takes the lesser key."""
-    return simd.where((simd.lane_numbers() & bit) > 0, simd.minimum(keys, partners), simd.maximum(keys, partners))
-
-
-@inlined
-def _settle(keys: Vector) -> Vector:
-    keys = _order(keys, simd.swap(keys, 4), 4)
-    keys = _order(keys, simd.swap(keys, 2), 2)
-    return _order(keys, simd.swap(keys, 1), 1)
-
-
-@inlined
-def descending(keys: Vector) -> Vector:
-    """Batcher's bitonic sort."""
-    keys = _order(keys, simd.swap(keys, 1), 1)
-    keys = _order(keys, simd.swap(keys, 3), 2)
-    keys = _order(keys, simd.swap(keys, 1), 1)
-    keys = _order(keys, simd.swap(keys, 7), 4)
-    keys = _order(keys, simd.swap(keys, 2), 2)
-    keys = _order(keys, simd.swap(keys, 1), 1)
-    return _settle(_order(keys, simd.swap(keys, 15), 8))
-
-
-@inlined
-def greatest_of_both(a: Vector, b: Vector) -> Vector:
-    """The greatest 16 keys of two descending vectors, descending."""
-    keys = simd.maximum(a, simd.swap(b, 15))
-    return _settle(_order(keys, simd.swap(keys, 8), 8))
-
-
-@inlined
 def within(start: int, end: Any) -> Vector:
     """Which lanes of a vector that begins at `start` lie before `end`."""
     return simd.lane_numbers() < end - start
 
 
 @inner
-def kth_greatest(keys: Array, start: int, end: int, k: int) -> int:
-    """Among keys[start:end], of which k or more are not negative. Found a bit at a time, by counting."""
+def cut_for(keys: Array, length: int, k: int) -> int:
+    """A key that the k greatest reach, and no others but those tied with the last. Found a bit at a time.
+
+    At least k of the first `length` keys are not negative.
+    """
     key = 0
     for bit in range(30, -1, -1):
         count = 0
-        for at in range(start, end, LANES):
-            count += simd.count((load(keys, at) >= (key | 1 << bit)) & within(at, end))
+        for at in range(0, length, LANES):
+            count += simd.count((load(keys, at) >= (key | 1 << bit)) & within(at, length))
         if count >= k:
             key |= 1 << bit
+        if count == k:
+            break
     return key
 
 

@@ -9,10 +9,12 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
+QUAD = 4  # Elements that `gather` takes from each place.
 Vector: TypeAlias = Any
 
 _I32 = ir.IntType(32)
@@ -162,14 +164,9 @@ def where(typing: Any, mask: Any, a: Any, b: Any) -> Any:
     return kind(mask, a, b), generate
 
 
-@intrinsic(prefer_literal=True)
-def swap(typing: Any, vector: Any, pattern: Any) -> Any:
-    """Lane i takes lane i ^ pattern, which is a constant."""
-
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.shuffle_vector(values[0], values[0], _INTS.ir([i ^ pattern.literal_value for i in range(LANES)]))
-
-    return vector(vector, pattern), generate
+@intrinsic
+def lane_of(typing: Any, vector: Any, lane: Any) -> Any:
+    return vector.scalar(vector, types.int64), lambda _, builder, __, args: builder.extract_element(*args)
 
 
 @intrinsic
@@ -184,7 +181,7 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, lane
     if context.enable_boundscheck:
         for offset in (0, lanes - 1):
             cgutils.do_boundscheck(context, builder, builder.add(index, index.type(offset)), fields.nitems)
-    vector = ir.VectorType(_OF_SCALAR[kind.dtype].ir.element, lanes)
+    vector = ir.VectorType(context.get_data_type(kind.dtype), lanes)
     return builder.bitcast(builder.gep(fields.data, [index]), vector.as_pointer())
 
 
@@ -258,6 +255,62 @@ def store_tile(typing: Any, array: Any, index: Any, stride: Any, vector: Any) ->
             builder.store(builder.shuffle_vector(lanes, lanes, picks), address, align=4)
 
     return types.void(array, types.int64, types.int64, vector), generate
+
+
+def _shuffle(builder: Any, a: Any, b: Any, picks: Any) -> Any:
+    picks = list(picks)
+    return builder.shuffle_vector(a, b, ir.VectorType(_I32, len(picks))(picks))
+
+
+def _transposed(builder: Any, vectors: list) -> list:
+    """Transpose the 4x4 matrix that four vectors hold in each quarter."""
+
+    def mix(pair: list, picks: tuple[int, ...]) -> Any:
+        return _shuffle(builder, pair[0], pair[1], (first + pick for first in range(0, LANES, QUAD) for pick in picks))
+
+    low, high = ([mix(vectors[i : i + 2], picks) for i in (0, 2)] for picks in ((0, 16, 1, 17), (2, 18, 3, 19)))
+    return [mix(pair, picks) for pair in (low, high) for picks in ((0, 1, 16, 17), (2, 3, 18, 19))]
+
+
+@intrinsic
+def gather(typing: Any, array: Any, offset: Any, starts: Any, index: Any) -> Any:
+    """Four vectors: lane i of the k-th is `array[offset + starts[index + i] + k]`. Faster than a hardware gather.
+
+    Elements of 16 bits come two to a lane.
+    """
+    kind = _OF_SCALAR.get(array.dtype, _INTS)
+    result, taken = types.UniTuple(kind, QUAD), QUAD * 32 // array.dtype.bitwidth
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        def quad(lane: int) -> Any:
+            address = _address(context, builder, starts, values[2], builder.add(values[3], values[3].type(lane)), 1)
+            start = builder.zext(builder.extract_element(builder.load(address, align=4), _I32(0)), values[1].type)
+            address = _address(context, builder, array, values[0], builder.add(values[1], start), taken)
+            return builder.bitcast(builder.load(address, align=2), ir.VectorType(kind.ir.element, QUAD))
+
+        def joined(lane: int) -> Any:
+            halves = [_shuffle(builder, quad(first), quad(first + QUAD), range(8)) for first in (lane, lane + 8)]
+            return _shuffle(builder, halves[0], halves[1], range(LANES))
+
+        return context.make_tuple(builder, result, _transposed(builder, [joined(lane) for lane in range(QUAD)]))
+
+    return result(array, types.int64, starts, types.int64), generate
+
+
+@intrinsic
+def store_quads(typing: Any, array: Any, index: Any, vectors: Any) -> Any:
+    """Store four vectors as `gather` reads them: lane i of the k-th goes to `array[index + 4 * i + k]`."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        def zipped(a: Any, b: Any) -> list:
+            return [_shuffle(builder, a, b, (at + i // 2 + i % 2 * LANES for i in range(LANES))) for at in (0, 8)]
+
+        a, b, c, d = cgutils.unpack_tuple(builder, values[2])
+        for part, lanes in enumerate(half for pair in zip(zipped(a, c), zipped(b, d)) for half in zipped(*pair)):
+            at = builder.add(values[1], values[1].type(part * LANES))
+            builder.store(lanes, _address(context, builder, array, values[0], at), align=4)
+
+    return types.void(array, types.int64, vectors), generate
 
 
 # For each mask of 8 lanes, the lanes that are set and then the others, a byte each.

@@ -256,7 +256,7 @@ class MontyExperiment:
         return Workspace(self._plan.empty_world, self._rules, Minds(size, self._atlas(), self.config.learner))
 
     def _atlas(self) -> Atlas:
-        return Atlas([Memory({})] * len(self.config.agent.patch_ids), self.config.learner.max_match_distance)
+        return Atlas([Memory({})] * len(self.config.agent.patch_ids), self.config.learner)
 
     def _users_learner(self) -> Any:
         return None

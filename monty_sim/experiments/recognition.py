@@ -124,7 +124,7 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
         return symmetries(thing.at_scale((self.config.scale,) * 3)[0])
 
     def _atlas(self) -> Atlas:
-        return Atlas(self.memories, self.config.learner.max_match_distance)
+        return Atlas(self.memories, self.config.learner)
 
     def _users_learner(self) -> Any:
         return build(self.config.learner, self.memories) if is_users(self.config.learner.name) else None

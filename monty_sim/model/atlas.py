@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from monty_kernels.compile import aligned_zeros
-from monty_kernels.match.index import list_blocks
-from monty_kernels.match.state import FEATURE_COUNT, GRAPH, NODE_BLOCK
+from monty_kernels.match.index import list_candidates
+from monty_kernels.match.state import GRAPH
 from monty_kernels.render.cluster import sort_into_blocks
-from monty_kernels.simd import LANES
+from monty_kernels.simd import LANES, QUAD
 from monty_sim import threads
+from monty_sim.config.schema import LearnerSettings
 from monty_sim.model.memory import Graph, Memory
 
+CELLS_PER_REACH = 2  # Finer cells list fewer nodes, but the lists then leave the processor's cache.
 MOST_CELLS = 128  # Along a graph's longest side.
 FAR = 1e9  # Where padding lies.
 
@@ -25,46 +27,57 @@ class _Layout:
     arrays: dict[str, np.ndarray]  # What its addresses point to.
 
 
-_layouts: weakref.WeakKeyDictionary[Graph, dict[float, _Layout]] = weakref.WeakKeyDictionary()
+_layouts: weakref.WeakKeyDictionary[Graph, dict[tuple[float, int], _Layout]] = weakref.WeakKeyDictionary()
 
 
-def _blocks(graph: Graph, order: np.ndarray, locations: np.ndarray) -> np.ndarray:
-    vectors, count = graph.pose_vectors[order], -(-len(graph) // LANES)
-    lanes = np.zeros((count * LANES, NODE_BLOCK // LANES), np.float32)
-    lanes[: len(graph)] = np.column_stack([locations, vectors.reshape(-1, 9), graph.pose_fully_defined[order]])
-    lanes[len(graph) :, :3] = FAR
-    blocks = aligned_zeros((count, NODE_BLOCK // LANES, LANES))
-    blocks[:] = lanes.reshape(count, LANES, -1).transpose(0, 2, 1)
-    return blocks
+def _aligned(array: np.ndarray) -> np.ndarray:
+    copy = aligned_zeros(array.shape)
+    copy[:] = array
+    return copy
 
 
-def _cell_lists(in_cells: np.ndarray, reach: float, cells: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    counts = np.zeros(cells, np.int32)
-    list_blocks(in_cells, reach, np.full(cells, -1, np.int32), counts, np.empty(0, np.int32))
-    starts = np.concatenate([[0], np.cumsum(counts)]).astype(np.int32)
-    entries = np.zeros(starts[-1] + LANES, np.int32)
-    list_blocks(in_cells, reach, np.full(cells, -1, np.int32), starts[:-1].reshape(cells).copy(), entries)
-    return starts, entries
+def _spheres(locations: np.ndarray) -> np.ndarray:
+    blocks = np.pad(locations, ((0, -len(locations) % LANES), (0, 0)), "edge").reshape(-1, LANES, 3)
+    centres = (blocks.min(axis=1) + blocks.max(axis=1)) / 2
+    radii = np.linalg.norm(blocks - centres[:, None], axis=2).max(axis=1) + 1e-5 * locations.max()
+    spheres = np.zeros((4, -(-len(blocks) // LANES) * LANES), np.float32)
+    spheres[0], spheres[:, : len(blocks)] = FAR, [*centres.T, radii]
+    return spheres
 
 
-def _lay_out(graph: Graph, reach: float) -> _Layout:
+def _node_arrays(graph: Graph, order: np.ndarray, locations: np.ndarray) -> dict[str, np.ndarray]:
+    padding, vectors = (0, -len(order) % LANES), graph.pose_vectors[order]
+    nodes = np.hstack([locations, vectors[:, 0], graph.hsv[order], graph.principal_curvatures_log[order]])
+    nodes = np.pad(nodes.T, ((0, 0), padding))
+    nodes[:3, len(order) :] = FAR
+    poses = aligned_zeros((3, nodes.shape[1], QUAD))
+    poses[:, : len(order), :3], poses[:, : len(order), 3] = vectors.swapaxes(0, 1), graph.pose_fully_defined[order]
+    return {
+        "nodes": _aligned(nodes),
+        "poses": poses,
+        "spheres": _spheres(locations),
+        "numbers": np.pad(order, padding, constant_values=-1),
+    }
+
+
+def _lay_out(graph: Graph, reach: float, neighbors: int) -> _Layout:
     order = np.arange(len(graph), dtype=np.int32)
     sort_into_blocks(np.ascontiguousarray(graph.location.T), order)
     stored = graph.location[order].astype(np.float64)
     extent = np.ptp(stored, axis=0) + 2 * reach
-    cell_size = max(reach / 2, extent.max() / MOST_CELLS)
+    cell_size = max(reach / CELLS_PER_REACH, extent.max() / MOST_CELLS)
     origin = stored.min(axis=0) - reach - cell_size  # A layer of empty cells takes all places outside.
-    cells = tuple((np.ceil(extent / cell_size) + 2).astype(int).tolist())
-    starts, entries = _cell_lists((stored - origin) / cell_size, reach / cell_size + 1e-3, cells)
+    cells = (np.ceil(extent / cell_size) + 2).astype(int)
+    in_cells = np.pad((stored - origin) / cell_size, ((0, 0), (0, 1))).astype(np.float32)
+    starts, entries = list_candidates(in_cells, reach / cell_size, neighbors, np.zeros(cells, np.int32))
+    longest = np.diff(starts).max()
 
-    arrays = {"blocks": _blocks(graph, order, stored - origin), "starts": starts, "entries": entries}
-    arrays["numbers"] = np.pad(order, (0, -len(order) % LANES), constant_values=-1)
-    arrays["features"] = aligned_zeros((FEATURE_COUNT, len(arrays["numbers"])))
-    arrays["features"][:, : len(graph)] = np.hstack([graph.hsv, graph.principal_curvatures_log])[order].T
+    arrays = _node_arrays(graph, order, stored - origin)
+    arrays |= {"starts": starts, "entries": np.pad(entries, (0, longest + 2 * QUAD))}
     record = np.zeros(1, GRAPH)
-    record["node_count"], record["block_count"] = len(graph), len(arrays["blocks"])
+    record["node_count"], record["block_count"] = len(graph), len(arrays["numbers"]) // LANES
     record["origin"], record["cell_size"], record["cells"] = origin, cell_size, cells
-    record["longest_list"], record["entry_count"] = np.diff(starts).max(), len(entries)
+    record["longest_list"], record["entry_count"] = longest, len(arrays["entries"])
     for name, array in arrays.items():
         record[name] = array.ctypes.data
     return _Layout(record, arrays)
@@ -73,15 +86,15 @@ def _lay_out(graph: Graph, reach: float) -> _Layout:
 class Atlas:
     """The memories of an agent's modules. `graphs[module, i]` is the GRAPH of `names[i]`, or padding."""
 
-    def __init__(self, memories: Sequence[Memory], reach: float) -> None:
+    def __init__(self, memories: Sequence[Memory], settings: LearnerSettings) -> None:
         self.memories, self.names = list(memories), list(dict.fromkeys(name for memory in memories for name in memory))
-        self._reach = reach
+        self._settings, key = settings, (settings.max_match_distance, settings.neighbors)
         every = [graph for memory in memories for graph in memory.values()]
-        new = [graph for graph in every if reach not in _layouts.setdefault(graph, {})]
+        new = [graph for graph in every if key not in _layouts.setdefault(graph, {})]
 
         def lay_out(share: np.ndarray) -> None:
             for graph in (new[index] for index in share):
-                _layouts[graph].setdefault(reach, _lay_out(graph, reach))
+                _layouts[graph].setdefault(key, _lay_out(graph, *key))
 
         lay_out(np.arange(min(len(new), 1)))  # Compile on this thread.
         threads.spread(lay_out, np.arange(1, len(new)), least=4, most=4)
@@ -89,7 +102,7 @@ class Atlas:
         for row, memory in zip(self.graphs, memories, strict=True):
             for index, name in enumerate(self.names):
                 if name in memory:
-                    row[index] = _layouts[memory[name]][reach].record[0]
+                    row[index] = _layouts[memory[name]][key].record[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Atlas, (self.memories, self._reach)  # Addresses must not travel.
+        return Atlas, (self.memories, self._settings)  # Addresses must not travel.

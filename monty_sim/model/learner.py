@@ -87,7 +87,7 @@ class LearnerGroup:
         config = load_config(
             "data_collection", learner={"goals": False} | settings, agent={"patch_offsets": offsets}, **run
         )
-        self._minds = Minds(1, Atlas(memories, config.learner.max_match_distance), config.learner)
+        self._minds = Minds(1, Atlas(memories, config.learner), config.learner)
         self._rules = matching_rules(config)
         self._percepts, self._streams = np.zeros(len(memories), PERCEPT), np.zeros(STREAMS, np.uint64)
         self.modules = [Beliefs(self._minds, 0, index) for index in range(len(memories))]

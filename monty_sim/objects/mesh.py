@@ -126,8 +126,9 @@ class Mesh:
     @cached_property
     def bounds(self) -> np.ndarray:
         """The lowest and the highest corner of the box round the faces, (2, 3) float64."""
-        used = self.vertices[np.bincount(self.faces.ravel(), minlength=len(self.vertices)) > 0]
-        return checks.read_only_copy(np.stack([used.min(axis=0), used.max(axis=0)]), np.float64)
+        is_used = np.bincount(self.faces.ravel(), minlength=len(self.vertices)) > 0
+        axes = [axis[is_used] for axis in self.vertices.T]  # Far faster than reducing along the first dimension.
+        return checks.read_only_copy(np.transpose([(axis.min(), axis.max()) for axis in axes]), np.float64)
 
     @cached_property
     def digest(self) -> str:

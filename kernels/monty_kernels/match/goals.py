@@ -5,16 +5,8 @@ import numpy as np
 from monty_kernels import random, simd
 from monty_kernels.compile import Array, Record, array_at, inner
 from monty_kernels.geometry import Mat, Vec, add, apply, apply_transposed, mat, norm, put, put_mat, scale, sub, vec
-from monty_kernels.match.hypotheses import EVIDENCE, place_of, rotation_of, table_of
-from monty_kernels.match.scoring import offsets
-from monty_kernels.match.state import (
-    LOCATION,
-    NODE_BLOCK,
-    NORMAL,
-    blocks_of,
-    nearest_rotation,
-    node_vector,
-)
+from monty_kernels.match.hypotheses import EVIDENCE, offsets, place_of, rotation_of, table_of, triple
+from monty_kernels.match.state import LOCATION, NORMAL, nearest_rotation, nodes_of
 from monty_kernels.match.update import match_threshold
 from monty_kernels.simd import LANES, fma
 
@@ -85,16 +77,16 @@ def _pose(belief: Record, i: int) -> Pose:
 @inner
 def _telling_node(own: Record, leader: Pose, other: Record, rival: Pose) -> int:
     """The lane of the leader's graph that lies farthest from any node of the rival's, laid over it."""
-    blocks, other_blocks = blocks_of(own), blocks_of(other)
+    nodes, other_nodes = nodes_of(own), nodes_of(other)
     numbers = array_at(own.numbers, own.block_count * LANES, np.int32)
     (own_place, to_own), (other_place, to_other) = leader, rival
     farthest, telling, closest_block = np.float32(-1), 0, 0
     for lane in range(own.node_count):
-        in_world = apply_transposed(to_own, sub(node_vector(blocks, lane, LOCATION), own_place))
+        in_world = apply_transposed(to_own, sub(triple(nodes, LOCATION, lane), own_place))
         x, y, z = add(apply(to_other, in_world), other_place)
         place, squares = (np.float32(x), np.float32(y), np.float32(z)), simd.floats(np.inf)
         for _ in range(other.block_count):  # Neighbours come in turn, so the block that ended the last search is first.
-            dx, dy, dz = offsets(other_blocks, closest_block * NODE_BLOCK, place)
+            dx, dy, dz = offsets(other_nodes, closest_block * LANES, place)
             squares = simd.minimum(squares, fma(dx, dx, fma(dy, dy, dz * dz)))
             if simd.bits(squares < farthest):
                 break
@@ -114,10 +106,10 @@ def propose(module: Record, beliefs: Array, graphs: Array, rules: Record, stream
         return
     top = module.mlh_graph
     rival_pose = _pose(beliefs[rival], _second_pose(beliefs[top]) if rival == top else beliefs[rival].best)
-    (place, rotation), blocks = _pose(beliefs[top], beliefs[top].best), blocks_of(graphs[top])
+    (place, rotation), nodes = _pose(beliefs[top], beliefs[top].best), nodes_of(graphs[top])
     lane = _telling_node(graphs[top], (place, rotation), graphs[rival], rival_pose)
-    normal = apply_transposed(rotation, node_vector(blocks, lane, NORMAL))
-    way = apply_transposed(rotation, sub(node_vector(blocks, lane, LOCATION), place))
+    normal = apply_transposed(rotation, triple(nodes, NORMAL, lane))
+    way = apply_transposed(rotation, sub(triple(nodes, LOCATION, lane), place))
     put(module.goal_location, add(add(vec(module.anchor), way), scale(normal, 1.5 * rules.goal_distance)))
     put(module.goal_direction, scale(normal, -1.0))
     put_mat(module.goal_rotation, rotation)

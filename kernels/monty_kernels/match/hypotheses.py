@@ -8,6 +8,7 @@ import numpy as np
 from monty_kernels import simd
 from monty_kernels.compile import Array, Record, allocating, array_at, inlined, inner
 from monty_kernels.geometry import Mat, Vec, add, apply, sub, vec
+from monty_kernels.selection import within
 from monty_kernels.simd import LANES, Vector, fma, load
 
 WINDOW = 10  # Steps over which a slope is taken.
@@ -58,19 +59,26 @@ def dots(a: Vectors, b: tuple) -> Vector:
     return fma(a[0], b[0], fma(a[1], b[1], a[2] * b[2]))
 
 
+@inlined
+def offsets(table: Array, first: int, place: tuple) -> Vectors:
+    """From a place to 16 columns of a table that begins with x, y and z."""
+    x, y, z = rows(table, 0, first)
+    return x - place[0], y - place[1], z - place[2]
+
+
 @inner
-def _triple(table: Array, field: int, i: int) -> Vec:
+def triple(table: Array, field: int, i: int) -> Vec:
     return np.float64(table[field, i]), np.float64(table[field + 1, i]), np.float64(table[field + 2, i])
 
 
 @inner
 def place_of(table: Array, i: int) -> Vec:
-    return _triple(table, PLACE, i)
+    return triple(table, PLACE, i)
 
 
 @inner
 def rotation_of(table: Array, i: int) -> Mat:
-    return _triple(table, ROTATION, i), _triple(table, ROTATION + 3, i), _triple(table, ROTATION + 6, i)
+    return triple(table, ROTATION, i), triple(table, ROTATION + 3, i), triple(table, ROTATION + 6, i)
 
 
 @inner
@@ -79,15 +87,30 @@ def current_place(module: Record, table: Array, i: int) -> Vec:
     return add(place_of(table, i), apply(rotation_of(table, i), sub(vec(module.last_location), vec(module.anchor))))
 
 
+@inlined
+def _close_gaps(table: Array, field: int, start: int, end: int) -> int:
+    """Delete a field of the doomed from `start` to `end`, and answer where the others now end."""
+    kept = field * table.shape[1] + start
+    for first in range(start, end, LANES):
+        kept = simd.append(table, kept, (row(table, BORN, first) >= 0) & within(first, end), row(table, field, first))
+    return kept - field * table.shape[1]
+
+
 @inner
 def delete_doomed(belief: Record, last_update: int) -> None:
-    table, kept = table_of(belief), 0
-    for first in range(0, belief.count, LANES):
-        stays = (row(table, BORN, first) >= 0) & (simd.lane_numbers() < belief.count - first)
-        if simd.bits(stays) and (kept != first or simd.count(stays) < LANES):
-            age = last_update - int(simd.least(simd.where(stays, row(table, BORN, first), np.inf)))
-            for k in range(HISTORY + min(age, WINDOW)):  # Young hypotheses have little history to move.
-                field = k if k < HISTORY else HISTORY + (last_update + HISTORY - k) % WINDOW
-                simd.append(table, field * table.shape[1] + kept, stays, row(table, field, first))
-        kept += simd.count(stays)
-    belief.count = kept
+    table, start, end = table_of(belief), 0, belief.count
+    while start < end and not simd.bits((row(table, BORN, start) < 0) & within(start, end)):
+        start += LANES
+    if start >= end:
+        return
+    for field in range(BORN):
+        _close_gaps(table, field, start, end)
+    _close_gaps(table, TEST, start, end)
+    for age in range(WINDOW):  # The young come last, and have little history to move.
+        while end > start:
+            last = (end - 1) // LANES * LANES
+            if simd.bits((row(table, BORN, last) >= 0) & (row(table, BORN, last) < last_update - age)):
+                break
+            end = last
+        _close_gaps(table, HISTORY + (last_update - age) % WINDOW, start, end)
+    belief.count = _close_gaps(table, BORN, start, belief.count)

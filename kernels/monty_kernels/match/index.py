@@ -1,29 +1,106 @@
-"""A graph's grid of cells. Matches count only within a fixed distance, so each cell lists its candidates."""
+"""A graph's grid of cells. Each lists the nodes that can be among the nearest to a place in it, and within reach.
+
+All lengths here are in cells.
+"""
 
 import math
 
-from monty_kernels.compile import Array, kernel
-from monty_kernels.simd import LANES
+import numpy as np
+
+from monty_kernels import simd
+from monty_kernels.compile import Array, allocating, inner, kernel
+from monty_kernels.match.hypotheses import dots, row, rows, set_row, set_rows
+from monty_kernels.selection import cut_for, within
+from monty_kernels.simd import LANES, QUAD, fma, load
+
+MARGIN = 1e-3  # Covers float32's rounding.
+LONGEST_STEP = 2**16 - 1
+RIVALS = 3  # For each neighbour wanted: how many of a cell's most central nodes the others are compared with.
 
 
-@kernel
-def list_blocks(locations: Array, reach: float, last_block: Array, cursors: Array, entries: Array) -> None:
-    """Visit each pair of a cell and a block with a node within `reach` of it; all lengths are in cells.
-
-    Each visit advances the cell's cursor, after writing the block there if `entries` is not empty. So one
-    call counts and a second fills. `last_block`, shaped as the grid, is scratch filled with -1.
-    """
+@inner
+def _visit_cells(locations: Array, reach: float, cursors: Array, entries: Array) -> None:
+    """For each cell within reach of each node: advance its cursor, after writing the node there if there is room."""
     for node in range(len(locations)):
         x, y, z = locations[node, 0], locations[node, 1], locations[node, 2]
-        for i in range(max(0, int(x - reach)), min(last_block.shape[0], int(x + reach) + 1)):
-            for j in range(max(0, int(y - reach)), min(last_block.shape[1], int(y + reach) + 1)):
+        for i in range(max(0, int(x - reach)), min(cursors.shape[0], int(x + reach) + 1)):
+            for j in range(max(0, int(y - reach)), min(cursors.shape[1], int(y + reach) + 1)):
                 left = reach**2 - max(0.0, i - x, x - i - 1) ** 2 - max(0.0, j - y, y - j - 1) ** 2
                 if left < 0:
                     continue
                 half = math.sqrt(left)
-                for k in range(max(0, int(z - half)), min(last_block.shape[2], int(z + half) + 1)):
-                    if last_block[i, j, k] != node // LANES:
-                        last_block[i, j, k] = node // LANES
-                        if len(entries):
-                            entries[cursors[i, j, k]] = node // LANES
-                        cursors[i, j, k] += 1
+                for k in range(max(0, int(z - half)), min(cursors.shape[2], int(z + half) + 1)):
+                    if len(entries):
+                        entries[cursors[i, j, k]] = QUAD * node
+                    cursors[i, j, k] += 1
+
+
+@inner
+def _count_nearer(offsets: Array, first: int, rivals: Array) -> simd.Vector:
+    """For 16 nodes: how many rivals are nearer to every place in the cell.
+
+    The difference of two squared distances is linear in the place, so it is greatest at a corner.
+    """
+    (x, y, z), squares, count = rows(offsets, 0, first), row(offsets, 3, first) - MARGIN, simd.ints(0)
+    for rival in rivals:
+        apart = simd.absolute(x - offsets[0, rival]) + simd.absolute(y - offsets[1, rival])
+        apart += simd.absolute(z - offsets[2, rival])
+        count = simd.where(fma(apart, 1 + MARGIN, offsets[3, rival]) < squares, count + 1, count)
+    return count
+
+
+@allocating
+def _prune(locations: Array, cells: tuple[int, int, int], neighbors: int, starts: Array, entries: Array) -> None:
+    """In place, drop the nodes that `neighbors` others outdo everywhere in the cell."""
+    room = np.diff(starts).max() + LANES
+    offsets = np.empty((4, room), np.float32)  # From the cell's centre: x, y, z and the squared distance.
+    keys, rivals, nodes, kept = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.int32), 0
+    for cell, (i, j, k) in enumerate(np.ndindex(cells)):
+        start, length, starts[cell] = starts[cell], starts[cell + 1] - starts[cell], kept
+        for at in range(0, length, LANES):
+            x, y, z, _ = simd.gather(locations, 0, entries, start + at)
+            offset = x - (i + 0.5), y - (j + 0.5), z - (k + 0.5)
+            set_rows(offsets, 0, at, offset)
+            set_row(offsets, 3, at, dots(offset, offset))
+            simd.store(keys, at, 0x7F800000 - simd.as_ints(dots(offset, offset)))
+            simd.store(nodes, at, load(entries, start + at))
+        cut, count = cut_for(keys, length, RIVALS * neighbors) if length > RIVALS * neighbors else 0, 0
+        for at in range(0, length if length > neighbors else 0, LANES):
+            count = simd.append(rivals, count, (load(keys, at) >= cut) & within(at, length), simd.lane_numbers() + at)
+        count, left = min(count, RIVALS * neighbors), 0
+        for at in range(0, length, LANES):
+            stays = (_count_nearer(offsets, at, rivals[:count]) < neighbors) & within(at, length)
+            left = simd.append(nodes, left, stays, load(nodes, at))
+        for at in range(left):
+            entries[kept + at] = nodes[at]
+        kept += left
+    starts[-1] = kept
+
+
+@allocating
+def _pack(starts: Array, nodes: Array) -> Array:
+    """Lists as steps from node to node, which take half the cache. A longer gap is crossed by listing more nodes."""
+    entries, length = np.empty(len(nodes) + len(starts) * (nodes.max() // QUAD // LONGEST_STEP), np.uint16), 0
+    for cell in range(len(starts) - 1):
+        start, starts[cell], last = starts[cell], length, 0
+        for node in nodes[start : starts[cell + 1]]:
+            while True:
+                entries[length] = step = min(node // QUAD - last, LONGEST_STEP)
+                length, last = length + 1, last + step
+                if last == node // QUAD:
+                    break
+    starts[-1] = length
+    return entries[:length]
+
+
+@kernel
+def list_candidates(locations: Array, reach: float, neighbors: int, grid: Array) -> tuple[Array, Array]:
+    """`starts` and `entries` as in GRAPH, for float32 locations (nodes, QUAD). `grid` is int32 zeros, one a cell."""
+    cursors, starts, reach = grid.reshape(-1), np.zeros(grid.size + 1, np.int32), reach + MARGIN
+    _visit_cells(locations, reach, grid, starts[:0])
+    for cell in range(grid.size):
+        starts[cell + 1], cursors[cell] = starts[cell] + cursors[cell], starts[cell]
+    entries = np.zeros(starts[-1] + LANES, np.int32)
+    _visit_cells(locations, reach, grid, entries)
+    _prune(locations, grid.shape, neighbors, starts, entries)
+    return starts, _pack(starts, entries[: starts[-1]])

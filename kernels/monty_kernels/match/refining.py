@@ -30,9 +30,20 @@ from monty_kernels.geometry import (
     unit,
     vec,
 )
-from monty_kernels.match.hypotheses import PLACE, ROTATION, TEST, dots, place_of, rotation_of, table_of
-from monty_kernels.match.scoring import block_vectors, offsets
-from monty_kernels.match.state import LOCATION, NODE_BLOCK, NORMAL, RECENT, blocks_of, nearest_rotation, node_vector
+from monty_kernels.match.hypotheses import (
+    PLACE,
+    ROTATION,
+    TEST,
+    dots,
+    offsets,
+    place_of,
+    rotation_of,
+    row,
+    rows,
+    table_of,
+    triple,
+)
+from monty_kernels.match.state import LOCATION, NORMAL, RECENT, nearest_rotation, nodes_of
 from monty_kernels.simd import LANES
 
 ROUNDS = 6
@@ -50,20 +61,19 @@ def remember(module: Record, percept: Record) -> None:
 @inner
 def _nearest_alike(graph: Record, place: Vec, normal: Vec, reach: float) -> int:
     """The lane of the nearest node within reach that faces the same way, or -1."""
-    cell, blocks = 0, blocks_of(graph)
-    for axis in range(3):
-        if not 0 <= place[axis] < graph.cells[axis] * graph.cell_size:
-            return -1
-        cell = cell * graph.cells[axis] + min(int(place[axis] / graph.cell_size), graph.cells[axis] - 1)
-    starts = array_at(graph.starts, graph.cells[0] * graph.cells[1] * graph.cells[2] + 1, np.int32)
-    least, nearest = np.float32(reach * reach), -1
-    for block in array_at(graph.entries, graph.entry_count, np.int32)[starts[cell] : starts[cell + 1]]:
-        offset = offsets(blocks, block * NODE_BLOCK, place)
-        is_alike = dots(block_vectors(blocks, block * NODE_BLOCK + NORMAL), normal) > 0.7
-        squares = simd.where(is_alike, dots(offset, offset), np.inf)
-        if simd.bits(squares < least):
-            least = simd.least(squares)
-            nearest = block * LANES + simd.lowest_bit(simd.bits(squares == least))
+    nodes, least, nearest = nodes_of(graph), np.float32(reach * reach), -1
+    spheres = array_at(graph.spheres, (4, -(-graph.block_count // LANES) * LANES), np.float32)
+    for first in range(0, graph.block_count, LANES):
+        offset, limit = offsets(spheres, first, place), row(spheres, 3, first) + reach
+        in_reach = simd.bits(dots(offset, offset) < limit * limit)
+        while in_reach:
+            block, in_reach = first + simd.lowest_bit(in_reach), in_reach & (in_reach - 1)
+            offset = offsets(nodes, block * LANES, place)
+            is_alike = dots(rows(nodes, NORMAL, block * LANES), normal) > 0.7
+            squares = simd.where(is_alike, dots(offset, offset), np.inf)
+            if simd.bits(squares < least):
+                least = simd.least(squares)
+                nearest = block * LANES + simd.lowest_bit(simd.bits(squares == least))
     return nearest
 
 
@@ -78,7 +88,7 @@ def _add_equation(system: Array, gradient: tuple, miss: float, weight: float) ->
 @inner
 def _improved(module: Record, graph: Record, pose: tuple[Vec, Mat], reach: float, system: Array) -> tuple[Vec, Mat]:
     """One damped Gauss-Newton step for a turn about the place, and a shift. Outliers get Cauchy's weights."""
-    (place, rotation), blocks, height = pose, blocks_of(graph), HEIGHT_SPREAD * reach
+    (place, rotation), nodes, height = pose, nodes_of(graph), HEIGHT_SPREAD * reach
     for i in range(7):
         for j in range(6):
             system[i, j] = (i == j) / (TURN_SPREAD if j < 3 else SHIFT_SPREAD * reach) ** 2
@@ -87,9 +97,9 @@ def _improved(module: Record, graph: Record, pose: tuple[Vec, Mat], reach: float
         arm, normal = apply(rotation, sub(vec(sensed), vec(module.anchor))), apply(rotation, vec(sensed[3:]))
         lane = _nearest_alike(graph, add(place, arm), normal, reach)
         if lane >= 0:
-            stored = node_vector(blocks, lane, NORMAL)
+            stored = triple(nodes, NORMAL, lane)
             between, tilt = unit(add(stored, normal)), sub(stored, normal)  # A chord is square to this on any arc.
-            miss = dot(between, sub(node_vector(blocks, lane, LOCATION), add(place, arm)))
+            miss = dot(between, sub(triple(nodes, LOCATION, lane), add(place, arm)))
             _add_equation(system, cross(arm, between) + between, miss, 1 / (height**2 + miss**2))
             for axis in (X, Y, Z):
                 weight = 1 / (NORMAL_SPREAD**2 + dot(tilt, tilt))

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from monty_kernels.compile import Array, Record, allocating, array_at, inner, record
-from monty_kernels.geometry import Mat, Vec, add, cross, dot, scale
-from monty_kernels.simd import LANES
+from monty_kernels.geometry import Mat, add, cross, dot, scale
+from monty_kernels.simd import LANES, QUAD
 
-# Nodes are sorted into blocks of 16 neighbours. A block holds a vector per field; padding lies far away.
-LOCATION, NORMAL, DIRECTION, SECOND_DIRECTION, DEFINED, NODE_BLOCK = (LANES * field for field in (0, 3, 6, 9, 12, 13))
+# Nodes are sorted into blocks of 16 neighbours, and numbered by their *lane* in that order. Padding lies far away.
 FEATURE_COUNT = 5  # Hue, saturation, value, and both log curvatures.
+LOCATION, NORMAL, FEATURES, NODE_ROWS = 0, 3, 6, 6 + FEATURE_COUNT
 
 GRAPH = record(
     node_count="i8",  # 0 for padding.
@@ -24,11 +24,12 @@ GRAPH = record(
     longest_list="i8",
     entry_count="i8",
     # The rest are addresses.
-    blocks="i8",  # (blocks, NODE_BLOCK) float32
-    features="i8",  # (FEATURE_COUNT, blocks * 16) float32
-    numbers="i8",  # (blocks * 16,) int32: each lane's index in the graph as stored
+    nodes="i8",  # (NODE_ROWS, lanes) float32
+    poses="i8",  # (3, lanes * QUAD) float32: each pose vector, and after it 1 if the pose is fully defined
+    spheres="i8",  # (4, blocks, up to a multiple of 16) float32: each block's centre and radius
+    numbers="i8",  # (lanes,) int32: each lane's index in the graph as stored
     starts="i8",  # (cells + 1,) int32: where each cell's entries start; z varies fastest
-    entries="i8",  # int32: the blocks that have a node within matching distance of the cell; then 16 spare
+    entries="i8",  # uint16: each cell's candidates as steps from lane to lane (see index.py); then spares
 )
 
 # What a module believes about one graph.
@@ -130,14 +131,14 @@ class Learners(NamedTuple):
 
 
 @allocating
-def blocks_of(graph: Record) -> Array:
-    return array_at(graph.blocks, graph.block_count * NODE_BLOCK, np.float32)
+def nodes_of(graph: Record) -> Array:
+    return array_at(graph.nodes, (NODE_ROWS, graph.block_count * LANES), np.float32)
 
 
-@inner
-def node_vector(blocks: Array, lane: int, field: int) -> Vec:
-    at = lane // LANES * NODE_BLOCK + field + lane % LANES
-    return np.float64(blocks[at]), np.float64(blocks[at + LANES]), np.float64(blocks[at + 2 * LANES])
+@allocating
+def pose_vectors(graph: Record, which: int) -> Array:
+    """Quads: 0 for the normals, 1 and 2 for the directions of curvature."""
+    return array_at(graph.poses, (3, graph.block_count * LANES * QUAD), np.float32)[which]
 
 
 @inner

@@ -8,9 +8,10 @@ from monty_kernels import simd
 from monty_kernels.compile import Array, Record, aligned_empty, allocating, inner
 from monty_kernels.geometry import Vec, add, mat, put, put_mat, sub, vec
 from monty_kernels.match import hypotheses, state
+from monty_kernels.match.features import make_node_scores, score_features
 from monty_kernels.match.hypotheses import BORN, EVIDENCE, FIRST_EVIDENCE, HISTORY, WINDOW, row, set_row, table_of
 from monty_kernels.match.sampling import UNDEFINED_VARIANTS, sample
-from monty_kernels.match.scoring import Probe, Single, make_scratch, move_and_score, score_features
+from monty_kernels.match.scoring import Probe, Single, make_scratch, move_and_score
 from monty_kernels.match.state import nearest_rotation
 from monty_kernels.selection import first_greatest, within
 from monty_kernels.simd import LANES, load
@@ -160,14 +161,10 @@ def update(module: Record, beliefs: Array, graphs: Array, percept: Record, rules
     """Match a processed percept. Each belief has room for its `most_added` more hypotheses."""
     lanes, longest_list, most_held = LANES, 0, 0
     for index in range(len(graphs)):
-        lanes, most_held = max(lanes, (graphs[index].block_count + 1) * LANES), max(most_held, beliefs[index].count)
+        lanes, most_held = max(lanes, graphs[index].block_count * LANES), max(most_held, beliefs[index].count)
         longest_list = max(longest_list, graphs[index].longest_list)
-    scratch, scores, gains = (
-        make_scratch(longest_list),
-        aligned_empty(lanes, np.float32),
-        aligned_empty(most_held + LANES, np.float32),
-    )
-    sampling_scratch = aligned_empty(lanes, np.int32), aligned_empty(13 * lanes, np.float32).reshape(13, lanes)
+    scores, gains = make_node_scores(lanes), aligned_empty(most_held + LANES, np.float32)
+    scratch = make_scratch(scores.spots, most_held, longest_list)
 
     share, probe = _share_to_sample(module, rules), _probe(module, percept, rules)
     module.updates, module.best_slope = module.updates + 1, -np.inf
@@ -177,11 +174,11 @@ def update(module: Record, beliefs: Array, graphs: Array, percept: Record, rules
         if belief.count or share:
             score_features(graph, percept, rules, scores)
         if belief.count:
-            move_and_score(belief, graph, scores, probe, scratch, gains)
+            move_and_score(belief, graph, probe, scratch, gains)
             _amend_gains(belief, index == module.mlh_graph, gains, module, rules)
             _credit(belief, gains, module, rules)
         if share and not belief.forgotten:
-            sample(belief, graph, percept, share, module.updates, scores, sampling_scratch)
+            sample(belief, graph, percept, share, module.updates, scores)
         find_best(belief)
     put(module.anchor, vec(percept.location))
     take_stock(module, beliefs, graphs, rules)
