@@ -54,7 +54,7 @@ def spread(work: Callable[[np.ndarray], object], episodes: np.ndarray, least: in
     threads = min(thread_count(), len(episodes) // least) if len(episodes) > least else 1
     waiting, start = deque[np.ndarray](), 0
     while start < len(episodes):  # Shares shrink, so that threads finish together; calls stay short for Ctrl-C.
-        size = min(max((len(episodes) - start) // (2 * threads), least), most)
+        size = most if threads == 1 else min(max((len(episodes) - start) // (2 * threads), least), most)
         waiting.append(episodes[start : start + size])
         start += size
 

@@ -71,6 +71,21 @@ def test_no_ray_slips_between_triangles(seed):
     assert (depth[1:30, 1:30] > 0.0999).all()
 
 
+@pytest.mark.parametrize(("spokes", "radius"), [(12, 50), (3000, 0.5), (3000, 0.003), (40, 2e-5)])
+def test_no_ray_slips_through_a_fan_of_slivers(spokes, radius):
+    """The central ray meets the hub, at any tilt."""
+    angles, rim = np.linspace(0, 2 * np.pi, spokes, endpoint=False), np.arange(spokes)
+    vertices = np.vstack([np.c_[np.cos(angles), np.sin(angles), 0 * angles], [0, 0, 0]]) * radius
+    fan, camera = ms.Mesh(vertices, np.c_[rim, np.roll(rim, -1), 0 * rim + spokes]), ms.Camera((33, 33))
+    for turn in Rotation.from_rotvec(np.random.default_rng(spokes).uniform(-0.7, 0.7, (20, 3))):
+        depth = look([ms.Placement(fan, (0, 0, -0.1), naive.quaternion(turn))], camera)["depth"]
+        normal, rays = turn.apply([0, 0, 1]), naive.rays(camera)
+        expected = -0.1 * normal[2] / (rays @ normal)
+        from_hub = np.linalg.norm(rays * expected[..., None] - (0, 0, -0.1), axis=-1)
+        is_on = (expected > 0.011) & (expected < 1) & (from_hub < 0.9 * radius)
+        np.testing.assert_allclose(depth[is_on], expected[is_on], rtol=1e-4)
+
+
 def test_ids_do_not_blend_and_own_their_depth():
     seen = look([wall(0.1, (0.03, 0.03), semantic_id=1), wall(0.2, centre=(0.02, 0), semantic_id=3)])
     assert set(np.unique(seen["semantic"])) == {1, 3}

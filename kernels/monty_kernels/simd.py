@@ -243,18 +243,18 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def store_tile(typing: Any, array: Any, index: Any, stride: Any, vector: Any) -> Any:
-    """Store the lanes as four rows of four, `stride` elements apart."""
+def store_tiles(typing: Any, array: Any, index: Any, stride: Any, tiles: Any) -> Any:
+    """Store four 4x4 tiles side by side, as four rows that lie `stride` elements apart."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
-        data, start, step, lanes = values
-        for row in range(4):
-            picks = ir.VectorType(_I32, 4)(list(range(4 * row, 4 * row + 4)))
-            offset = builder.add(start, builder.mul(step, step.type(row)))
-            address = _address(context, builder, array, data, offset, lanes=4)
-            builder.store(builder.shuffle_vector(lanes, lanes, picks), address, align=4)
+        a, b, c, d = cgutils.unpack_tuple(builder, values[3])
+        for row in range(QUAD):
+            picks = [tile * LANES + row * QUAD + column for tile in range(2) for column in range(QUAD)]
+            lanes = _shuffle(builder, _shuffle(builder, a, b, picks), _shuffle(builder, c, d, picks), range(LANES))
+            at = builder.add(values[1], builder.mul(values[2], values[2].type(row)))
+            builder.store(lanes, _address(context, builder, array, values[0], at), align=4)
 
-    return types.void(array, types.int64, types.int64, vector), generate
+    return types.void(array, types.int64, types.int64, tiles), generate
 
 
 def _shuffle(builder: Any, a: Any, b: Any, picks: Any) -> Any:

@@ -34,13 +34,20 @@ def _bounds(corners: np.ndarray, run: int) -> np.ndarray:
     return nodes
 
 
+def _likeness(corners: np.ndarray) -> np.ndarray:
+    """(6, faces): where each lies and which way it faces, so that the two sides of a thin wall get separate blocks."""
+    a, b, c = corners.transpose(1, 2, 0)
+    normals = np.cross(b - a, c - a, axis=0)
+    areas = np.linalg.norm(normals, axis=0) + 1e-30
+    return np.ascontiguousarray(np.vstack([(a + b + c) / 3, normals / areas * (3 * np.sqrt(np.median(areas)))]))
+
+
 def _lay_out(mesh: Mesh) -> _Layout:
     corners = mesh.vertices[mesh.faces]
     block_count = -(-len(corners) // LANES)
     order = np.zeros(block_count * LANES, np.int32)
     order[: len(corners)] = np.arange(len(corners))
-    centres = corners[:, 0] + corners[:, 1] + corners[:, 2]
-    sort_into_blocks(np.ascontiguousarray(centres.T), order[: len(corners)])
+    sort_into_blocks(_likeness(corners), order[: len(corners)])
 
     lanes = corners[order]
     lanes[len(corners) :] = lanes[len(corners) - 1, 0]  # Padding has no area.

@@ -5,8 +5,10 @@ import math
 import numpy as np
 
 from monty_kernels.compile import Array, inner, kernel
-from monty_kernels.geometry import ZERO, add, cross, dot, norm, scale, sub, unit, vec
+from monty_kernels.geometry import ZERO, Vec, add, cross, dot, norm, put, scale, sub, unit, vec
 from monty_kernels.simd import LANES
+
+ROUNDS = 8  # Of tightening a block's bounds.
 
 
 @inner
@@ -51,27 +53,45 @@ def sort_into_blocks(points: Array, order: Array) -> None:
         run //= 2
 
 
+@inner
+def _enclose(points: Array, rounds: int) -> tuple[Vec, float]:
+    """The centre and radius of a small sphere: from the middle of their box, it creeps towards the farthest point."""
+    low = high = vec(points[0])
+    for i in range(len(points)):
+        x, y, z = vec(points[i])
+        low = min(low[0], x), min(low[1], y), min(low[2], z)
+        high = (max(high[0], x), max(high[1], y), max(high[2], z))
+    centre = best = scale(add(low, high), 0.5)
+    least = np.inf
+    for step in range(rounds):
+        farthest, square = ZERO, 0.0
+        for i in range(len(points)):
+            way = sub(vec(points[i]), centre)
+            if dot(way, way) > square:
+                farthest, square = way, dot(way, way)
+        if square < least:
+            best, least = centre, square
+        centre = add(centre, scale(farthest, 1 / (step + 8)))
+    return best, math.sqrt(least)
+
+
 @kernel
 def bound_runs(corners: Array, run: int, nodes: Array) -> None:
     """Fill nodes (n, 8, 16) with a sphere and a normal cone for each `run` of triangles (faces, 3, 3)."""
+    normals, rounds = np.empty((run, 3), np.float32), ROUNDS if run == LANES else 1
     for child in range((len(corners) + run - 1) // run):
         triangles = corners[child * run : (child + 1) * run]
-        low, high, axis = vec(triangles[0, 0]), vec(triangles[0, 0]), ZERO
+        (centre, radius), count, height = _enclose(triangles.reshape(-1, 3), rounds), 0, 0.0
         for triangle in triangles:
             a, b, c = vec(triangle[0]), vec(triangle[1]), vec(triangle[2])
-            axis = add(axis, unit(cross(sub(b, a), sub(c, a))))
-            for p in (a, b, c):
-                low = min(low[0], p[0]), min(low[1], p[1]), min(low[2], p[2])
-                high = max(high[0], p[0]), max(high[1], p[1]), max(high[2], p[2])
-        centre, axis = scale(add(low, high), 0.5), unit(axis)
-        radius, cosine = 0.0, 1.0
-        for triangle in triangles:
-            a, b, c = vec(triangle[0]), vec(triangle[1]), vec(triangle[2])
-            radius = max(radius, norm(sub(a, centre)), norm(sub(b, centre)), norm(sub(c, centre)))
             normal = unit(cross(sub(b, a), sub(c, a)))
-            if normal != ZERO:
-                cosine = min(cosine, dot(normal, axis))
+            put(normals[count], normal)
+            count, height = count + (normal != ZERO), max(height, dot(normal, sub(centre, a)))
+        axis, cosine = unit(_enclose(normals[: max(count, 1)], rounds)[0]), 1.0
+        for normal in normals[:count]:
+            cosine = min(cosine, dot(vec(normal), axis))
         # The margins cover float32 rounding. A cone wider than a half space never culls.
-        sine = math.sqrt(1 - cosine * cosine) + 1e-3 if cosine > 0 else 2.0
-        for field, value in enumerate(centre + (radius * 1.001 + 1e-6 * norm(centre),) + axis + (sine,)):
+        sine, margin = math.sqrt(1 - cosine * cosine) + 1e-3 if cosine > 0 else 2.0, 1e-3 * radius + 1e-6 * norm(centre)
+        per_height = 1 / (height + margin + 1e-12)
+        for field, value in enumerate(centre + (radius + margin,) + scale(axis, per_height) + (sine * per_height,)):
             nodes[child // LANES, field, child % LANES] = value

@@ -15,20 +15,28 @@ from monty_kernels.simd import LANES
 MATERIAL_BYTES = MATERIAL.itemsize
 
 
+@inlined
+def _depths(canvas: Canvas, tile: int, miss: float) -> simd.Vector:
+    nearness = simd.load(canvas.nearness, tile)
+    return simd.where(nearness > 0, 1.0 / nearness, miss)
+
+
 @inner
 def read_depth(canvas: Canvas, sensor: Record, miss: float, out: Array) -> None:
     """Fill the flat image `out` with depth along the camera's axis, and `miss` where nothing was hit."""
     height, width = sensor.height, sensor.width
-    if height % 4 or width % 4:
+    if height % 4 or width % LANES:
         for row in range(height):
             for column in range(width):
                 nearness = canvas.nearness[tile_index(sensor, row, column)]
                 out[row * width + column] = np.float32(1) / nearness if nearness > 0 else miss
         return
     for row in range(0, height, 4):
-        for column in range(0, width, 4):
-            nearness = simd.load(canvas.nearness, row * width + column * 4)
-            simd.store_tile(out, row * width + column, width, simd.where(nearness > 0, 1.0 / nearness, miss))
+        for column in range(0, width, LANES):
+            at = tile_index(sensor, row, column)
+            left = _depths(canvas, at, miss), _depths(canvas, at + LANES, miss)
+            right = _depths(canvas, at + 2 * LANES, miss), _depths(canvas, at + 3 * LANES, miss)
+            simd.store_tiles(out, row * width + column, width, left + right)
 
 
 @inlined
@@ -196,9 +204,11 @@ def render(episodes: Array, canvas: Canvas, worlds: tuple, index: int, images: t
     depth, rgba, semantic = images
     for episode in episodes:
         body, sensor, scene = bodies[episode], sensors[episode, index], scenes[episode]
+        if len(depth):
+            canvas = Canvas(*canvas[:-1], depth[episode])
         draw(canvas, body, sensor, scene, len(rgba) + len(semantic) > 0, np.inf)
         if len(depth):
-            read_depth(canvas, sensor, 0.0, depth[episode])
+            read_depth(canvas, sensor, 0.0, canvas.depth)
         if len(rgba):
             read_rgba(canvas, body, sensor, scene, rgba[episode])
         if len(semantic):

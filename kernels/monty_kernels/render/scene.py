@@ -11,7 +11,7 @@ NEAR = 0.01  # Metres. Nearer surfaces are clipped.
 
 # Triangles are sorted into blocks of 16 neighbours, blocks into groups of 16, and groups into regions of 16.
 # A node of `bounds` describes 16 children with 8 vectors: sphere centre (3), radius, normal cone axis (3),
-# and the sine of the cone's half angle.
+# and the sine of the cone's half angle. The last four are divided by the centre's greatest height over a face.
 NODE = 8 * LANES
 BLOCK = 9 * LANES  # x, y, z of each of three corners.
 
@@ -46,37 +46,40 @@ INSTANCE = record(
     light=("f8", 3),  # Towards the light, in the world; its length is the diffuse strength.
 )
 
+REGIONS = 8  # That are culled before their blocks are drawn.
 QUEUE = 16  # Blocks that are set up before their triangles are drawn; they stay in the L1 cache.
-SETUP = 12 * LANES  # See raster.py.
+SETUP = 11 * LANES  # See tiles.py.
+LIST = (QUEUE + 1) * LANES  # Room for an entry for each of their triangles.
 
 
 class Canvas(NamedTuple):
-    """One thread's drawing surface. Images are stored as 4x4 tiles, a vector each, row after row."""
+    """One thread's drawing surface. Images are stored as 4x4 tiles, a vector each, row after row.
+
+    A spare column and a spare row take what is drawn over the edge.
+    """
 
     nearness: Array  # float32: 1 / depth, and 0 for a miss
     hits: Array  # int32: the lane that was hit, counted through the scene's instances
-    coordinates: Array  # float32: for each tile column the lanes' x, then for each tile row their y
+    unpacked: Array  # int32: 16 entries of `work`
     setup: Array  # float32 (QUEUE + 1, SETUP); the last row holds a block that was clipped
     work: Array  # int32: what waits to be drawn
-    visible: Array  # int32: the blocks of one region that survived culling
+    groups: Array  # int32: those that survived culling,
+    visible: Array  # and those of their blocks that did
     depth: Array  # float32: room for a flat depth image
 
 
 def make_canvas(height: int, width: int) -> Canvas:
     """A canvas for images up to this size."""
-    rows, columns = -(-height // 4), -(-width // 4)
-    lanes = np.arange(LANES)
-    starts = 4 * np.arange(max(rows, columns))[:, None]
-    coordinates = aligned_zeros((len(starts), 2, LANES))
-    coordinates[:, 0], coordinates[:, 1] = starts + lanes % 4, starts + lanes // 4
+    rows, columns = -(-height // 4) + 1, -(-width // 4) + 1
     return Canvas(
         nearness=aligned_zeros((rows * columns * LANES,)),
         hits=aligned_zeros((rows * columns * LANES,), np.int32),
-        coordinates=coordinates.ravel(),
+        unpacked=aligned_zeros((4 * LANES,), np.int32),
         setup=aligned_zeros(((QUEUE + 1) * SETUP,)),
-        work=aligned_zeros((6 * (QUEUE + 1) * LANES,), np.int32),
+        work=aligned_zeros((7 * LIST,), np.int32),
         depth=aligned_zeros((rows * columns * LANES,)),
-        visible=np.zeros((LANES + 1) * LANES, np.int32),
+        groups=np.zeros((REGIONS + 1) * LANES, np.int32),
+        visible=np.zeros((REGIONS * LANES + 2) * LANES, np.int32),
     )
 
 
@@ -86,6 +89,11 @@ def mesh_at(address: int) -> Record:
 
 
 @inner
+def tile_stride(sensor: Record) -> int:
+    return (sensor.width + 7) >> 2
+
+
+@inner
 def tile_index(sensor: Record, row: int, column: int) -> int:
     """Where a pixel lies in the canvas."""
-    return ((row >> 2) * ((sensor.width + 3) >> 2) + (column >> 2)) * LANES + (row & 3) * 4 + (column & 3)
+    return ((row >> 2) * tile_stride(sensor) + (column >> 2)) * LANES + (row & 3) * 4 + (column & 3)

@@ -24,15 +24,17 @@ from monty_kernels.kinematics.body import world_pose
 from monty_kernels.render.scene import NEAR
 from monty_kernels.simd import LANES, Vector, fma, load
 
+SPECK = 0.7  # Pixels. Spheres of a smaller radius are worth testing for whether they lie between pixel centres.
+
 Row = tuple[np.float32, np.float32, np.float32, np.float32]
 
 
 class Tiles(NamedTuple):
-    """What is wanted: the image's width in tiles, and the stretch of the canvas in which it matters what was hit."""
+    """What is wanted on the canvas."""
 
-    columns: int
-    first_named: int
-    named: int
+    stride: int  # Tiles from one row to the next.
+    centre: tuple[int, int]  # The column and the row of the tile whose hits are kept in any case.
+    names_all: bool
     far: np.float32  # Surfaces beyond this depth need not be drawn.
 
 
@@ -42,7 +44,8 @@ class View(NamedTuple):
     x: Row
     y: Row
     z: Row
-    stretch: Row  # The length of each row's linear part: how far a unit sphere reaches along it.
+    sides: Row  # How far a unit sphere reaches across the view's left, right, top and bottom planes,
+    thickness: np.float32  # and in depth.
     eye: Row  # The camera in the mesh's frame.
     last_column: np.float32
     last_row: np.float32
@@ -70,12 +73,14 @@ def projection(body: Record, sensor: Record, instance: Record) -> tuple[Mat, Vec
 
 @inner
 def make_view(body: Record, sensor: Record, instance: Record, tiles: Tiles) -> View:
-    linear, offset, eye = projection(body, sensor, instance)
+    (x, y, z), offset, eye = projection(body, sensor, instance)
+    right, bottom = sub(x, scale(z, sensor.width - 1.0)), sub(y, scale(z, sensor.height - 1.0))
     return View(
-        _row(linear[0], offset[0]),
-        _row(linear[1], offset[1]),
-        _row(linear[2], offset[2]),
-        _row((norm(linear[0]), norm(linear[1]), norm(linear[2])), 0.0),
+        _row(x, offset[0]),
+        _row(y, offset[1]),
+        _row(z, offset[2]),
+        _row((norm(x), norm(right), norm(y)), norm(bottom)),
+        np.float32(norm(z)),
         _row(eye, 0.0),
         np.float32(sensor.width - 1),
         np.float32(sensor.height - 1),
@@ -97,19 +102,32 @@ def _spans_a_pixel(row: Row, z_row: Row, centre: Vector, reach: Vector, last: np
 
 
 @inlined
+def _within(across: Vector, depth: Vector, radius: Vector, last: np.float32, sides: tuple) -> Vector:
+    """Whether spheres reach between the first and the last column (or row)."""
+    least = simd.minimum(fma(radius, sides[0], across), fma(radius, sides[1], depth * last - across))
+    return least >= depth * -0.01
+
+
+@inlined
 def may_show(view: View, bounds: Array, start: int) -> Vector:
     """Which of a node's children may have a front face over a pixel centre. Padding has radius -1."""
     x, y, z = load(bounds, start), load(bounds, start + LANES), load(bounds, start + 2 * LANES)
     radius = load(bounds, start + 3 * LANES)
-    depth, thickness = along(view.z, x, y, z), radius * view.stretch[2]
-    nearness, reach = 1.0 / depth, radius / (depth - thickness)
-    on_pixel = _spans_a_pixel(view.x, view.z, along(view.x, x, y, z) * nearness, reach, view.last_column)
-    on_pixel &= _spans_a_pixel(view.y, view.z, along(view.y, x, y, z) * nearness, reach, view.last_row)
-    in_view = (on_pixel | (depth - thickness < NEAR / 10)) & (depth + thickness >= NEAR) & (radius >= 0.0)
-    in_view &= depth - thickness <= view.tiles.far
+    across, down, depth = along(view.x, x, y, z), along(view.y, x, y, z), along(view.z, x, y, z)
+    front, back = fma(radius, -view.thickness, depth), fma(radius, view.thickness, depth)
+    shows = (back >= NEAR) & (front <= view.tiles.far) & (radius >= 0.0)
+    shows &= _within(across, depth, radius, view.last_column, view.sides[:2])
+    shows &= _within(down, depth, radius, view.last_row, view.sides[2:])
 
     x, y, z = x - view.eye[0], y - view.eye[1], z - view.eye[2]
-    away = x * load(bounds, start + 4 * LANES)
+    away = fma(x, load(bounds, start + 4 * LANES), -1.0)
     away = fma(y, load(bounds, start + 5 * LANES), fma(z, load(bounds, start + 6 * LANES), away))
-    distance = simd.sqrt(fma(x, x, fma(y, y, z * z)))
-    return in_view & (away < fma(load(bounds, start + 7 * LANES), distance, radius))
+    sine = load(bounds, start + 7 * LANES)
+    shows &= away * simd.absolute(away) < sine * sine * fma(x, x, fma(y, y, z * z))
+
+    if simd.count(shows & (radius * view.sides[0] < front * SPECK)) > LANES // 4:
+        nearness, reach = 1.0 / depth, radius / front
+        on_pixel = _spans_a_pixel(view.x, view.z, across * nearness, reach, view.last_column)
+        on_pixel &= _spans_a_pixel(view.y, view.z, down * nearness, reach, view.last_row)
+        shows &= on_pixel | (front < NEAR / 10)
+    return shows
