@@ -12,6 +12,7 @@ from numba.core import event
 from monty_kernels.loop.state import TIMED, Rules
 from monty_sim.config.classes import is_users
 from monty_sim.config.loading import Source, load_config
+from monty_sim.cuda.device import check_device
 from monty_sim.errors import InputError
 from monty_sim.experiments.episode import Chosen, Episode, Plan, build, choose_objects, with_default_folders
 from monty_sim.experiments.rules import make_rules
@@ -23,6 +24,7 @@ from monty_sim.model.memory import Memory
 from monty_sim.model.minds import Minds
 from monty_sim.objects import ObjectLibrary, WorldObject
 from monty_sim.results.recorder import Recorder, Results
+from monty_sim.world.batch import Batch
 
 BATCH_BYTES = 1_500_000_000  # A batch that would need more is made smaller.
 EPISODE_BYTES = 8_000_000_000  # An episode that would need more is refused.
@@ -39,7 +41,7 @@ def timing_compilation() -> Iterator[list[float]]:
 
 
 class MontyExperiment:
-    """The abstract base. Subclasses override the hooks; docs/experiments.md says when each is called.
+    """The abstract base. Subclasses override the hooks; docs/extending.md says when each is called.
 
     `config` is a preset's name, a YAML file, a dict or a Config. `library` replaces the config's folders.
     """
@@ -103,6 +105,7 @@ class MontyExperiment:
         self._progress, total = progress or self._progress, len(self._plan if numbers is None else numbers)
         with Recorder(out, overwrite) as recorder:
             self._set_mode(self.config.mode)
+            check_device(self.config.device)
             self._check()
             with timing_compilation() as before:
                 self._load()
@@ -253,7 +256,12 @@ class MontyExperiment:
         return 20_000
 
     def _workspace(self, size: int) -> Workspace:
-        return Workspace(self._plan.empty_world, self._rules, Minds(size, self._atlas(), self.config.learner))
+        return Workspace(
+            Batch([self._plan.empty_world] * size, self.config.device), self._rules, self._make_minds(size)
+        )
+
+    def _make_minds(self, size: int) -> Minds:
+        return Minds(size, self._atlas(), self.config.learner)
 
     def _atlas(self) -> Atlas:
         return Atlas([Memory({})] * len(self.config.agent.patch_ids), self.config.learner)

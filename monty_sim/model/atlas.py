@@ -2,7 +2,6 @@
 
 import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,19 +14,13 @@ from monty_kernels.simd import LANES, QUAD
 from monty_sim import threads
 from monty_sim.config.schema import LearnerSettings
 from monty_sim.model.memory import Graph, Memory
+from monty_sim.records import Layout
 
 CELLS_PER_REACH = 2  # Finer cells list fewer nodes, but the lists then leave the processor's cache.
 MOST_CELLS = 128  # Along a graph's longest side.
 FAR = 1e9  # Where padding lies.
 
-
-@dataclass(frozen=True)
-class _Layout:
-    record: np.ndarray  # One GRAPH.
-    arrays: dict[str, np.ndarray]  # What its addresses point to.
-
-
-_layouts: weakref.WeakKeyDictionary[Graph, dict[tuple[float, int], _Layout]] = weakref.WeakKeyDictionary()
+_layouts: weakref.WeakKeyDictionary[Graph, dict[tuple[float, int], Layout]] = weakref.WeakKeyDictionary()
 
 
 def _aligned(array: np.ndarray) -> np.ndarray:
@@ -60,7 +53,7 @@ def _node_arrays(graph: Graph, order: np.ndarray, locations: np.ndarray) -> dict
     }
 
 
-def _lay_out(graph: Graph, reach: float, neighbors: int) -> _Layout:
+def _lay_out(graph: Graph, reach: float, neighbors: int) -> Layout:
     order = np.arange(len(graph), dtype=np.int32)
     sort_into_blocks(np.ascontiguousarray(graph.location.T), order)
     stored = graph.location[order].astype(np.float64)
@@ -74,13 +67,8 @@ def _lay_out(graph: Graph, reach: float, neighbors: int) -> _Layout:
 
     arrays = _node_arrays(graph, order, stored - origin)
     arrays |= {"starts": starts, "entries": np.pad(entries, (0, longest + 2 * QUAD))}
-    record = np.zeros(1, GRAPH)
-    record["node_count"], record["block_count"] = len(graph), len(arrays["numbers"]) // LANES
-    record["origin"], record["cell_size"], record["cells"] = origin, cell_size, cells
-    record["longest_list"], record["entry_count"] = longest, len(arrays["entries"])
-    for name, array in arrays.items():
-        record[name] = array.ctypes.data
-    return _Layout(record, arrays)
+    counts = {"node_count": len(graph), "block_count": -(-len(graph) // LANES), "entry_count": len(arrays["entries"])}
+    return Layout.of_one(GRAPH, arrays, origin=origin, cell_size=cell_size, cells=cells, longest_list=longest, **counts)
 
 
 class Atlas:
@@ -99,10 +87,14 @@ class Atlas:
         lay_out(np.arange(min(len(new), 1)))  # Compile on this thread.
         threads.spread(lay_out, np.arange(1, len(new)), least=4, most=4)
         self.graphs = np.zeros((len(memories), max(1, len(self.names))), GRAPH)
-        for row, memory in zip(self.graphs, memories, strict=True):
-            for index, name in enumerate(self.names):
-                if name in memory:
-                    row[index] = _layouts[memory[name]][key].record[0]
+        self.layouts = {
+            (module, index): _layouts[memory[name]][key]
+            for module, memory in enumerate(memories)
+            for index, name in enumerate(self.names)
+            if name in memory
+        }
+        for place, layout in self.layouts.items():
+            self.graphs[place] = layout.records[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Atlas, (self.memories, self._settings)  # Addresses must not travel.

@@ -1,7 +1,6 @@
 """A mesh laid out as the renderer reads it."""
 
 import weakref
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,21 +9,20 @@ from monty_kernels.render.cluster import bound_runs, sort_into_blocks
 from monty_kernels.render.scene import MATERIAL, MESH
 from monty_kernels.simd import LANES
 from monty_sim.objects import Mesh
+from monty_sim.records import Layout
 
-
-@dataclass(frozen=True)
-class _Layout:
-    record: np.ndarray  # One MESH.
-    arrays: dict[str, np.ndarray]  # What its addresses point to.
-
-
-_layouts: weakref.WeakKeyDictionary[Mesh, _Layout] = weakref.WeakKeyDictionary()
+_layouts: weakref.WeakKeyDictionary[Mesh, Layout] = weakref.WeakKeyDictionary()
+_by_address: weakref.WeakValueDictionary[int, Layout] = weakref.WeakValueDictionary()
 
 
 def mesh_address(mesh: Mesh) -> int:
     """The address of the mesh's MESH record, good for as long as the mesh lives."""
     layout = _layouts.get(mesh) or _layouts.setdefault(mesh, _lay_out(mesh))
-    return layout.record.ctypes.data
+    return layout.records.ctypes.data
+
+
+def layout_at(address: int) -> Layout:
+    return _by_address[address]
 
 
 def _bounds(corners: np.ndarray, run: int) -> np.ndarray:
@@ -42,7 +40,17 @@ def _likeness(corners: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.vstack([(a + b + c) / 3, normals / areas * (3 * np.sqrt(np.median(areas)))]))
 
 
-def _lay_out(mesh: Mesh) -> _Layout:
+def _materials(mesh: Mesh) -> Layout:
+    records, textures = np.zeros(len(mesh.materials), MATERIAL), {}
+    for row, material in enumerate(mesh.materials):
+        records["color"][row] = material.color
+        if material.texture is not None:
+            records["height"][row], records["width"][row] = material.texture.shape[:2]
+            textures[row, "texture"] = material.texture
+    return Layout(records, textures)
+
+
+def _lay_out(mesh: Mesh) -> Layout:
     corners = mesh.vertices[mesh.faces]
     block_count = -(-len(corners) // LANES)
     order = np.zeros(block_count * LANES, np.int32)
@@ -54,19 +62,10 @@ def _lay_out(mesh: Mesh) -> _Layout:
     blocks = aligned_zeros((block_count, 9, LANES))
     blocks[:] = lanes.reshape(block_count, LANES, 9).transpose(0, 2, 1)
 
-    materials = np.zeros(len(mesh.materials), MATERIAL)
-    for row, material in zip(materials, mesh.materials, strict=True):
-        row["color"] = material.color
-        if material.texture is not None:
-            row["height"], row["width"] = material.texture.shape[:2]
-            row["texture"] = material.texture.ctypes.data
-
     arrays = {name: getattr(mesh, name) for name in ("faces", "face_materials", "normals", "uv", "colors")}
-    arrays |= {"blocks": blocks, "order": order, "materials": materials}
+    arrays |= {"blocks": blocks, "order": order, "materials": _materials(mesh)}
     arrays |= {"block_bounds": _bounds(lanes, LANES), "group_bounds": _bounds(lanes, LANES * LANES)}
-    record = np.zeros(1, MESH)
-    record["block_count"], record["face_count"] = block_count, len(corners)
-    record["vertex_count"], record["material_count"] = len(mesh.vertices), len(materials)
-    for name, array in arrays.items():
-        record[name] = array.ctypes.data
-    return _Layout(record, arrays)
+    counts = {"face_count": len(corners), "vertex_count": len(mesh.vertices), "material_count": len(mesh.materials)}
+    layout = Layout.of_one(MESH, arrays, block_count=block_count, **counts)
+    _by_address[layout.records.ctypes.data] = layout
+    return layout

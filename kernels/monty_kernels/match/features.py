@@ -31,11 +31,17 @@ def _add_fit(score: Vector, gap: Vector, terms: tuple) -> Vector:
     return fma(maximum(fma(gap, terms[1], 1.0), 0.0), terms[2], score)
 
 
+@inlined
+def feature_terms(percept: Record, rules: Record) -> tuple:
+    """For each feature: the value sensed, how the fit changes with the gap from it, and the weight."""
+    hsv, curvatures = percept.hsv, percept.principal_curvatures_log
+    colour = _terms(hsv[0], rules, 0), _terms(hsv[1], rules, 1), _terms(hsv[2], rules, 2)
+    return colour + (_terms(curvatures[0], rules, 3), _terms(curvatures[1], rules, 4))
+
+
 @inner
 def score_features(graph: Record, percept: Record, rules: Record, out: NodeScores) -> None:
-    nodes, hsv, curvatures = nodes_of(graph), percept.hsv, percept.principal_curvatures_log
-    colour = _terms(hsv[0], rules, 0), _terms(hsv[1], rules, 1), _terms(hsv[2], rules, 2)
-    terms = colour + (_terms(curvatures[0], rules, 3), _terms(curvatures[1], rules, 4))
+    nodes, terms = nodes_of(graph), feature_terms(percept, rules)
     for first in range(0, graph.node_count, LANES):
         gap = absolute(row(nodes, FEATURES, first) - terms[0][0])
         score = _add_fit(simd.floats(0.0), simd.minimum(gap, absolute(1.0 - gap)), terms[0])  # Hues form a circle.
