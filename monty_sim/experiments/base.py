@@ -256,9 +256,8 @@ class MontyExperiment:
         return 20_000
 
     def _workspace(self, size: int) -> Workspace:
-        return Workspace(
-            Batch([self._plan.empty_world] * size, self.config.device), self._rules, self._make_minds(size)
-        )
+        batch = Batch([self._plan.empty_world] * size, self.config.device)
+        return Workspace(batch, self._rules, self._make_minds(size))
 
     def _make_minds(self, size: int) -> Minds:
         return Minds(size, self._atlas(), self.config.learner)

@@ -112,12 +112,8 @@ def _draw_clipped(canvas: Canvas, view: View, blocks: Array, block: int, first_h
     for half in range(2):  # A tip is one triangle; a stump is two.
         corners = (ab, _choose(tip, ac, b), _choose(tip, a, c)) if half == 0 else (ab, c, ac)
         live = crosses if half == 0 else crosses & simd.invert(tip)
-        drain(
-            canvas,
-            view.tiles,
-            _enqueue(canvas, view, CLIPPED, _deepest_first(corners), live, hits, NO_WORK),
-            (blocks, 0),
-        )
+        ends = _enqueue(canvas, view, CLIPPED, _deepest_first(corners), live, hits, NO_WORK)
+        drain(canvas, view.tiles, ends, (blocks, 0))
 
 
 @inner
