@@ -131,6 +131,12 @@ def test_experiments_give_the_same_rows(preset, settings, tmp_path):
     assert [row | {"time": 0} for row in csv.DictReader(gpu)] == [row | {"time": 0} for row in csv.DictReader(cpu)]
 
 
+def test_a_sweep_can_compare_the_devices(tmp_path):
+    rows = ms.sweep("recognise", {"device": ["cpu", "cuda"]}, out=tmp_path, **SMALL).rows
+    outcomes = [(row["object"], row["monty_step"], row["highest_evidence"]) for row in rows]
+    assert outcomes[:6] == outcomes[6:] and rows[6]["device"] == "cuda"
+
+
 def test_hooks_see_whole_steps():
     assert test_recognition.Watched(SURFACE, device="cuda", **SMALL).run().rows == run(SURFACE).rows
 

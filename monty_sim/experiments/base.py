@@ -105,7 +105,6 @@ class MontyExperiment:
         self._progress, total = progress or self._progress, len(self._plan if numbers is None else numbers)
         with Recorder(out, overwrite) as recorder:
             self._set_mode(self.config.mode)
-            check_device(self.config.device)
             self._check()
             with timing_compilation() as before:
                 self._load()
@@ -236,9 +235,13 @@ class MontyExperiment:
 
     def _check(self) -> None:
         """Refuse what cannot run, as far as that shows without pretraining."""
+        self._check_parts()
+        self._batch_size()
+
+    def _check_parts(self) -> None:
+        check_device(self.config.device)
         if is_users(self.config.policy.name):
             build(self.config.policy)
-        self._batch_size()
 
     def _start_from(self, memories: Sequence[Memory]) -> None:
         """Take these in place of the config's model."""

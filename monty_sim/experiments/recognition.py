@@ -105,8 +105,7 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
         MontySupervisedObjectPretrainingExperiment(pretraining_config(self.config), library=learning)._check()
         for name in self.config.users_classes:
             find_class(name)
-        if is_users(self.config.policy.name):
-            build(self.config.policy)
+        self._check_parts()
 
     def _make_rules(self) -> Rules:
         if self._mode == "train" and is_users(self.config.learner.name):
