@@ -2,7 +2,7 @@
 
 python benchmarks/improved_table.py YCB_FOLDER OUT_FOLDER
 
-It takes about 45 minutes on two cores, and resumes in OUT_FOLDER.
+It takes about 35 minutes on two cores, and resumes in OUT_FOLDER.
 """
 
 import sys
@@ -14,7 +14,7 @@ import monty_sim as ms
 from monty_sim.config.presets import BENCHMARKS, YCB_77
 from monty_sim.results.summary import CORRECT, Tally
 
-SEEDS = range(101, 106)  # The settings were chosen on seeds 1 to 4,
+SEEDS = range(201, 206)  # The settings were chosen on other seeds,
 UNSEEN = YCB_77[1::2]  # and on the other half of the 77 objects.
 FIGURES = "mean_matching_steps", "mean_rotation_error_degrees", "mean_true_rotation_error_degrees"
 

@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 import monty_sim as ms
 from monty_sim.config.schema import FixSettings
+from monty_sim.experiments.pretraining import pretraining_config
 from monty_sim.experiments.scoring import Truth, Verdict, degrees_between, episode_columns
 from monty_sim.model.memory import FIELDS
 from monty_sim.objects.symmetry import symmetries
@@ -24,6 +25,17 @@ def test_the_variant_changes_only_what_was_left_at_montys_value(tmp_path):
     assert ms.load_config(ms.load_config(learner={"burst_steps": 3}), variant="improved").learner.burst_steps == 3
     own = ms.load_config(improved, learner={"refine_pose": False})
     assert ms.load_config(own) == own == ms.load_config(own.model_dump())
+
+
+def test_the_variant_pretrains_by_touch_more_widely():
+    def pretraining(preset, **settings):
+        return pretraining_config(ms.load_config(preset, variant="improved", **settings))
+
+    touch = "randrot_noise_10distinctobj_dist_agent"
+    assert (pretraining(touch).policy.slide, pretraining(touch).limits.max_exploratory_steps) == (0.008, 1500)
+    assert pretraining(touch, pretraining={"settings": {"policy.slide": 0.004}}).policy.slide == 0.004
+    assert pretraining(FIVE) == pretraining_config(ms.load_config(FIVE))
+    assert ms.load_config("randrot_10distinctobj_surf_agent", variant="improved").policy.slide == 0.004
 
 
 @pytest.mark.parametrize("seed", range(3))

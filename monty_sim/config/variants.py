@@ -7,6 +7,7 @@ import numpy as np
 # Each key's value in Monty, and its improved one.
 IMPROVEMENTS: dict[str, tuple[Any, Any]] = {
     "learner.refine_pose": (False, True),
+    "learner.neighbors": (10, 20),
     "learner.spared_share": (0.0, 0.6),
     "learner.x_percent_threshold": (20.0, 30.0),
     "learner.tolerances": ((0.1, 0.2, 0.2, 1.0, 1.0), (0.15, 0.25, 0.25, 1.0, 1.0)),
@@ -15,6 +16,11 @@ IMPROVEMENTS: dict[str, tuple[Any, Any]] = {
     "fixes.vote_rotation": (False, True),
     "fixes.weights": (False, True),
     "fixes.background_noise": (False, True),
+}
+IMPROVED_TOUCH: dict[str, tuple[Any, Any]] = {  # For pretraining with the surface agent.
+    "policy.slide": (0.004, 0.008),
+    "limits.max_exploratory_steps": (1000, 1500),
+    "limits.max_total_steps": (6000, 9000),
 }
 
 
@@ -26,5 +32,7 @@ def changes(settings: dict[str, Any], variant: str) -> dict[str, Any]:
     pairs = IMPROVEMENTS if settings["learner.burst_sampling"] else {}
     if pairs and len(settings["agent.patch_offsets"]) == 5 and not settings["learner.deciders"]:
         pairs = pairs | {"learner.match_count": (3, 5)}
+    if settings["experiment"] == "pretraining" and settings["agent.kind"] == "surface":
+        pairs = pairs | IMPROVED_TOUCH
     pairs = {key: pair if variant == "improved" else pair[::-1] for key, pair in pairs.items()}
     return {key: new for key, (old, new) in pairs.items() if np.array_equal(settings[key], old)}

@@ -103,6 +103,9 @@ def pretraining_config(config: Config) -> Config:
     inherited |= {"fixes": {name: getattr(config.fixes, name) for name in _FIXES_THAT_SHAPE_GRAPHS}}
     inherited |= {"agent.patch_offsets": config.agent.patch_offsets, "learner.match_count": 1}
     run = load_config(config.pretraining.preset, **inherited | config.pretraining.settings)
+    if run.agent.kind == "surface":  # Both variants share the distant agent's models.
+        inherited["variant"] = config.variant
+        run = load_config(config.pretraining.preset, **inherited | config.pretraining.settings)
     if run.experiment != "pretraining":
         raise InputError(f"pretraining.preset must be one that learns with labels, not {config.pretraining.preset!r}")
     return run
