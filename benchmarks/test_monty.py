@@ -100,7 +100,8 @@ def test_evaluation(benchmark, say, scans, tmp_path, preset):
 
 
 def test_surface_pretraining(benchmark, say, scans, tmp_path):
-    preset, names = "only_surf_agent_training_10obj", DISTINCT[::4]
+    """Either side's agent may stay in one spot for an episode, so it takes several to compare the graphs' sizes."""
+    preset, names = "only_surf_agent_training_10obj", DISTINCT[::2]
     peer = partial(run_monty, tmp_path, preset, "--names", ",".join(names), "--epochs", 1)
     ours, monty = run_both(
         benchmark, ms.MontySupervisedObjectPretrainingExperiment, preset, {"objects": names, "epochs": 1}, peer

@@ -7,7 +7,7 @@ import numpy as np
 from monty_kernels import simd
 from monty_kernels.compile import Array, Record, aligned_empty, allocating, inlined, inner
 from monty_kernels.match.hypotheses import row, rows
-from monty_kernels.match.state import FEATURE_COUNT, FEATURES, LOCATION, nodes_of
+from monty_kernels.match.state import FEATURE_COUNT, FEATURES, LOCATION, nodes_of, pose_vectors
 from monty_kernels.simd import LANES, QUAD, Vector, absolute, fma, maximum
 
 
@@ -47,5 +47,8 @@ def score_features(graph: Record, percept: Record, rules: Record, out: NodeScore
         score = _add_fit(simd.floats(0.0), simd.minimum(gap, absolute(1.0 - gap)), terms[0])  # Hues form a circle.
         for k in range(1, FEATURE_COUNT):
             score = _add_fit(score, absolute(row(nodes, FEATURES + k, first) - terms[k][0]), terms[k])
+        for at in range(first * QUAD, (first + LANES) * QUAD, LANES):  # Scoring reads them in no order.
+            simd.prefetch(pose_vectors(graph, 0), at)
+            simd.prefetch(pose_vectors(graph, int(percept.pose_fully_defined)), at)
         simd.store(out.keys, first, simd.as_ints(score))
         simd.store_quads(out.spots, first * QUAD, rows(nodes, LOCATION, first) + (score,))

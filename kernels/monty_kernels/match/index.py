@@ -8,10 +8,11 @@ import math
 import numpy as np
 
 from monty_kernels import simd
-from monty_kernels.compile import Array, allocating, inner, kernel
+from monty_kernels.compile import Array, allocating, inlined, inner, kernel
+from monty_kernels.geometry import Vec
 from monty_kernels.match.hypotheses import dots, row, rows, set_row, set_rows
 from monty_kernels.selection import cut_for, within
-from monty_kernels.simd import LANES, QUAD, fma, load
+from monty_kernels.simd import LANES, QUAD, absolute, fma, load, maximum
 
 MARGIN = 1e-3  # Covers float32's rounding.
 LONGEST_STEP = 2**16 - 1
@@ -36,44 +37,70 @@ def _visit_cells(locations: Array, reach: float, cursors: Array, entries: Array)
 
 
 @inner
-def _count_nearer(offsets: Array, first: int, rivals: Array) -> simd.Vector:
-    """For 16 nodes: how many rivals are nearer to every place in the cell.
+def _centre_on(centre: Vec, locations: Array, nodes: Array, length: int, offsets: Array) -> None:
+    """Fill the rows of `offsets` with x, y and z from the centre, and the squared distance."""
+    for at in range(0, length, LANES):
+        x, y, z, _ = simd.gather(locations, 0, nodes, at)
+        offset = x - centre[0], y - centre[1], z - centre[2]
+        set_rows(offsets, 0, at, offset)
+        set_row(offsets, 3, at, dots(offset, offset))
+
+
+@inlined
+def _may_count(offsets: Array, first: int, rivals: Array, side: float, reach: float, neighbors: int) -> simd.Vector:
+    """Which of 16 nodes are within reach of a cube, and not outdone everywhere in it by `neighbors` rivals.
 
     The difference of two squared distances is linear in the place, so it is greatest at a corner.
     """
     (x, y, z), squares, count = rows(offsets, 0, first), row(offsets, 3, first) - MARGIN, simd.ints(0)
     for rival in rivals:
-        apart = simd.absolute(x - offsets[0, rival]) + simd.absolute(y - offsets[1, rival])
-        apart += simd.absolute(z - offsets[2, rival])
-        count = simd.where(fma(apart, 1 + MARGIN, offsets[3, rival]) < squares, count + 1, count)
-    return count
+        apart = absolute(x - offsets[0, rival]) + absolute(y - offsets[1, rival]) + absolute(z - offsets[2, rival])
+        count = simd.where(fma(apart, side + MARGIN, offsets[3, rival]) < squares, count + 1, count)
+    x, y, z = absolute(x) - side / 2, absolute(y) - side / 2, absolute(z) - side / 2
+    gap = maximum(x, 0.0), maximum(y, 0.0), maximum(z, 0.0)
+    return (count < neighbors) & (dots(gap, gap) < reach * reach)
+
+
+@inner
+def _choose_rivals(offsets: Array, length: int, wanted: int, keys: Array, rivals: Array) -> int:
+    """List the most central nodes, and answer how many."""
+    for at in range(0, length, LANES):
+        simd.store(keys, at, 0x7F800000 - simd.as_ints(row(offsets, 3, at)))
+    cut, count = cut_for(keys, length, wanted) if length > wanted else 0, 0
+    for at in range(0, length, LANES):
+        count = simd.append(rivals, count, (load(keys, at) >= cut) & within(at, length), simd.lane_numbers() + at)
+    return min(count, wanted)
 
 
 @allocating
-def _prune(locations: Array, cells: tuple[int, int, int], neighbors: int, starts: Array, entries: Array) -> None:
-    """In place, drop the nodes that `neighbors` others outdo everywhere in the cell."""
-    room = np.diff(starts).max() + LANES
-    offsets = np.empty((4, room), np.float32)  # From the cell's centre: x, y, z and the squared distance.
-    keys, rivals, nodes, kept = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.int32), 0
+def _prune(locations: Array, cells: tuple, reach: float, neighbors: int, starts: Array, entries: Array) -> None:
+    """In place, keep the nodes that may count: first in the whole cell, and then in at least one of its eighths."""
+    room, kept = np.diff(starts).max() + LANES, 0
+    offsets, lists = np.empty((4, room), np.float32), np.zeros((3, room), np.int32)
+    keys, rivals, nodes = lists[0], lists[1], lists[2]
     for cell, (i, j, k) in enumerate(np.ndindex(cells)):
         start, length, starts[cell] = starts[cell], starts[cell + 1] - starts[cell], kept
         for at in range(0, length, LANES):
-            x, y, z, _ = simd.gather(locations, 0, entries, start + at)
-            offset = x - (i + 0.5), y - (j + 0.5), z - (k + 0.5)
-            set_rows(offsets, 0, at, offset)
-            set_row(offsets, 3, at, dots(offset, offset))
-            simd.store(keys, at, 0x7F800000 - simd.as_ints(dots(offset, offset)))
             simd.store(nodes, at, load(entries, start + at))
-        cut, count = cut_for(keys, length, RIVALS * neighbors) if length > RIVALS * neighbors else 0, 0
-        for at in range(0, length if length > neighbors else 0, LANES):
-            count = simd.append(rivals, count, (load(keys, at) >= cut) & within(at, length), simd.lane_numbers() + at)
-        count, left = min(count, RIVALS * neighbors), 0
-        for at in range(0, length, LANES):
-            stays = (_count_nearer(offsets, at, rivals[:count]) < neighbors) & within(at, length)
-            left = simd.append(nodes, left, stays, load(nodes, at))
-        for at in range(left):
+        for parts in (1, 2):
+            if length <= neighbors:
+                break
+            count, left = 0, 0
+            for x, y, z in np.ndindex((parts, parts, parts)):
+                centre = i + (x + 0.5) / parts, j + (y + 0.5) / parts, k + (z + 0.5) / parts
+                _centre_on(centre, locations, nodes, length, offsets)
+                if x + y + z == 0:
+                    count = _choose_rivals(offsets, length, RIVALS * neighbors * parts, keys, rivals)
+                    keys[: length + LANES] = 0
+                for at in range(0, length, LANES):
+                    may_count = _may_count(offsets, at, rivals[:count], 1 / parts, reach, neighbors)
+                    simd.store(keys, at, simd.where(may_count, 1, load(keys, at)))
+            for at in range(0, length, LANES):
+                left = simd.append(nodes, left, (load(keys, at) > 0) & within(at, length), load(nodes, at))
+            length = left
+        for at in range(length):
             entries[kept + at] = nodes[at]
-        kept += left
+        kept += length
     starts[-1] = kept
 
 
@@ -102,5 +129,5 @@ def list_candidates(locations: Array, reach: float, neighbors: int, grid: Array)
         starts[cell + 1], cursors[cell] = starts[cell] + cursors[cell], starts[cell]
     entries = np.zeros(starts[-1] + LANES, np.int32)
     _visit_cells(locations, reach, grid, entries)
-    _prune(locations, grid.shape, neighbors, starts, entries)
+    _prune(locations, grid.shape, reach, neighbors, starts, entries)
     return starts, _pack(starts, entries[: starts[-1]])

@@ -18,10 +18,10 @@ SIEVE = 5  # Keys that one pass holds back.
 class Search(NamedTuple):
     """Room for a search. Each array has a vector for every position in the longest list."""
 
-    nodes: Array  # The candidates, as entries.
+    nodes: Array  # The candidates, as quads.
     closeness: Array
     rest: Array  # Closenesses that passed the sieve.
-    nearest: Array  # The answer, as entries.
+    nearest: Array  # The answer, as quads.
 
 
 @allocating

@@ -78,12 +78,15 @@ def cell_numbers(place: Vectors, cells_per_metre: float, cells: tuple[int, int, 
 def _move(belief: Record, graph: Record, probe: Probe, scratch: Scratch) -> None:
     table, cells = table_of(belief), (graph.cells[0], graph.cells[1], graph.cells[2])
     shift, normal, direction, cells_per_metre = probe.displacement, probe.normal, probe.direction, 1 / graph.cell_size
+    starts = array_at(graph.starts, cells[0] * cells[1] * cells[2] + 1, np.int32)
     for i in range(0, belief.count, LANES):
         a, b, c = rows(table, ROTATION, i), rows(table, ROTATION + 3, i), rows(table, ROTATION + 6, i)
         x, y, z = rows(table, PLACE, i)
         x, y, z = x + dots(a, shift), y + dots(b, shift), z + dots(c, shift)
         set_rows(table, PLACE, i, (x, y, z))
         store(scratch.lists.starts, i, cell_numbers((x, y, z), cells_per_metre, cells, cells[1:]))
+        for lane in range(LANES if i else 0):  # `_look_up` would otherwise wait for each.
+            simd.prefetch(starts, element(scratch.lists.starts, i - LANES + lane))
         simd.store_quads(scratch.places, QUAD * i, (x, y, z, z))
         x, y, z = dots(a, normal), dots(b, normal), dots(c, normal)
         simd.store_quads(scratch.normals, QUAD * i, (x, y, z, z))

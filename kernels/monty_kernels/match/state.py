@@ -12,6 +12,7 @@ from monty_kernels.geometry import Mat, add, cross, dot, scale
 from monty_kernels.simd import LANES, QUAD
 
 # Nodes are sorted into blocks of 16 neighbours, and numbered by their *lane* in that order. Padding lies far away.
+# A *quad* is four floats that `simd.gather` reads together, or where they start: QUAD times a lane or a hypothesis.
 FEATURE_COUNT = 5  # Hue, saturation, value, and both log curvatures.
 LOCATION, NORMAL, FEATURES, NODE_ROWS = 0, 3, 6, 6 + FEATURE_COUNT
 
