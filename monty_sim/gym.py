@@ -44,7 +44,6 @@ class _Task:
         resolution: tuple[int, int] = (64, 64),
         zoom: float = 10.0,
         max_episode_steps: int = 100,
-        device: str = "cpu",
     ) -> None:
         library, camera = ObjectLibrary(*[folders] if isinstance(folders, str) else folders), Camera(resolution, zoom)
         self.names = list(objects or library.folder_names or BUILT_IN)
@@ -66,7 +65,7 @@ class _Task:
         self.observation_space = spaces.Dict({name: images[name] for name in self._channels} | {"gaze": gaze})
         self.action_space = spaces.Discrete(len(MOVES))
 
-        self.batch = Batch([Environment(["patch"], self._scenes[0], views={"patch": camera})] * count, device)
+        self.batch = Batch([Environment(["patch"], self._scenes[0], views={"patch": camera})] * count)
         self._table = np.concatenate([LookUp.array(DEGREES * MOVES[:2, 1]), TurnLeft.array(DEGREES * MOVES[2:, 0])])
         self._centre, self._all = (camera.resolution[0] // 2, camera.resolution[1] // 2), np.arange(count)
         self._gaze, self._steps = np.zeros((count, 2), int), np.zeros(count, int)

@@ -53,9 +53,9 @@ def replay(recording, **settings):
 
 
 @pytest.mark.parametrize("name", SETTINGS)
-def test_same_beliefs_at_every_step(name, device):
+def test_same_beliefs_at_every_step(name):
     recording = dict(np.load(Path(__file__).parent / "data" / f"beliefs_{name}.npz"))
-    evidence, possible, states = replay(recording, device=device, **SETTINGS[name])
+    evidence, possible, states = replay(recording, **SETTINGS[name])
     is_matched, episode = ~np.isnan(recording["percepts"][..., 3]), recording["episode"]
     matched = np.vstack([is_matched[episode == each].cumsum(axis=0) for each in np.unique(episode)])
     assert np.isclose(evidence, recording["evidence"], atol=TOLERANCE * matched[..., None], rtol=0).all()

@@ -31,7 +31,7 @@ def mat(a: Array) -> Mat:
 
 
 @inner
-def put(out: Array, values: tuple) -> None:
+def put(out: Array, values: tuple[float, ...]) -> None:
     for i in range(len(values)):
         out[i] = values[i]
 

@@ -243,7 +243,6 @@ class Config(Section):
     epochs: Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_not_a_flag)] = 1
     batch_size: Annotated[Count, Field(le=65536)] = 64
     variant: Literal["monty", "improved"] = "monty"
-    device: Literal["cpu", "cuda"] = "cpu"
 
     folders: list[str] = []
     objects: Names | None = None

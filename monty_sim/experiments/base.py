@@ -12,7 +12,6 @@ from numba.core import event
 from monty_kernels.loop.state import TIMED, Rules
 from monty_sim.config.classes import is_users
 from monty_sim.config.loading import Source, load_config
-from monty_sim.cuda.device import check_device
 from monty_sim.errors import InputError
 from monty_sim.experiments.episode import Chosen, Episode, Plan, build, choose_objects, with_default_folders
 from monty_sim.experiments.rules import make_rules
@@ -24,7 +23,6 @@ from monty_sim.model.memory import Memory
 from monty_sim.model.minds import Minds
 from monty_sim.objects import ObjectLibrary, WorldObject
 from monty_sim.results.recorder import Recorder, Results
-from monty_sim.world.batch import Batch
 
 BATCH_BYTES = 1_500_000_000  # A batch that would need more is made smaller.
 EPISODE_BYTES = 8_000_000_000  # An episode that would need more is refused.
@@ -235,13 +233,9 @@ class MontyExperiment:
 
     def _check(self) -> None:
         """Refuse what cannot run, as far as that shows without pretraining."""
-        self._check_parts()
-        self._batch_size()
-
-    def _check_parts(self) -> None:
-        check_device(self.config.device)
         if is_users(self.config.policy.name):
             build(self.config.policy)
+        self._batch_size()
 
     def _start_from(self, memories: Sequence[Memory]) -> None:
         """Take these in place of the config's model."""
@@ -259,11 +253,7 @@ class MontyExperiment:
         return 20_000
 
     def _workspace(self, size: int) -> Workspace:
-        batch = Batch([self._plan.empty_world] * size, self.config.device)
-        return Workspace(batch, self._rules, self._make_minds(size))
-
-    def _make_minds(self, size: int) -> Minds:
-        return Minds(size, self._atlas(), self.config.learner)
+        return Workspace(self._plan.empty_world, self._rules, Minds(size, self._atlas(), self.config.learner))
 
     def _atlas(self) -> Atlas:
         return Atlas([Memory({})] * len(self.config.agent.patch_ids), self.config.learner)

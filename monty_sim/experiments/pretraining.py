@@ -28,10 +28,7 @@ from monty_sim.objects import WorldObject
 from monty_sim.storage import cache_root
 
 # Settings that cannot change an object's graph, given its mesh.
-_INDIFFERENT = (
-    *("name", "objects", "folders", "batch_size", "device"),
-    *("learner", "pretraining", "collection", "plot", "profile"),
-)
+_INDIFFERENT = ("name", "objects", "folders", "batch_size", "learner", "pretraining", "collection", "plot", "profile")
 _FIXES_THAT_SHAPE_GRAPHS = ("normal_fit", "curvature_fit", "unprojection", "placeholder_normal", "first_rotation")
 
 

@@ -11,7 +11,6 @@ from monty_kernels.match.hypotheses import ROWS
 from monty_sim import threads
 from monty_sim.config.classes import find_class, is_users
 from monty_sim.config.loading import Source
-from monty_sim.cuda.minds import make_minds, most_slots
 from monty_sim.errors import InputError
 from monty_sim.experiments import scoring
 from monty_sim.experiments.base import MontyExperiment
@@ -105,7 +104,8 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
         MontySupervisedObjectPretrainingExperiment(pretraining_config(self.config), library=learning)._check()
         for name in self.config.users_classes:
             find_class(name)
-        self._check_parts()
+        if is_users(self.config.policy.name):
+            build(self.config.policy)
 
     def _make_rules(self) -> Rules:
         if self._mode == "train" and is_users(self.config.learner.name):
@@ -126,9 +126,6 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
     def _atlas(self) -> Atlas:
         return Atlas(self.memories, self.config.learner)
 
-    def _make_minds(self, size: int) -> Minds:
-        return make_minds(self.config.device, size, self._atlas(), self.config.learner)
-
     def _users_learner(self) -> Any:
         return build(self.config.learner, self.memories) if is_users(self.config.learner.name) else None
 
@@ -142,8 +139,6 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
         size = super()._batch_size()
         if self._mode == "train" or self.config.plot:
             return 1
-        if self.config.device == "cuda":
-            return min(self.config.batch_size, most_slots(self._atlas(), self.config.learner))
         return size if self._in_lockstep() else self.config.batch_size  # Only a thread's episode holds hypotheses.
 
     def _run(self, numbers: Any) -> None:
@@ -160,7 +155,7 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
 
     def _seat(self, episode: Episode, workspace: Workspace, slot: int) -> None:
         if self._mode == "train":
-            workspace.minds = self._make_minds(len(workspace))
+            workspace.minds = Minds(len(workspace), self._atlas(), self.config.learner)
             workspace.minds.reset(slot)
             workspace.keep_trail(slot)
 

@@ -44,8 +44,7 @@ def make_rules(config: Config, **limits: Any) -> Rules:
     agent, learner = config.agent, config.learner.name
     if not is_users(learner) and learner != "evidence":
         raise unknown("learner", learner, ["evidence"])
-    matching = {"matches": not is_users(learner), "pauses": not is_users(learner) and config.device == "cuda"}
-    limits = {"explores_after_matching": False} | matching | dict(config.limits) | limits
+    limits = {"explores_after_matching": False, "matches": not is_users(learner)} | dict(config.limits) | limits
     if config.policy.name == "spiral":
         limits["max_total_steps"] = min(limits["max_total_steps"], config.policy.spiral_steps)
     turn = Rotation.from_euler("xyz", config.motion.turn, degrees=True).as_quat(scalar_first=True)

@@ -8,14 +8,13 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from monty_kernels.kinematics.actions import ACTION
-from monty_kernels.loop.state import LOG, MATCHING, PROGRESS, THINK, WHOLE_STEP, Rules, Slots
+from monty_kernels.loop.state import LOG, PROGRESS, THINK, WHOLE_STEP, Rules, Slots
 from monty_kernels.loop.step import advance
 from monty_kernels.match.state import UNDECIDED
 from monty_kernels.policy.state import PILOT, SURFACE
 from monty_kernels.sense.channel import FILTER
 from monty_kernels.sense.percept import PERCEPT
 from monty_sim import threads
-from monty_sim.cuda.minds import DeviceMinds
 from monty_sim.experiments.episode import Episode
 from monty_sim.experiments.staging import pivot
 from monty_sim.model.learner import Guess
@@ -31,9 +30,9 @@ STINT = 400_000_000  # Nanoseconds that episodes run before Python looks in, for
 class Workspace:
     """A fixed number of slots. A finished episode's slot goes to the next that waits."""
 
-    def __init__(self, batch: Batch, rules: Rules, minds: Minds) -> None:
+    def __init__(self, world: Environment, rules: Rules, minds: Minds) -> None:
         size = len(minds.modules)
-        self.rules, self.minds, self.batch = rules, minds, batch
+        self.rules, self.minds, self.batch = rules, minds, Batch([world] * size)
         self.episodes: dict[int, Episode] = {}  # By slot, as are the next three.
         self.generators: dict[int, np.random.Generator] = {}  # For users' parts, made when asked for.
         self.guesses: dict[int, Guess | None] = {}  # Of a user's learner.
@@ -43,7 +42,7 @@ class Workspace:
         self.percepts, self.filters, self.logs = (
             np.zeros(minds.modules.shape, kind) for kind in (PERCEPT, FILTER, LOG)
         )
-        self._canvas_size = tuple(np.max([camera.resolution for camera in batch.views.values()], axis=0).tolist())
+        self._canvas_size = tuple(np.max([camera.resolution for camera in world.views.values()], axis=0).tolist())
 
     def __len__(self) -> int:
         return len(self.progress)
@@ -88,35 +87,17 @@ class Workspace:
 
     def step(self, chosen: np.ndarray, stages: int) -> None:
         """Run these stages of one step in each slot."""
-        self._advance_all(chosen, stages, 0)
-        if isinstance(self.minds, DeviceMinds):
-            self._advance_all(self._match_paused(self.minds, chosen), stages, 0)
-
-    def _advance_all(self, chosen: np.ndarray, stages: int, until: int) -> None:
         if stages & THINK:
             for slot in chosen[self.minds.lack_room(chosen)].tolist():
                 self.minds.make_room(slot)
         slots = self._slots()
-        threads.spread(lambda share: self._advance(share, slots, stages, until), chosen, least=8, most=16)
-
-    def _match_paused(self, minds: DeviceMinds, chosen: np.ndarray) -> np.ndarray:
-        """Answer the slots that had paused for the GPU."""
-        paused, start = chosen[self.progress["is_paused"][chosen]], time.perf_counter_ns()
-        if len(paused):
-            minds.match(paused, self.percepts, self.progress["streams"], self.rules.matching)
-            self.progress["nanoseconds"][paused, MATCHING] += (time.perf_counter_ns() - start) // len(paused)
-        return paused
+        threads.spread(lambda share: self._advance(share, slots, stages, 0), chosen, least=8, most=8)
 
     def run(self, chosen: np.ndarray) -> None:
         """For a stint, run episodes to their end, each thread one at a time. So few hold hypotheses at once."""
         slots, done = self._slots(), self.progress["done"]
         self._advance(chosen[:0], slots, WHOLE_STEP, 0)  # Compile before the clock starts.
         until = time.time_ns() + STINT
-        if isinstance(self.minds, DeviceMinds):  # It takes all at once, and is best kept supplied with new ones.
-            while time.time_ns() < until and done[chosen].mean() < 0.25:
-                self._advance_all(chosen[~done[chosen]], WHOLE_STEP, until)
-                self._match_paused(self.minds, chosen)
-            return
 
         def finish(share: np.ndarray) -> None:
             for slot in share.tolist():

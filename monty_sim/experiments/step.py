@@ -78,7 +78,7 @@ class Senses:
         channels = [channels] if isinstance(channels, str) else list(channels)
         if "semantic" in channels and not isinstance(self, Step):
             raise InputError("semantic ids are ground truth, which policies and learners may not see")
-        return self._worlds().observe(self._index(sensor_id), channels, device=self._workspace.batch.device)
+        return self._worlds().observe(self._index(sensor_id), channels)
 
     def _index(self, sensor_id: str) -> int:
         return self._workspace.batch._worlds[0].sensor_index(sensor_id)

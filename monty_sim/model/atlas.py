@@ -87,14 +87,10 @@ class Atlas:
         lay_out(np.arange(min(len(new), 1)))  # Compile on this thread.
         threads.spread(lay_out, np.arange(1, len(new)), least=4, most=4)
         self.graphs = np.zeros((len(memories), max(1, len(self.names))), GRAPH)
-        self.layouts = {
-            (module, index): _layouts[memory[name]][key]
-            for module, memory in enumerate(memories)
-            for index, name in enumerate(self.names)
-            if name in memory
-        }
-        for place, layout in self.layouts.items():
-            self.graphs[place] = layout.records[0]
+        for row, memory in zip(self.graphs, memories, strict=True):
+            for index, name in enumerate(self.names):
+                if name in memory:
+                    row[index] = _layouts[memory[name]][key].records[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Atlas, (self.memories, self._settings)  # Addresses must not travel.

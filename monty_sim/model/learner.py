@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from monty_kernels.match.state import Learners
-from monty_kernels.match.step import decide, feed
+from monty_kernels.match.step import feed
 from monty_kernels.random import STREAMS
 from monty_kernels.sense.percept import PERCEPT
 from monty_sim.config.loading import load_config
-from monty_sim.cuda.minds import DeviceMinds, make_minds
 from monty_sim.errors import InputError
 from monty_sim.model.atlas import Atlas
 from monty_sim.model.memory import Graph, Memory
@@ -84,13 +83,13 @@ class LearnerGroup:
     def __init__(self, memories: Sequence[Mapping[str, Graph]], **settings: Any) -> None:
         memories = [memory if isinstance(memory, Memory) else Memory(memory) for memory in memories]
         offsets = [(0, 0, 0)] * len(memories)  # So that the settings are checked against the number of modules.
-        run = {key: settings.pop(key) for key in ("fixes", "variant", "device") if key in settings}
+        run = {key: settings.pop(key) for key in ("fixes", "variant") if key in settings}
         config = load_config(
             "data_collection", learner={"goals": False} | settings, agent={"patch_offsets": offsets}, **run
         )
-        self._minds = make_minds(config.device, 1, Atlas(memories, config.learner), config.learner)
+        self._minds = Minds(1, Atlas(memories, config.learner), config.learner)
         self._rules = matching_rules(config)
-        self._percepts, self._streams = np.zeros(len(memories), PERCEPT), np.zeros((1, STREAMS), np.uint64)
+        self._percepts, self._streams = np.zeros(len(memories), PERCEPT), np.zeros(STREAMS, np.uint64)
         self.modules = [Beliefs(self._minds, 0, index) for index in range(len(memories))]
         self._lock = threading.Lock()  # Two steps at once would overrun the room for hypotheses.
         self.reset()
@@ -122,16 +121,11 @@ class LearnerGroup:
         self._steps += is_matching
         self._minds.make_room(0)
         learners = Learners(self._minds.modules[0], self._minds.beliefs[0], self._minds.atlas.graphs)
-        if isinstance(self._minds, DeviceMinds):
-            self._minds.match(np.arange(1), self._percepts[None], self._streams, self._rules)
-        else:
-            feed(learners, self._percepts, self._rules, self._streams[0])
-        if is_matching:
-            decide(learners, self._percepts, self._steps, self._rules)
+        feed(learners, self._percepts, self._steps * is_matching, self._rules, self._streams)
 
 
 class EvidenceLearner(Beliefs):
-    """One learning module. Its `settings` are the keys under `learner` in docs/settings.md, and `device`."""
+    """One learning module. Its `settings` are the keys under `learner` in docs/settings.md."""
 
     def __init__(self, memory: Mapping[str, Graph], neighbors: int = 10, **settings: Any) -> None:
         self._group = LearnerGroup([memory], neighbors=neighbors, **settings)

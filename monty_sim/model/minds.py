@@ -1,7 +1,5 @@
 """The learning modules of a batch of episodes: their arrays, and the room for their hypotheses."""
 
-from typing import Any
-
 import numpy as np
 
 from monty_kernels.compile import aligned_zeros
@@ -61,30 +59,23 @@ def first_capacities(atlas: Atlas, settings: LearnerSettings) -> np.ndarray:
     )
 
 
-class Room:
+class _Room:
     """The tables of one episode's hypotheses, in one buffer. Pages that are never written cost nothing."""
 
-    rows = ROWS
-
     def __init__(self, capacities: np.ndarray) -> None:
-        self.capacities, self._buffer = capacities, self._allocate((self.rows * int(capacities.sum()),))
-        self._offsets = 4 * self.rows * (capacities.cumsum().reshape(capacities.shape) - capacities)  # In bytes.
-
-    def _allocate(self, shape: tuple[int]) -> Any:
-        return aligned_zeros(shape)
+        self.capacities, self._buffer = capacities, aligned_zeros((ROWS * int(capacities.sum()),))
+        self._starts = ROWS * (capacities.cumsum().reshape(capacities.shape) - capacities)
 
     @property
     def addresses(self) -> np.ndarray:
-        return self._buffer.ctypes.data + self._offsets
+        return self._buffer.ctypes.data + self._buffer.itemsize * self._starts
 
-    def table(self, index: tuple[int, ...]) -> Any:
-        return self._buffer[int(self._offsets[index]) // 4 :][: ROWS * int(self.capacities[index])].reshape(ROWS, -1)
+    def table(self, index: tuple[int, ...]) -> np.ndarray:
+        return self._buffer[self._starts[index] :][: ROWS * self.capacities[index]].reshape(ROWS, -1)
 
 
 class Minds:
     """Hypotheses take most of the memory, so a slot is lent room for them only from its first step to its last."""
-
-    _room_type = Room
 
     def __init__(self, size: int, atlas: Atlas, settings: LearnerSettings) -> None:
         self.atlas, self._capacities = atlas, first_capacities(atlas, settings)
@@ -93,8 +84,8 @@ class Minds:
         self._fresh = np.zeros(atlas.graphs.shape, BELIEF)
         self._fresh["evidence"], self._fresh["possible"] = -np.inf, atlas.graphs["node_count"] > 0
         self._fresh["most_added"] = _most_added(atlas, settings)
-        self._lent: dict[int, Room] = {}
-        self._spare: list[Room] = []
+        self._lent: dict[int, _Room] = {}
+        self._spare: list[_Room] = []
 
     def reset(self, slot: int, forgetting: str | None = None) -> None:
         """Start an episode. Graphs that the object `forgetting` went into are left out of it."""
@@ -115,19 +106,13 @@ class Minds:
             try:
                 self._lent[slot] = self._spare.pop()
             except IndexError:
-                self._lent[slot] = self._room_type(self._capacities)
+                self._lent[slot] = _Room(self._capacities)
         room, needed = self._lent[slot], beliefs["count"] + beliefs["most_added"]
         if (needed > room.capacities).any():
-            self._lent[slot] = self._room_type(np.maximum(room.capacities, _capacities(needed * 3 // 2)))
-            self._move(slot, room, self._lent[slot])
-        self._point_to(slot, self._lent[slot])
-
-    def _move(self, slot: int, room: Room, larger: Room) -> None:
-        for index, count in np.ndenumerate(self.beliefs["count"][slot]):
-            larger.table(index)[:, : int(count)] = room.table(index)[:, : int(count)]
-
-    def _point_to(self, slot: int, room: Room) -> None:
-        self.beliefs["table"][slot], self.beliefs["capacity"][slot] = room.addresses, room.capacities
+            larger = self._lent[slot] = _Room(np.maximum(room.capacities, _capacities(needed * 3 // 2)))
+            for index, count in np.ndenumerate(beliefs["count"]):
+                larger.table(index)[:, :count] = room.table(index)[:, :count]
+        beliefs["table"], beliefs["capacity"] = self._lent[slot].addresses, self._lent[slot].capacities
 
     def lack_room(self, slots: np.ndarray) -> np.ndarray:
         beliefs = self.beliefs

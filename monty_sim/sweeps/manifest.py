@@ -16,7 +16,7 @@ from monty_sim.sweeps.grid import Grid, Setting, plain
 
 SWEEP_VERSION = 1
 MANIFEST = "sweep.json"
-_MAY_DIFFER = ("batch_size", "device", "folders", "model")  # What the last two name is compared by content.
+_MAY_DIFFER = ("batch_size", "folders", "model")  # What the last two name is compared by content.
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,6 @@ PROGRESS = record(
     pivot=("f8", 3),  # That a moving target turns about, in its own frame.
     is_exploring="?",
     is_motor_only="?",  # The coming observation is for the policy alone.
-    is_paused="?",  # In the middle of thinking, until the GPU has matched.
     done="?",
     streams=("u8", STREAMS),
     nanoseconds=("i8", len(TIMED)),
@@ -34,7 +33,6 @@ LIMITS = record(
     max_exploratory_steps="i8",
     explores_after_matching="?",
     matches="?",  # False where a user's learner does.
-    pauses="?",  # Where the GPU matches.
 )
 
 # What is kept about one module for its results. This alone holds ground truth, and no learner or policy reads it.

@@ -31,7 +31,7 @@ def _move_target(target: Record, logs: Array, progress: Record, motion: Record) 
 def advance(chosen: Array, canvas: Canvas, slots: Slots, graphs: Array, rules: Rules, stages: int, until: int) -> None:
     """Run the `stages` (bits) of a step in each chosen slot, and go on stepping `until` that time on the clock.
 
-    An episode also stops when its modules need more room for hypotheses, or when it pauses for the GPU.
+    An episode also stops when its modules need more room for hypotheses.
     """
     scratch = np.empty(QUADRIC_SCRATCH)
     sensing, policy = rules.sensing[0], rules.policy[0]
@@ -46,8 +46,8 @@ def advance(chosen: Array, canvas: Canvas, slots: Slots, graphs: Array, rules: R
         learners = Learners(slots.modules[slot], slots.beliefs[slot], graphs)
         cockpit = Cockpit(progress, slots.pilots[slot], percepts[0], learners.modules, actions)
         progress.last_tick = nanoseconds()
-        while not progress.done and (progress.is_paused or not stages & state.THINK or has_room(learners.beliefs)):
-            if stages & state.PERCEIVE and not progress.is_paused:
+        while not progress.done and (not stages & state.THINK or has_room(learners.beliefs)):
+            if stages & state.PERCEIVE:
                 act(body, actions)
                 clear(actions)
                 if rules.motion[0].is_moving and progress.monty_step:
@@ -65,8 +65,6 @@ def advance(chosen: Array, canvas: Canvas, slots: Slots, graphs: Array, rules: R
             if stages & state.THINK:
                 think(learners, percepts, logs, progress, rules.matching[0], rules.limits[0])
                 charge(progress, state.MATCHING)
-                if progress.is_paused:
-                    break
             if stages & state.ACT and not progress.done:
                 eye = body, sensors[len(percepts)], scene
                 if needs_view_finder(policy, cockpit.pilot, cockpit.percept):

@@ -40,25 +40,14 @@ def _note_percept(percept: Record, log: Record, limits: Record) -> None:
     log.num_steps += 1
 
 
-@inner
-def _take_in(modules: Array, percepts: Array, logs: Array, limits: Record) -> bool:
-    any_processed = False
+@allocating
+def think(learners: Learners, percepts: Array, logs: Array, progress: Record, rules: Record, limits: Record) -> None:
+    modules, any_processed = learners.modules, False
     for index in range(len(percepts)):
         modules[index].has_goal = False
         if percepts[index].processed:
             _note_percept(percepts[index], logs[index], limits)
             any_processed = True
-    return any_processed
-
-
-@allocating
-def think(learners: Learners, percepts: Array, logs: Array, progress: Record, rules: Record, limits: Record) -> None:
-    """Where the GPU matches, this pauses for it, and is then called again."""
-    modules, is_matched = learners.modules, progress.is_paused
-    any_processed = is_matched or _take_in(modules, percepts, logs, limits)
-    progress.is_paused = limits.pauses and any_processed and not (is_matched or progress.is_exploring)
-    if progress.is_paused:
-        return
 
     progress.monty_step += 1
     if progress.is_exploring:
@@ -66,7 +55,7 @@ def think(learners: Learners, percepts: Array, logs: Array, progress: Record, ru
         progress.done = progress.exploratory_step >= limits.max_exploratory_steps
     elif not progress.is_motor_only:
         progress.monty_matching_step += any_processed
-        if limits.matches and not is_matched:
+        if limits.matches:
             match(learners, percepts, rules, progress.streams)
         if limits.matches and any_processed:
             is_over = conclude(learners, percepts, progress.monty_matching_step, rules)

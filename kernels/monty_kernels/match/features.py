@@ -32,7 +32,7 @@ def _add_fit(score: Vector, gap: Vector, terms: tuple) -> Vector:
 
 
 @inlined
-def feature_terms(percept: Record, rules: Record) -> tuple:
+def _feature_terms(percept: Record, rules: Record) -> tuple:
     """For each feature: the value sensed, how the fit changes with the gap from it, and the weight."""
     hsv, curvatures = percept.hsv, percept.principal_curvatures_log
     colour = _terms(hsv[0], rules, 0), _terms(hsv[1], rules, 1), _terms(hsv[2], rules, 2)
@@ -41,7 +41,7 @@ def feature_terms(percept: Record, rules: Record) -> tuple:
 
 @inner
 def score_features(graph: Record, percept: Record, rules: Record, out: NodeScores) -> None:
-    nodes, terms = nodes_of(graph), feature_terms(percept, rules)
+    nodes, terms = nodes_of(graph), _feature_terms(percept, rules)
     for first in range(0, graph.node_count, LANES):
         gap = absolute(row(nodes, FEATURES, first) - terms[0][0])
         score = _add_fit(simd.floats(0.0), simd.minimum(gap, absolute(1.0 - gap)), terms[0])  # Hues form a circle.

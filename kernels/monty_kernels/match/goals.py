@@ -5,7 +5,7 @@ import numpy as np
 from monty_kernels import random, simd
 from monty_kernels.compile import Array, Record, array_at, inner
 from monty_kernels.geometry import Mat, Vec, add, apply, apply_transposed, mat, norm, put, put_mat, scale, sub, vec
-from monty_kernels.match.hypotheses import EVIDENCE, best_pose, offsets, place_of, rotation_of, table_of, triple
+from monty_kernels.match.hypotheses import EVIDENCE, offsets, place_of, rotation_of, table_of, triple
 from monty_kernels.match.state import LOCATION, NORMAL, nearest_rotation, nodes_of
 from monty_kernels.match.update import match_threshold
 from monty_kernels.simd import LANES, fma
@@ -41,12 +41,12 @@ def _runner_up(beliefs: Array, top: int) -> int:
 
 
 @inner
-def _second_pose(belief: Record) -> Pose:
-    table, second = table_of(belief), -1
+def _second_pose(belief: Record) -> int:
+    evidence, second = table_of(belief)[EVIDENCE], -1
     for i in range(belief.count):
-        if i != belief.best and (second < 0 or table[EVIDENCE, i] >= table[EVIDENCE, second]):
+        if i != belief.best and (second < 0 or evidence[i] >= evidence[second]):
             second = i
-    return place_of(table, second), nearest_rotation(rotation_of(table, second))
+    return second
 
 
 @inner
@@ -67,6 +67,11 @@ def _choose_rival(module: Record, beliefs: Array, second: int, rules: Record, st
         module.waits += 1
         return second
     return -1
+
+
+@inner
+def _pose(belief: Record, i: int) -> Pose:
+    return place_of(table_of(belief), i), nearest_rotation(rotation_of(table_of(belief), i))
 
 
 @inner
@@ -100,8 +105,8 @@ def propose(module: Record, beliefs: Array, graphs: Array, rules: Record, stream
     if rival < 0:
         return
     top = module.mlh_graph
-    rival_pose = _second_pose(beliefs[top]) if rival == top else best_pose(beliefs[rival])
-    (place, rotation), nodes = best_pose(beliefs[top]), nodes_of(graphs[top])
+    rival_pose = _pose(beliefs[rival], _second_pose(beliefs[top]) if rival == top else beliefs[rival].best)
+    (place, rotation), nodes = _pose(beliefs[top], beliefs[top].best), nodes_of(graphs[top])
     lane = _telling_node(graphs[top], (place, rotation), graphs[rival], rival_pose)
     normal = apply_transposed(rotation, triple(nodes, NORMAL, lane))
     way = apply_transposed(rotation, sub(triple(nodes, LOCATION, lane), place))

@@ -8,7 +8,6 @@ import numpy as np
 from monty_kernels import simd
 from monty_kernels.compile import Array, Record, allocating, array_at, inlined, inner
 from monty_kernels.geometry import Mat, Vec, add, apply, sub, vec
-from monty_kernels.match.state import nearest_rotation
 from monty_kernels.selection import within
 from monty_kernels.simd import LANES, Vector, fma, load
 
@@ -80,12 +79,6 @@ def place_of(table: Array, i: int) -> Vec:
 @inner
 def rotation_of(table: Array, i: int) -> Mat:
     return triple(table, ROTATION, i), triple(table, ROTATION + 3, i), triple(table, ROTATION + 6, i)
-
-
-@inner
-def best_pose(belief: Record) -> tuple[Vec, Mat]:
-    pose = belief.best_pose
-    return vec(pose[0]), nearest_rotation((vec(pose[1]), vec(pose[2]), vec(pose[3])))
 
 
 @inner

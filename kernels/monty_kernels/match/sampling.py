@@ -33,12 +33,7 @@ def _rank_nodes(graph: Record, wanted: int, keys: Array) -> int:
 
 
 @inner
-def variant_count(percept: Record) -> int:
-    return DEFINED_VARIANTS if percept.pose_fully_defined else UNDEFINED_VARIANTS
-
-
-@inner
-def variant_of(sensed: Mat, index: int, variants: int) -> Mat:
+def _variant(sensed: Mat, index: int, variants: int) -> Mat:
     normal, first, second = sensed
     if variants == DEFINED_VARIANTS:
         return normal, scale(first, 1.0 - 2 * index), scale(second, 1.0 - 2 * index)
@@ -69,7 +64,7 @@ def _hypothesise(graph: Record, spots: Array, chosen: Array, sensed: Mat, belief
 @inner
 def sample(belief: Record, graph: Record, percept: Record, share: float, now: int, scores: NodeScores) -> None:
     """Append `share` hypotheses for each node, at those whose feature scores are best."""
-    variants, keys = variant_count(percept), scores.keys
+    variants, keys = DEFINED_VARIANTS if percept.pose_fully_defined else UNDEFINED_VARIANTS, scores.keys
     wanted = int(np.rint(graph.node_count * min(share, variants))) // variants
     if not wanted:
         return
@@ -78,5 +73,5 @@ def sample(belief: Record, graph: Record, percept: Record, share: float, now: in
         count = simd.append(keys, count, load(keys, first) >= cut, (simd.lane_numbers() + first) * QUAD)
     simd.store(keys, count, simd.ints(0))
     for variant in range(variants):
-        sensed = variant_of(mat(percept.pose_vectors), variant, variants)
+        sensed = _variant(mat(percept.pose_vectors), variant, variants)
         _hypothesise(graph, scores.spots, keys[: count + LANES], sensed, belief, now)

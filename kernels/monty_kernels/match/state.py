@@ -40,14 +40,12 @@ BELIEF = record(
     most_added="i8",  # By one update, with the columns that vector code may write past them.
     evidence="f8",  # The best of its hypotheses'.
     best="i8",  # That hypothesis's index.
-    best_pose=("f4", (4, 3)),  # Its place and its rotation, as they were then.
     count="i8",
     test="i8",  # The last pose test whose result still stands; 0 for none.
     possible="?",
     forgotten="?",  # Left out of this episode.
 )
 
-MOST_MODULES = 64  # `deciders` has a bit for each. The settings hold to this.
 RECENT = 128  # Percepts that a module keeps, to refine poses with.
 
 UNDECIDED, MATCH, NO_MATCH, TIME_OUT = range(4)

@@ -19,42 +19,22 @@ def has_room(beliefs: Array) -> bool:
     return spare == 0
 
 
-@inner
-def notice(module: Record, percept: Record) -> bool:
-    """Before the update; answers whether there is one."""
-    put(module.last_location, vec(percept.location))
-    if percept.processed:
-        goals.note_arrival(module, percept)
-    return percept.processed
-
-
-@inner
-def reflect(module: Record, beliefs: Array, graphs: Array, percept: Record, rules: Record, streams: Array) -> None:
-    """After the update, and before the votes."""
-    take_stock(module, beliefs, graphs, rules)
-    remember(module, percept)
-    if module.match_count == 0:
-        module.state = NO_MATCH
-    if rules.goals:
-        goals.propose(module, beliefs, graphs, rules, streams)
-
-
-@inner
-def recover(modules: Array, rules: Record) -> None:
-    """In Monty, a lone module's no_match is for good."""
-    for index in range(len(modules) if len(modules) > 1 or rules.no_match_recovery else 0):
-        if modules[index].state == NO_MATCH and modules[index].match_count:
-            modules[index].state = UNDECIDED
-
-
 @allocating
 def match(learners: Learners, percepts: Array, rules: Record, streams: Array) -> None:
     """Update each module that has a processed percept, let it set a goal, and exchange votes."""
-    (modules, beliefs, graphs), voters = learners, 0
+    modules, beliefs, graphs = learners
+    voters = 0
     for index in range(len(modules)):
-        if notice(modules[index], percepts[index]):
-            update(modules[index], beliefs[index], graphs[index], percepts[index], rules)
-            reflect(modules[index], beliefs[index], graphs[index], percepts[index], rules, streams)
+        module = modules[index]
+        put(module.last_location, vec(percepts[index].location))
+        if percepts[index].processed:
+            goals.note_arrival(module, percepts[index])
+            update(module, beliefs[index], graphs[index], percepts[index], rules)
+            remember(module, percepts[index])
+            if module.match_count == 0:
+                module.state = NO_MATCH
+            if rules.goals:
+                goals.propose(module, beliefs[index], graphs[index], rules, streams)
             voters += 1
     if voters > 1:
         votes = voting.collect(learners, percepts, rules)
@@ -62,7 +42,10 @@ def match(learners: Learners, percepts: Array, rules: Record, streams: Array) ->
             if percepts[index].processed:
                 voting.receive(votes, learners, index, rules)
                 take_stock(modules[index], beliefs[index], graphs[index], rules)
-    recover(modules, rules)
+    can_recover = len(modules) > 1 or rules.no_match_recovery  # In Monty, a lone module's no_match is for good.
+    for index in range(len(modules) if can_recover else 0):
+        if modules[index].state == NO_MATCH and modules[index].match_count:
+            modules[index].state = UNDECIDED
 
 
 @allocating
@@ -92,12 +75,8 @@ def time_out(learners: Learners, rules: Record) -> None:
 
 
 @kernel
-def feed(learners: Learners, percepts: Array, rules: Array, streams: Array) -> None:
-    """`match`, for modules that stand alone."""
+def feed(learners: Learners, percepts: Array, matching_steps: int, rules: Array, streams: Array) -> None:
+    """One step of modules that stand alone. `matching_steps` counts this one, or is 0 if none processes."""
     match(learners, percepts, rules[0], streams)
-
-
-@kernel
-def decide(learners: Learners, percepts: Array, matching_steps: int, rules: Array) -> None:
-    """`conclude`, for modules that stand alone."""
-    conclude(learners, percepts, matching_steps, rules[0])
+    if matching_steps:
+        conclude(learners, percepts, matching_steps, rules[0])

@@ -12,6 +12,7 @@ from monty_kernels.match.features import make_node_scores, score_features
 from monty_kernels.match.hypotheses import BORN, EVIDENCE, FIRST_EVIDENCE, HISTORY, WINDOW, row, set_row, table_of
 from monty_kernels.match.sampling import UNDEFINED_VARIANTS, sample
 from monty_kernels.match.scoring import Probe, Single, make_scratch, move_and_score
+from monty_kernels.match.state import nearest_rotation
 from monty_kernels.selection import first_greatest, within
 from monty_kernels.simd import LANES, load
 
@@ -95,30 +96,23 @@ def _credit(belief: Record, gains: Array, module: Record, rules: Record) -> None
 
 
 @inner
-def note_prediction(module: Record, gain: float) -> None:
-    """Log how far the leading hypothesis fell short of its prediction."""
-    module.prediction_errors += (2 - gain) / 3
-    module.predictions += 1
-
-
-@inner
 def _amend_gains(belief: Record, is_leader: bool, gains: Array, module: Record, rules: Record) -> None:
+    """Apply any cutoff, and log how far the leading hypothesis fell short of its prediction."""
     evidence = table_of(belief)[EVIDENCE]
     if rules.cutoff_kind != state.SCORE_ALL:
         _level_unscored(evidence[: belief.count], _cutoff(evidence[: belief.count], module, rules), gains)
     if is_leader:
-        note_prediction(module, gains[first_greatest(evidence, 0, belief.count)])
+        module.prediction_errors += (2 - gains[first_greatest(evidence, 0, belief.count)]) / 3
+        module.predictions += 1
 
 
 @inner
 def find_best(belief: Record) -> None:
     belief.evidence = -np.inf
     if belief.count:
-        table = table_of(belief)
-        belief.best = first_greatest(table[EVIDENCE], 0, belief.count)
-        belief.evidence = table[EVIDENCE, belief.best]
-        for field in range(EVIDENCE):
-            belief.best_pose[field // 3, field % 3] = table[field, belief.best]
+        evidence = table_of(belief)[EVIDENCE]
+        belief.best = first_greatest(evidence, 0, belief.count)
+        belief.evidence = evidence[belief.best]
 
 
 @inner
@@ -145,10 +139,10 @@ def take_stock(module: Record, beliefs: Array, graphs: Array, rules: Record) -> 
         if beliefs[index].count and (top < 0 or beliefs[index].evidence > beliefs[top].evidence):
             top = index
     if top >= 0:
-        place, rotation = hypotheses.best_pose(beliefs[top])
+        table, best = table_of(beliefs[top]), beliefs[top].best
         module.mlh_graph, module.mlh_evidence = top, beliefs[top].evidence
-        put(module.mlh_location, add(place, vec(graphs[top].origin)))
-        put_mat(module.mlh_rotation, rotation)
+        put(module.mlh_location, add(hypotheses.place_of(table, best), vec(graphs[top].origin)))
+        put_mat(module.mlh_rotation, nearest_rotation(hypotheses.rotation_of(table, best)))
 
 
 @inner
@@ -162,15 +156,6 @@ def _share_to_sample(module: Record, rules: Record) -> float:
     return share
 
 
-@inner
-def begin(module: Record, percept: Record, rules: Record) -> tuple[float, Probe]:
-    """Count an update. Answer the share of new hypotheses for each node, and what to score the old ones by."""
-    share, probe = _share_to_sample(module, rules), _probe(module, percept, rules)
-    module.updates, module.best_slope = module.updates + 1, -np.inf
-    put(module.anchor, vec(percept.location))
-    return share, probe
-
-
 @allocating
 def update(module: Record, beliefs: Array, graphs: Array, percept: Record, rules: Record) -> None:
     """Match a processed percept. Each belief has room for its `most_added` more hypotheses."""
@@ -181,7 +166,8 @@ def update(module: Record, beliefs: Array, graphs: Array, percept: Record, rules
     scores, gains = make_node_scores(lanes), aligned_empty(most_held + LANES, np.float32)
     scratch = make_scratch(scores.spots, most_held, longest_list)
 
-    share, probe = begin(module, percept, rules)
+    share, probe = _share_to_sample(module, rules), _probe(module, percept, rules)
+    module.updates, module.best_slope = module.updates + 1, -np.inf
     for index in range(len(graphs)):
         belief, graph = beliefs[index], graphs[index]
         hypotheses.delete_doomed(belief, module.updates - 1)
@@ -194,3 +180,5 @@ def update(module: Record, beliefs: Array, graphs: Array, percept: Record, rules
         if share and not belief.forgotten:
             sample(belief, graph, percept, share, module.updates, scores)
         find_best(belief)
+    put(module.anchor, vec(percept.location))
+    take_stock(module, beliefs, graphs, rules)

@@ -116,7 +116,7 @@ def _scaled_rows(address: int, size: int, corners: tuple[int, int, int], factors
 
 
 @inner
-def shading_frame(body: Record, sensor: Record, instance: Record) -> tuple[Mat, Vec, Vec]:
+def _shading_frame(body: Record, sensor: Record, instance: Record) -> tuple[Mat, Vec, Vec]:
     """In the mesh's frame: the map from (column, row, 1) to a ray, the eye, and the light."""
     (x, y, z), _, eye = projection(body, sensor, instance)
     a, b, c = cross(y, z), cross(z, x), cross(x, y)
@@ -171,7 +171,7 @@ def color_at(canvas: Canvas, body: Record, sensor: Record, scene: Array, row: in
     index, lane = hit_at(canvas, sensor, scene, row, column)
     if index < 0:
         return ZERO
-    frame = shading_frame(body, sensor, scene[index])
+    frame = _shading_frame(body, sensor, scene[index])
     red, green, blue = _shade(_open_face(scene[index], lane, frame), scene[index].ambient, frame[2], row, column)
     return float(red), float(green), float(blue)
 
@@ -186,7 +186,7 @@ def read_rgba(canvas: Canvas, body: Record, sensor: Record, scene: Array, out: A
             index, lane = hit_at(canvas, sensor, scene, row, column)
             if index >= 0 and (index != shown[0] or lane != shown[1]):
                 if index != shown[0]:
-                    frame, ambient = shading_frame(body, sensor, scene[index]), scene[index].ambient
+                    frame, ambient = _shading_frame(body, sensor, scene[index]), scene[index].ambient
                 shown, face = (index, lane), _open_face(scene[index], lane, frame)
             red, green, blue = _shade(face, ambient, frame[2], row, column) if index >= 0 else (0, 0, 0)
             at = np.uint64(4 * (row * sensor.width + column))

@@ -1,1 +1,0 @@
-"""Driving the CUDA kernels. Only `device.py` knows CuPy."""
