@@ -97,7 +97,8 @@ WHERE_IT_SHOWS = {
     "background_noise": ("randomrot_rawnoise_10distinctobj_surf_agent", {"objects": ["spoon", "mug"]}),
     "symmetry_reset": (
         "randrot_noise_10distinctobj_dist_agent",
-        {"learner.x_percent_threshold": 70, "learner.min_steps": 0, "epochs": 10, "objects": ["bowl", "mug", "dice"]},
+        {"learner.x_percent_threshold": 70, "learner.min_steps": 0, "epochs": 10, "objects": ["bowl", "mug", "dice"]}
+        | {"learner.required_symmetry_evidence": 15},
     ),
     "unique_radius": ("recognise", {"learner.pose_similarity_threshold": 4, "objects": ["bowl"]}),
     "equal_rotation_error": ("recognise", {"objects": ["bowl"]}),

@@ -98,7 +98,8 @@ class Cluster:
         self._lengths: dict[int, int] = {}  # Episodes a task, by setting.
         self._threads = 0
         if isinstance(scheduler, str):
-            logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # What goes wrong is raised.
+            for name in ("distributed.client", "distributed.batched"):
+                logging.getLogger(name).setLevel(logging.CRITICAL)  # What goes wrong is raised.
         try:
             options = {"timeout": CONNECT_SECONDS, "set_as_default": False}
             self._client = distributed.Client(scheduler, **options) if self._is_own else scheduler
