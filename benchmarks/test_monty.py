@@ -20,6 +20,15 @@ from monty_sim.config.presets import DISTINCT
 ROOT = Path(__file__).parents[1]
 YCB = SHARED / "ycb"
 
+STATED_RATIOS = {  # Monty's time for a step over ours, as docs/speed.md gives it.
+    "randrot_noise_10distinctobj_dist_agent": 155,
+    "randrot_noise_10distinctobj_surf_agent": 252,
+    "randrot_noise_10distinctobj_5lms_dist_agent": 148,
+    "randrot_noise_77obj_dist_agent": 127,
+    "only_surf_agent_training_10obj": 468,
+}
+LEAST_SHARE = 0.75  # Of a stated ratio, since a shared machine's speed varies by a quarter.
+
 
 def run_monty(out, preset, *arguments):
     if "MONTY_PYTHON" not in os.environ:
@@ -63,11 +72,15 @@ def run_both(benchmark, kind, preset, settings, peer):
     return summary | {"stages": spent}, monty
 
 
+def ratio_for_a_step(ours, monty):
+    """Unlike the ratio for an episode, it does not grow when Monty happens to take more steps."""
+    return (monty["seconds"] / monty["monty_steps"]) / (ours["seconds"] / ours["monty_steps"])
+
+
 def compare(say, preset, ours, monty):
     each, steps = ours["seconds"] / ours["episodes"], ours["monty_steps"]
     say(f"{preset}, {ours['episodes']} episodes: {each * 1e3:.1f} ms each, Monty {monty['seconds_per_episode']:.2f} s")
-    per_step = monty["seconds"] / monty["monty_steps"] / (ours["seconds"] / steps)
-    say(f"  {monty['seconds_per_episode'] / each:.0f}x an episode, {per_step:.0f}x a step")
+    say(f"  {ratio_for_a_step(ours, monty):.0f}x a step, {monty['seconds_per_episode'] / each:.0f}x an episode")
     say(f"  steps: {steps}, Monty {monty['monty_steps']}")
     stages = ours["stages"] | {"positioning and Python": ours["seconds"] - ours["stages"].total()}
     say("  µs a step: " + ", ".join(f"{stage} {seconds * 1e6 / steps:.1f}" for stage, seconds in stages.items()))
@@ -97,6 +110,7 @@ def test_evaluation(benchmark, say, scans, tmp_path, preset):
     for key in ("correct_percent", "mean_matching_steps", "mean_rotation_error_degrees"):
         say(f"  {key}: {ours[key]:.1f}, Monty {monty[key]:.1f}")
     assert abs(ours["correct_percent"] - monty["correct_percent"]) <= 5
+    assert ratio_for_a_step(ours, monty) >= LEAST_SHARE * STATED_RATIOS[preset]
 
 
 def test_surface_pretraining(benchmark, say, scans, tmp_path):
@@ -109,3 +123,4 @@ def test_surface_pretraining(benchmark, say, scans, tmp_path):
     compare(say, preset, ours, monty)
     say(f"  nodes: {ours['learned_nodes']}, Monty {sum(monty['nodes'].values())}")
     assert ours["learned_nodes"] == pytest.approx(sum(monty["nodes"].values()), rel=0.25)
+    assert ratio_for_a_step(ours, monty) >= LEAST_SHARE * STATED_RATIOS[preset]
