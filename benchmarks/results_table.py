@@ -48,8 +48,8 @@ SUPERVISED_COLUMNS = {
 UNSUPERVISED_COLUMNS = {
     "first_epoch_new_percent": "First epoch new %",
     "later_epochs_correct_percent": "Later epochs correct %",
-    "mean_objects_per_graph": "Objects a graph",
-    "mean_graphs_per_object": "Graphs an object",
+    "mean_objects_per_graph": "Objects per graph",
+    "mean_graphs_per_object": "Graphs per object",
 }
 
 
