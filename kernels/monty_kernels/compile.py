@@ -21,6 +21,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from monty_kernels.cache import kernel_folder
+from monty_kernels.entries import Entries
 
 Array: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any  # One element of a structured array.
@@ -31,12 +32,10 @@ _INNER = _OPTIONS | {"no_cpython_wrapper": True, "_nrt": False}
 
 
 def kernel(function: Function) -> Function:
-    folder = kernel_folder()
-    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-    try:  # numba reads the folder while it decorates.
-        return numba.njit(cache=folder is not None, **_OPTIONS)(function)
-    finally:
-        numba.config.CACHE_DIR = users_folder
+    compiled = numba.njit(**_OPTIONS)(function)
+    if (folder := kernel_folder()) is not None:
+        compiled._cache = Entries(function, folder)
+    return compiled
 
 
 def inner(function: Function) -> Function:

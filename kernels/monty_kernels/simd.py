@@ -1,7 +1,7 @@
 """Vectors of 16 float32, int32 or boolean lanes, for loops that numba does not vectorise by itself.
 
 Operators work lane by lane, and a scalar operand is broadcast. The IR is generic, so LLVM lowers it to
-AVX-512, AVX2 or NEON. Products and sums fuse only in `fma`, so every target rounds alike.
+AVX-512, AVX2 or NEON. Products and sums fuse only in `fma`, so every target that can fuse them rounds alike.
 """
 
 import operator
@@ -133,7 +133,7 @@ def _count(builder: Any, kind: Any, mask: Any) -> Any:
 floats = _unary(lambda builder, kind, a: a, kind=_FLOATS)  # A scalar in every lane.
 ints = _unary(lambda builder, kind, a: a, kind=_INTS)
 sqrt, floor, ceil, absolute = (_unary(_llvm(name)) for name in ("sqrt", "floor", "ceil", "fabs"))
-to_ints = _unary(lambda builder, _, a: builder.fptosi(a, _INTS.ir), _INTS)  # Truncates.
+to_ints = _unary(lambda builder, _, a: builder.fptosi(a, _INTS.ir), _INTS)  # Truncates. Clamp first: NaN is undefined.
 to_floats = _unary(lambda builder, _, a: builder.sitofp(a, _FLOATS.ir), _FLOATS)
 as_ints = _unary(lambda builder, _, a: builder.bitcast(a, _INTS.ir), _INTS)  # Keeps the bits.
 as_floats = _unary(lambda builder, _, a: builder.bitcast(a, _FLOATS.ir), _FLOATS)
@@ -335,7 +335,10 @@ def _append_by_table(context: Any, builder: Any, array: Any, values: Any) -> Non
 
 @intrinsic
 def append(typing: Any, array: Any, length: Any, mask: Any, vector: Any) -> Any:
-    """Pack the masked lanes after the first `length` elements; answer the new length. Writes up to 16."""
+    """Pack the masked lanes after the first `length` elements; answer the new length.
+
+    It writes up to 16 elements. Those past the new length are lanes of `vector` too, so they are safe to gather with.
+    """
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         data, index, chosen, lanes = values
@@ -343,7 +346,7 @@ def append(typing: Any, array: Any, length: Any, mask: Any, vector: Any) -> Any:
         if "+avx2" in features and "+avx512f" not in features:
             _append_by_table(context, builder, array, values)
         else:
-            packed = _llvm("experimental.vector.compress")(builder, vector, lanes, chosen, vector.ir(ir.Undefined))
+            packed = _llvm("experimental.vector.compress")(builder, vector, lanes, chosen, lanes)
             builder.store(packed, _address(context, builder, array, data, index), align=4)
         return builder.add(index, _count(builder, _MASK, chosen))
 

@@ -97,11 +97,11 @@ class Workspace:
         """For a stint, run episodes to their end, each thread one at a time. So few hold hypotheses at once."""
         slots, done = self._slots(), self.progress["done"]
         self._advance(chosen[:0], slots, WHOLE_STEP, 0)  # Compile before the clock starts.
-        until = time.time_ns() + STINT
+        until = time.perf_counter_ns() + STINT
 
         def finish(share: np.ndarray) -> None:
             for slot in share.tolist():
-                while not done[slot] and time.time_ns() < until:
+                while not done[slot] and time.perf_counter_ns() < until:
                     self.minds.make_room(slot)
                     self._advance(share, slots, WHOLE_STEP, until)
                 if done[slot]:

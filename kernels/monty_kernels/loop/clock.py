@@ -1,5 +1,6 @@
 """A clock that kernels can read."""
 
+import sys
 from typing import Any
 
 from llvmlite import ir
@@ -9,14 +10,17 @@ from numba.extending import intrinsic
 
 @intrinsic
 def nanoseconds(typing: Any) -> Any:
-    """The time, by C11's timespec_get."""
+    """`time.perf_counter_ns()`. The systems' C libraries share no fine clock, but Python exports its own on each."""
 
     def generate(context: Any, builder: Any, *_: Any) -> Any:
-        i32, i64 = ir.IntType(32), ir.IntType(64)
-        time = cgutils.alloca_once(builder, ir.LiteralStructType([i64, i64]), zfill=True)
-        signature = ir.FunctionType(i32, [time.type, i32])
-        builder.call(cgutils.get_or_insert_function(builder.module, signature, "timespec_get"), [time, i32(1)])
-        seconds, rest = (builder.extract_value(builder.load(time), field) for field in range(2))
-        return builder.add(builder.mul(seconds, i64(10**9)), rest)
+        def call(name: str, result: Any, *args: Any) -> Any:
+            signature = ir.FunctionType(result, [arg.type for arg in args])
+            return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+        if sys.version_info < (3, 13):  # Neither function needs the GIL.
+            return call("_PyTime_GetPerfCounter", ir.IntType(64))
+        time = cgutils.alloca_once(builder, ir.IntType(64))
+        call("PyTime_PerfCounterRaw", ir.IntType(32), time)
+        return builder.load(time)
 
     return types.int64(), generate

@@ -10,13 +10,17 @@ from monty_kernels.match.state import MATCH, NO_MATCH, TIME_OUT, UNDECIDED, Lear
 from monty_kernels.match.update import take_stock, update
 from monty_kernels.match.verdict import judge
 
+# An episode may hold this many hypotheses, about a gigabyte, or as many as this many steps can add if that is more.
+MOST_HYPOTHESES, MOST_STEPS_WORTH = 10_000_000, 12
+
 
 @inner
 def has_room(beliefs: Array) -> bool:
-    spare = 0
+    spare, held, added = 0, 0, 0
     for belief in beliefs.flat:
         spare = min(spare, belief.capacity - belief.count - belief.most_added)
-    return spare == 0
+        held, added = held + belief.count, added + belief.most_added
+    return spare == 0 and held <= max(MOST_HYPOTHESES, MOST_STEPS_WORTH * added)
 
 
 @allocating

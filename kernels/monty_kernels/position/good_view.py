@@ -89,7 +89,11 @@ def _decide(plan: Record, body: Record, sensor: Record, images: tuple, target: i
     if not (several and first and not centred):
         if plan.allow_translation:
             if count == 0 and not several:
-                return NOT_VISIBLE
+                if first:
+                    return NOT_VISIBLE
+                plan.allow_translation = False  # The approach led through a hole or past an edge, so step back.
+                issue(actions[0], MOVE_FORWARD, (-STRIDE,))
+                return MOVING
             far = count / pixels < plan.good_view_percentage and nearest_target > plan.good_view_distance
             if far and count and not (several and nearest_object < plan.good_view_distance / 4):
                 issue(actions[0], MOVE_FORWARD, (STRIDE,))
