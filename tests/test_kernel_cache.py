@@ -1,5 +1,7 @@
 import shutil
 
+import pytest
+
 from commands import ROOT, python
 
 STEP = """
@@ -9,6 +11,10 @@ bodies, moves = np.zeros(1, body.BODY), np.array([[(actions.MOVE_FORWARD, [1] * 
 actions.move(bodies, moves)
 print(bodies["position"][0, 2], sum(actions.move.stats.cache_hits.values()))
 """
+
+
+def cached_step(folder, **variables):
+    return python("-c", STEP, NUMBA_CACHE_DIR=str(folder), **variables).stdout.split()
 
 
 def test_an_edit_to_a_callee_in_another_file_invalidates_the_cache(tmp_path):
@@ -21,3 +27,26 @@ def test_an_edit_to_a_callee_in_another_file_invalidates_the_cache(tmp_path):
     geometry = tmp_path / "kernels/monty_kernels/geometry.py"
     geometry.write_text(geometry.read_text().replace("a[2] + b[2]", "a[2] - b[2]"))
     assert step() == ["1.0", "0"]
+
+
+@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[: len(b) // 2], lambda b: b[:-999] + bytes(999)])
+def test_a_damaged_entry_is_compiled_afresh(tmp_path, damage):
+    assert cached_step(tmp_path) == ["-1.0", "0"]
+    (entry,) = tmp_path.rglob("*.nbc")
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert (cached_step(tmp_path), cached_step(tmp_path)) == (["-1.0", "0"], ["-1.0", "1"])
+
+
+def test_an_entry_that_cannot_be_written_only_costs_time(tmp_path):
+    cached_step(tmp_path)
+    (entry,) = tmp_path.rglob("*.nbc")
+    entry.unlink()
+    entry.mkdir()
+    assert cached_step(tmp_path) == ["-1.0", "0"]
+    assert list(entry.parent.iterdir()) == [entry]
+
+
+def test_each_kind_of_processor_has_its_own_entries(tmp_path):
+    cached_step(tmp_path)
+    assert cached_step(tmp_path, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="") == ["-1.0", "0"]
+    assert cached_step(tmp_path) == ["-1.0", "1"]

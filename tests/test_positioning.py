@@ -3,6 +3,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 import trimesh
+import trimesh
 from scipy.ndimage import gaussian_filter
 
 import monty_sim as ms
@@ -91,3 +92,11 @@ def test_bad_sensors_and_missing_scenes():
     with pytest.raises(ms.InputError, match="did you mean 'view_finder'"):
         ms.prepare([ms.GetGoodView("viewfinder")], 1, facing())
     assert "no scene" in ms.prepare(PROCEDURES, 1, ms.Environment(VIEWS)).error
+
+
+def test_an_approach_that_leads_through_a_ring_steps_back():
+    ring = trimesh.creation.torus(0.06, 0.003)
+    thing = ms.WorldObject("ring", ms.Mesh(ring.vertices, ring.faces))
+    prepared = ms.prepare(PROCEDURES, 1, facing(ms.Placement(thing, semantic_id=1)))
+    assert prepared.error is None
+    assert prepared.world.step()[0]["agent_id_0"]["patch"]["depth"][32, 32] > 0

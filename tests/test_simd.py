@@ -1,9 +1,12 @@
+import time
+
 import numba
 import numpy as np
 import pytest
 from scipy import stats
 
 from monty_kernels import random, simd
+from monty_kernels.loop.clock import nanoseconds
 
 
 @numba.njit
@@ -65,6 +68,7 @@ def test_lanes_match_numpy(seed):
     packed = np.zeros(19, np.float32)
     length, bits, lowest = packing(x, packed)
     assert packed[3:length].tolist() == x[x > 0].tolist()
+    assert set(packed[length:]) <= {*x, 0}  # No lane is undefined.
     assert (bits, lowest) == ((x > 0) @ 2 ** np.arange(16), np.argmax(x > 0))
 
 
@@ -82,3 +86,8 @@ def test_random_draws_follow_their_distributions():
     draws(np.array([1, 2, 3, 4], np.uint64), out)
     assert min(stats.kstest(row, law).pvalue for row, law in zip(out, ("norm", "norm", "uniform"), strict=True)) > 0.01
     assert abs(np.corrcoef(out[0, 1:], out[0, :-1])[0, 1]) < 0.02
+
+
+def test_kernels_read_pythons_own_clock():
+    now = numba.njit(nogil=True)(lambda: nanoseconds())
+    assert time.perf_counter_ns() <= now() <= time.perf_counter_ns()

@@ -1,8 +1,9 @@
 """From a preset, a YAML file or a dict, and overrides, to a checked `Config`."""
 
+import functools
 import os
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from monty_sim.errors import InputError, unknown
 Source = str | os.PathLike | Mapping[str, Any] | Config
 MAX_FILE_BYTES = 2**20
 MAX_VALUES = 200_000  # YAML aliases can unfold a small file without bound.
+_RESOLVED = {"version", "variant", "agent", "policy", "sensing", "learner", "learning", "fixes", "limits", "collection"}
 
 
 class _Loader(yaml.SafeLoader):
@@ -78,24 +80,25 @@ def _section(model: type[BaseModel], key: str) -> type[BaseModel] | None:
     return kind if isinstance(kind, type) and issubclass(kind, BaseModel) else None
 
 
-def _merge(into: dict[str, Any], changes: Mapping[str, Any], model: type[BaseModel], prefix: str = "") -> None:
-    """Lay `changes`, whose keys may be dotted, over a complete dump of `model`."""
+def _merge(into: dict[str, Any], changes: Mapping[str, Any], model: type[BaseModel], prefix: str = "") -> list[str]:
+    """Lay `changes`, whose keys may be dotted, over a complete dump of `model`. Answer the keys that were set."""
+    keys = []
     for dotted, value in changes.items():
         key, _, rest = dotted.partition(".")
         if key not in model.model_fields:
-            known = [prefix + name for name in model.model_fields] + list(flatten(Config().model_dump()))
+            known = [prefix + name for name in model.model_fields] + list(flat_settings(Config()))
             raise unknown("key", prefix + dotted, dict.fromkeys(known))
         section, value = _section(model, key), {rest: value} if rest else value
         if section and issubclass(section, Pluggable) and isinstance(value, str | type):
             value = {"name": value}
         if section and isinstance(value, Mapping) and isinstance(into[key], dict):
-            _merge(into[key], value, section, f"{prefix}{key}.")
-        elif rest and isinstance(into[key], dict):
-            into[key] = into[key] | value
-        elif rest:
+            keys += _merge(into[key], value, section, f"{prefix}{key}.")
+            continue
+        if rest and not isinstance(into[key], dict):
             raise InputError(f"unknown key {prefix + dotted!r}; {prefix + key} has no keys below it")
-        else:
-            into[key] = value
+        into[key] = into[key] | value if rest else value
+        keys.append(prefix + key)
+    return keys
 
 
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -147,13 +150,14 @@ def _read(path: Path) -> dict[str, Any]:
     return {"name": path.stem} | normalised(settings, path.parent)
 
 
-def _layers(source: Source) -> list[Mapping[str, Any]]:
+def _layers(source: Source) -> tuple[list[Mapping[str, Any]], dict[str, Any]]:
+    """The layers of the source's preset, and the settings that it lays over them."""
     if isinstance(source, Config):
-        return [_as_given(source)]
+        return [], _as_given(source)
     if isinstance(source, Mapping):
         settings = normalised(source, Path.cwd())
     elif (name := os.fspath(source).removesuffix("_mujoco")) in PRESETS:
-        return [*PRESETS[name].layers, {"name": name}]
+        return [*PRESETS[name].layers, {"name": name}], {}
     elif Path(source).suffix.lower() in (".yaml", ".yml", ".json") or os.path.isfile(source):
         settings = _read(Path(source).expanduser())
     else:
@@ -162,24 +166,34 @@ def _layers(source: Source) -> list[Mapping[str, Any]]:
         raise InputError(f"the config has version {settings['version']}; this monty-sim reads {CONFIG_VERSION}")
     if (preset := str(settings.pop("preset", DEFAULT)).removesuffix("_mujoco")) not in PRESETS:
         raise unknown("preset", preset, PRESETS)
-    return [*_layers(preset), settings]
+    return _layers(preset)[0], settings
 
 
 def _as_given(value: Any) -> Any:
     """A dump that keeps users' classes as classes."""
     if isinstance(value, BaseModel):
-        return {key: _as_given(item) for key, item in value}
+        value = dict(value)
+    if isinstance(value, dict):
+        return {key: _as_given(item) for key, item in value.items()}
     return [_as_given(item) for item in value] if isinstance(value, list) else value
 
 
-def load_config(source: Source = DEFAULT, /, **overrides: Any) -> Config:
-    """Resolve a preset's name, a YAML file, a dict or a Config. Overrides may be nested or have dotted keys."""
+def flat_settings(config: BaseModel, prefix: str = "") -> dict[str, Any]:
+    """Each setting under its dotted key."""
+    flat = {}
+    for key, value in config:
+        flat.update(flat_settings(value, f"{prefix}{key}.") if isinstance(value, BaseModel) else {prefix + key: value})
+    return flat
+
+
+def keys_of(settings: Mapping[str, Any]) -> list[str]:
+    """The dotted keys that these settings set."""
+    return _merge(_as_given(Config()), settings, Config)
+
+
+def _checked(layers: Iterable[Mapping[str, Any]]) -> Config:
     settings = _as_given(Config())
-    layers = [*_layers(source), normalised(overrides, Path.cwd())]
-    for index, layer in enumerate(layers):
-        is_resolved = isinstance(source, Config) and index == 0
-        if not is_resolved and layer.get("variant", settings["variant"]) != settings["variant"]:
-            _merge(settings, variants.changes(flatten(settings), layer["variant"]), Config)
+    for layer in layers:
         _merge(settings, layer, Config)
     try:
         return Config(**settings)
@@ -188,6 +202,45 @@ def load_config(source: Source = DEFAULT, /, **overrides: Any) -> Config:
         key = ".".join(str(part) for part in problem["loc"] if str(part).replace("_", "").isalnum())
         message = problem["msg"].removeprefix("Value error, ")
         raise InputError(f"{key}={problem['input']!r:.60}: {message}" if key else message) from None
+
+
+@functools.cache
+def _usual_values() -> list[dict[str, Any]]:
+    """The flat settings of each preset."""
+    return [flat_settings(_checked(preset.layers)) for preset in PRESETS.values()]
+
+
+def _unresolved(config: Config, given: Iterable[str] | None) -> tuple[dict[str, Any], set[str]]:
+    """A resolved config as it was before its variant was applied, and the keys that were given.
+
+    A stored config does not say which those were. They are taken to be those with a value that no preset has.
+    """
+    flat, is_varied = flat_settings(config), config.variant != "monty"
+    keys = set(given or ()) | set(variants.changes(flat, config.variant) if is_varied else ())
+    flat |= {key: old for key, old in variants.changes(flat, "monty").items() if is_varied and key not in keys}
+    if given is None:
+        keys |= {key for key, value in flat.items() if all(value != usual[key] for usual in _usual_values())}
+    return flat, keys
+
+
+def load_config(source: Source = DEFAULT, /, **overrides: Any) -> Config:
+    """Resolve a preset's name, a YAML file, a dict or a Config. Overrides may be nested or have dotted keys.
+
+    The variant comes last, and changes only keys that were not given, so it does not matter in which layer it stands.
+    """
+    layers, own = _layers(source)
+    if isinstance(source, Config):
+        own, given = _unresolved(source, source.given)
+    elif own.keys() >= _RESOLVED:
+        own, given = _unresolved(_checked([*layers, own]), None)
+    else:
+        given = set(keys_of(own))
+    layers += [_as_given(own), normalised(overrides, Path.cwd())]
+    config, given = _checked(layers), given.union(keys_of(layers[-1]))
+    if config.variant != "monty":
+        changes = variants.changes(flat_settings(config), config.variant)
+        config = _checked([*layers, {key: new for key, new in changes.items() if key not in given}])
+    return config.with_given(given)
 
 
 def with_classes(config: Config) -> Config:

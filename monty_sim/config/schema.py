@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from typing import Annotated, Any, Final, Literal
 
 from pydantic import (
@@ -11,12 +12,14 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainSerializer,
+    PrivateAttr,
     model_validator,
 )
 
 from monty_sim.config.classes import class_path, is_users
 
 CONFIG_VERSION: Final = 1
+COLLECTED_STEPS = 32
 
 
 def _not_a_flag(value: Any) -> Any:
@@ -267,6 +270,29 @@ class Config(Section):
     plot: bool = False
     profile: bool = False
     collection: CollectionSettings = CollectionSettings()
+
+    _given: frozenset[str] = PrivateAttr(frozenset())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Config) and dict(self) == dict(other)
+
+    @property
+    def given(self) -> frozenset[str]:
+        """The dotted keys that the user set, rather than a preset. A variant leaves them alone."""
+        return self._given
+
+    def with_given(self, keys: Iterable[str]) -> "Config":
+        config = self.model_copy()
+        config._given = frozenset(keys)
+        return config
+
+    @property
+    def collected_steps(self) -> int:
+        """The length of a collected episode. `collection.steps` outranks the usual limit, but not a chosen one."""
+        most = self.policy.spiral_steps if self.policy.name == "spiral" else None
+        steps, limit = self.collection.steps or most or COLLECTED_STEPS, self.limits.max_total_steps
+        is_lifted = self.collection.steps and limit == LimitSettings().max_total_steps
+        return min(steps, most or steps, steps if is_lifted else limit)
 
     @property
     def users_classes(self) -> list[str | type]:

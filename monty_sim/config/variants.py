@@ -24,15 +24,20 @@ IMPROVED_TOUCH: dict[str, tuple[Any, Any]] = {  # For pretraining with the surfa
 }
 
 
-def changes(settings: dict[str, Any], variant: str) -> dict[str, Any]:
-    """What turns flat settings into those of `variant`. A value that is neither variant's own is left alone.
+def pairs(settings: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
+    """The keys that the variants differ in, for a run with these flat settings.
 
     Runs without bursts, which learn without labels, were not tuned and stay as they are.
     """
-    pairs = IMPROVEMENTS if settings["learner.burst_sampling"] else {}
-    if pairs and len(settings["agent.patch_offsets"]) == 5 and not settings["learner.deciders"]:
-        pairs = pairs | {"learner.match_count": (3, 5)}
+    found = IMPROVEMENTS if settings["learner.burst_sampling"] else {}
+    if found and len(settings["agent.patch_offsets"]) == 5 and not settings["learner.deciders"]:
+        found = found | {"learner.match_count": (3, 5)}
     if settings["experiment"] == "pretraining" and settings["agent.kind"] == "surface":
-        pairs = pairs | IMPROVED_TOUCH
-    pairs = {key: pair if variant == "improved" else pair[::-1] for key, pair in pairs.items()}
-    return {key: new for key, (old, new) in pairs.items() if np.array_equal(settings[key], old)}
+        found = found | IMPROVED_TOUCH
+    return found
+
+
+def changes(settings: dict[str, Any], variant: str) -> dict[str, Any]:
+    """What turns flat settings into those of `variant`. A value that is neither variant's own is left alone."""
+    directed = {key: pair if variant == "improved" else pair[::-1] for key, pair in pairs(settings).items()}
+    return {key: new for key, (old, new) in directed.items() if np.array_equal(settings[key], old)}

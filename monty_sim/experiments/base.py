@@ -11,6 +11,7 @@ from numba.core import event
 
 from monty_kernels.loop.state import TIMED, Rules
 from monty_sim.config.classes import is_users
+from monty_sim.config.effects import idle_keys, warn_of_idle
 from monty_sim.config.loading import Source, load_config
 from monty_sim.errors import InputError
 from monty_sim.experiments.episode import Chosen, Episode, Plan, build, choose_objects, with_default_folders
@@ -55,6 +56,7 @@ class MontyExperiment:
         self.config = load_config(self.default_preset if config is None else config, **overrides)
         if self.config.experiment != self._kind and type(self).__module__.startswith("monty_sim."):
             self.config = load_config(self.config, experiment=self._kind)
+        warn_of_idle(self.config, idle_keys(self.config, self._kind))
         if library is None:
             self.config = with_default_folders(self.config)
             library = ObjectLibrary(*self.config.folders)

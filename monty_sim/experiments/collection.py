@@ -17,7 +17,6 @@ from monty_sim.experiments.step import Step
 from monty_sim.storage import atomic
 
 EPISODE_VERSION = 1
-DEFAULT_STEPS = 32
 
 
 class DataCollectionExperiment(MontyExperiment):
@@ -38,8 +37,7 @@ class DataCollectionExperiment(MontyExperiment):
         if settings.torch and not has_torch:
             raise InputError("collection.torch=true needs PyTorch; install the torch extra")
         self._saves_torch = has_torch if settings.torch is None else settings.torch
-        usual = self.config.policy.spiral_steps if self.config.policy.name == "spiral" else DEFAULT_STEPS
-        steps = min(settings.steps or usual, self.config.limits.max_total_steps)
+        steps = self.config.collected_steps
         return make_rules(self.config, max_total_steps=steps, max_exploratory_steps=steps)
 
     def _episode_bytes(self) -> int:

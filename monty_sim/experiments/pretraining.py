@@ -14,7 +14,8 @@ from monty_kernels.cache import source_hash
 from monty_kernels.loop.state import Rules
 from monty_kernels.sense.percept import PERCEPT
 from monty_sim import threads
-from monty_sim.config.loading import dump_settings, load_config
+from monty_sim.config.effects import idle_keys, warn_of_idle
+from monty_sim.config.loading import dump_settings, keys_of, load_config
 from monty_sim.config.schema import Config
 from monty_sim.errors import InputError
 from monty_sim.experiments.base import MontyExperiment, Progress
@@ -101,11 +102,16 @@ def pretraining_config(config: Config) -> Config:
     inherited |= {"agent.patch_offsets": config.agent.patch_offsets, "learner.match_count": 1}
     run = load_config(config.pretraining.preset, **inherited | config.pretraining.settings)
     if run.agent.kind == "surface":  # Both variants share the distant agent's models.
-        inherited["variant"] = config.variant
-        run = load_config(config.pretraining.preset, **inherited | config.pretraining.settings)
+        run = load_config(run, variant=config.pretraining.settings.get("variant", config.variant))
     if run.experiment != "pretraining":
         raise InputError(f"pretraining.preset must be one that learns with labels, not {config.pretraining.preset!r}")
-    return run
+    return run.with_given(())
+
+
+def warn_of_idle_pretraining(config: Config) -> None:
+    run, given = pretraining_config(config), keys_of(config.pretraining.settings)
+    idle = idle_keys(run, "pretraining") | dict.fromkeys(("objects", "folders"), "see pretraining.objects")
+    warn_of_idle(run.with_given(given), idle | {"profile": "only the evaluation is timed"}, "pretraining.settings.")
 
 
 def graph_key(config: Config, thing: WorldObject) -> str:

@@ -1,6 +1,7 @@
 """Recognising objects: evaluation against a model, and learning without labels."""
 
 import hashlib
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ from monty_sim.experiments.pretraining import (
     graph_key,
     pretrained,
     pretraining_config,
+    warn_of_idle_pretraining,
 )
 from monty_sim.experiments.rules import make_rules
 from monty_sim.experiments.runner import Runner
@@ -33,6 +35,8 @@ from monty_sim.model.store import load_for_modules, save_model
 from monty_sim.model.unsupervised import GrowingMemory
 from monty_sim.objects import WorldObject
 from monty_sim.objects.symmetry import symmetries
+
+QUIET_SECONDS = 1.0  # Preparing objects shows its progress if it takes longer.
 
 
 class MontyObjectRecognitionExperiment(MontyExperiment):
@@ -57,6 +61,8 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
         if memories is not None and len(memories) != len(self.config.agent.patch_ids):
             raise InputError(f"this run has {len(self.config.agent.patch_ids)} learning module(s), not {len(memories)}")
         self._given = memories
+        if memories is None and not self.config.model and self._mode == "eval":
+            warn_of_idle_pretraining(self.config)
         self._minds: list[GrowingMemory] = []
         self._plot: Any = None
         self._learned = 0  # Episodes, where only chosen ones are reported.
@@ -116,9 +122,12 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
         super()._load()
         self._atlas()
         sound = [thing for name, thing in self.objects.items() if name not in self._plan.broken]
-        threads.spread(
-            lambda share: [self._symmetries(sound[i]) for i in share], np.arange(len(sound)), least=4, most=4
-        )
+        start, together = time.monotonic(), 4 * threads.thread_count()
+        for first in range(0, len(sound), together):
+            chosen = np.arange(first, min(first + together, len(sound)))
+            threads.spread(lambda share: [self._symmetries(sound[i]) for i in share], chosen, least=4, most=4)
+            if time.monotonic() > start + QUIET_SECONDS:
+                self._progress("symmetries", first + len(chosen), len(sound))
 
     def _symmetries(self, thing: WorldObject) -> np.ndarray:
         return symmetries(thing.at_scale((self.config.scale,) * 3)[0])

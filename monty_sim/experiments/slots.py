@@ -18,7 +18,7 @@ from monty_sim import threads
 from monty_sim.experiments.episode import Episode
 from monty_sim.experiments.staging import pivot
 from monty_sim.model.learner import Guess
-from monty_sim.model.minds import Minds
+from monty_sim.model.minds import Minds, TooManyHypotheses
 from monty_sim.world.actions import action_table
 from monty_sim.world.batch import Batch
 from monty_sim.world.environment import Environment
@@ -89,7 +89,7 @@ class Workspace:
         """Run these stages of one step in each slot."""
         if stages & THINK:
             for slot in chosen[self.minds.lack_room(chosen)].tolist():
-                self.minds.make_room(slot)
+                self._make_room(slot)
         slots = self._slots()
         threads.spread(lambda share: self._advance(share, slots, stages, 0), chosen, least=8, most=8)
 
@@ -102,12 +102,18 @@ class Workspace:
         def finish(share: np.ndarray) -> None:
             for slot in share.tolist():
                 while not done[slot] and time.perf_counter_ns() < until:
-                    self.minds.make_room(slot)
+                    self._make_room(slot)
                     self._advance(share, slots, WHOLE_STEP, until)
                 if done[slot]:
                     self.minds.release(slot)
 
         threads.spread(finish, chosen, least=1, most=1)
+
+    def _make_room(self, slot: int) -> None:
+        try:
+            self.minds.make_room(slot)
+        except TooManyHypotheses as error:
+            self.episodes[slot].error, self.progress["done"][slot] = str(error), True
 
     def _slots(self) -> Slots:
         minds, body = self.minds, (self.progress, *self.batch._arrays, self.actions)

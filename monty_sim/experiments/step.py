@@ -1,14 +1,14 @@
 """What users' code is handed while episodes run. Every array has a leading axis over those episodes."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from monty_sim.errors import InputError
 from monty_sim.experiments.episode import Episode
 from monty_sim.experiments.slots import Workspace
-from monty_sim.model.learner import Beliefs, Guess
+from monty_sim.model.learner import Beliefs, Guess, KeptBeliefs
 from monty_sim.model.memory import Memory
 from monty_sim.world.actions import Action, from_rows
 from monty_sim.world.arrays import IMAGES, WorldArrays
@@ -22,8 +22,24 @@ class Senses:
     """
 
     def __init__(self, workspace: Workspace, slots: np.ndarray) -> None:
-        self._workspace, self.slots, self.capacity = workspace, slots, len(workspace)
-        self.sensor_ids = workspace.batch.sensor_ids
+        self._current: Workspace | None = workspace
+        self.slots, self.capacity, self.sensor_ids = slots, len(workspace), workspace.batch.sensor_ids
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._current = None
+
+    @property
+    def _workspace(self) -> Workspace:
+        if self._current is None:
+            raise InputError("this step is over; to keep what it holds, read that during the step")
+        return self._current
+
+    def _handed(self, copy: np.ndarray) -> np.ndarray:
+        """A policy or a learner may do as it likes with its copy."""
+        return copy
 
     def __len__(self) -> int:
         return len(self.slots)
@@ -31,35 +47,34 @@ class Senses:
     @property
     def percepts(self) -> np.ndarray:
         """(episodes, patches) records, read by field: `percepts["on_object"]`."""
-        return self._workspace.percepts[self.slots]
+        return self._handed(self._workspace.percepts[self.slots])
 
     @property
     def counters(self) -> dict[str, np.ndarray]:
         """`num_steps` and `lm_steps_indv_ts` (-1 until it is set) have a second axis, over the modules."""
-        return self._workspace.counters(self.slots)
+        return {name: self._handed(values) for name, values in self._workspace.counters(self.slots).items()}
 
     @property
     def beliefs(self) -> list[list[Beliefs]]:
         """What each episode's learning modules believe."""
         minds = self._workspace.minds
-        return [[Beliefs(minds, slot, index) for index in range(minds.modules.shape[1])] for slot in self.slots]
+        return [[KeptBeliefs(minds, slot, index) for index in range(minds.modules.shape[1])] for slot in self.slots]
 
     @property
     def goals(self) -> np.ndarray:
         """(episodes, modules) records: `has_goal`, `goal_location`, `goal_direction` and `goal_confidence`."""
-        return self._workspace.minds.modules[self.slots][
-            ["has_goal", "goal_location", "goal_direction", "goal_confidence"]
-        ]
+        fields = ["has_goal", "goal_location", "goal_direction", "goal_confidence"]
+        return self._handed(self._workspace.minds.modules[self.slots][fields])
 
     @property
     def positions(self) -> np.ndarray:
         """(episodes, 3): the agents in the world."""
-        return self._workspace.batch._arrays.bodies["position"][self.slots]
+        return self._handed(self._workspace.batch._arrays.bodies["position"][self.slots])
 
     @property
     def rotations(self) -> np.ndarray:
         """(episodes, 4): the agents in the world."""
-        return self._workspace.batch._arrays.bodies["rotation"][self.slots]
+        return self._handed(self._workspace.batch._arrays.bodies["rotation"][self.slots])
 
     @property
     def generators(self) -> list[np.random.Generator]:
@@ -70,7 +85,7 @@ class Senses:
 
     def sensor_poses(self, sensor_id: str) -> tuple[np.ndarray, np.ndarray]:
         """A sensor's positions (episodes, 3) and rotations (episodes, 4) in the world."""
-        poses = self._worlds().poses()[:, self._index(sensor_id)]
+        poses = self._handed(self._worlds().poses())[:, self._index(sensor_id)]
         return poses[:, 7:10], poses[:, 10:]
 
     def render(self, sensor_id: str, channels: Iterable[str] = ("depth", "rgba")) -> dict[str, np.ndarray]:
@@ -90,6 +105,11 @@ class Senses:
 class Step(Senses):
     """What the step hooks see: the senses, and the ground truth too."""
 
+    def _handed(self, copy: np.ndarray) -> np.ndarray:
+        """Writing to a copy would change nothing in the episodes, so it is an error."""
+        copy.flags.writeable = False
+        return copy
+
     @property
     def episodes(self) -> list[Episode]:
         return [self._workspace.episodes[slot] for slot in self.slots.tolist()]
@@ -102,7 +122,7 @@ class Step(Senses):
     @property
     def object_poses(self) -> tuple[np.ndarray, np.ndarray]:
         """Positions (episodes, objects, 3) and rotations (episodes, objects, 4), in the order of each scene."""
-        scenes = self._worlds().scenes
+        scenes = self._handed(self._worlds().scenes)
         return scenes["position"], scenes["rotation"]
 
     def set_scene(self, index: int, scene: Scene) -> None:

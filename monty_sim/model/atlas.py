@@ -78,11 +78,14 @@ class Atlas:
         self.memories, self.names = list(memories), list(dict.fromkeys(name for memory in memories for name in memory))
         self._settings, key = settings, (settings.max_match_distance, settings.neighbors)
         every = [graph for memory in memories for graph in memory.values()]
-        new = [graph for graph in every if key not in _layouts.setdefault(graph, {})]
+        self._held: dict[Graph, Any] = {graph: _layouts.get(graph, {}).get(key) for graph in every}
+        new = [graph for graph, layout in self._held.items() if layout is None]
 
         def lay_out(share: np.ndarray) -> None:
             for graph in (new[index] for index in share):
-                _layouts[graph].setdefault(key, _lay_out(graph, *key))
+                _layouts.pop(graph, None)  # Only the last layout is cached, so that a sweep's memory stays level.
+                self._held[graph] = layout = _lay_out(graph, *key)
+                _layouts[graph] = {key: layout}
 
         lay_out(np.arange(min(len(new), 1)))  # Compile on this thread.
         threads.spread(lay_out, np.arange(1, len(new)), least=4, most=4)
@@ -90,7 +93,7 @@ class Atlas:
         for row, memory in zip(self.graphs, memories, strict=True):
             for index, name in enumerate(self.names):
                 if name in memory:
-                    row[index] = _layouts[memory[name]][key].records[0]
+                    row[index] = self._held[memory[name]].records[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Atlas, (self.memories, self._settings)  # Addresses must not travel.

@@ -11,7 +11,9 @@ from monty_kernels.match.state import Learners
 from monty_kernels.match.step import feed
 from monty_kernels.random import STREAMS
 from monty_kernels.sense.percept import PERCEPT
+from monty_sim.config.effects import MATCHING_FIXES, idle_keys, warn_of_idle
 from monty_sim.config.loading import load_config
+from monty_sim.config.schema import Config
 from monty_sim.errors import InputError
 from monty_sim.model.atlas import Atlas
 from monty_sim.model.memory import Graph, Memory
@@ -77,6 +79,30 @@ class Beliefs:
         return Guess(self._names[module["mlh_graph"]], rotation, evidence, self.state == "match")
 
 
+class KeptBeliefs(Beliefs):
+    """What one learning module believed when this was made."""
+
+    def __init__(self, minds: Minds, slot: int, index: int) -> None:
+        self._names = minds.atlas.names
+        self._kept = minds.modules[slot, index].copy(), minds.beliefs[slot, index].copy()
+
+    @property
+    def _module(self) -> np.void:
+        return self._kept[0]
+
+    @property
+    def _beliefs(self) -> np.ndarray:
+        return self._kept[1]
+
+
+def _warn_of_idle(config: Config) -> None:
+    read = {"variant", "agent.patch_offsets", *MATCHING_FIXES.split()}
+    idle = {key: "a learner on its own does not read it" for key in config.given - read if "learner." not in key}
+    if config.learner.name != "evidence":
+        raise InputError(f"this is the evidence learner, so its name cannot be {config.learner.name!r}")
+    warn_of_idle(config, idle_keys(config, "recognition") | idle)
+
+
 class LearnerGroup:
     """Learning modules that vote. Each takes its own sensor's percept, or None, at every step."""
 
@@ -87,6 +113,7 @@ class LearnerGroup:
         config = load_config(
             "data_collection", learner={"goals": False} | settings, agent={"patch_offsets": offsets}, **run
         )
+        _warn_of_idle(config)
         self._minds = Minds(1, Atlas(memories, config.learner), config.learner)
         self._rules = matching_rules(config)
         self._percepts, self._streams = np.zeros(len(memories), PERCEPT), np.zeros(STREAMS, np.uint64)
@@ -127,8 +154,8 @@ class LearnerGroup:
 class EvidenceLearner(Beliefs):
     """One learning module. Its `settings` are the keys under `learner` in docs/settings.md."""
 
-    def __init__(self, memory: Mapping[str, Graph], neighbors: int = 10, **settings: Any) -> None:
-        self._group = LearnerGroup([memory], neighbors=neighbors, **settings)
+    def __init__(self, memory: Mapping[str, Graph], neighbors: int | None = None, **settings: Any) -> None:
+        self._group = LearnerGroup([memory], **settings | ({} if neighbors is None else {"neighbors": neighbors}))
         super().__init__(self._group._minds, 0, 0)
 
     def step(self, percept: Percept) -> None:

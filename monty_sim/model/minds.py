@@ -7,13 +7,19 @@ from monty_kernels.match import state
 from monty_kernels.match.hypotheses import ROWS
 from monty_kernels.match.sampling import UNDEFINED_VARIANTS
 from monty_kernels.match.state import BELIEF, MATCHING_RULES, MODULE
+from monty_kernels.match.step import MOST_HYPOTHESES, MOST_STEPS_WORTH
 from monty_kernels.simd import LANES
 from monty_sim.config.schema import Config, LearnerSettings
+from monty_sim.errors import InputError
 from monty_sim.model.atlas import Atlas
 from monty_sim.records import one_record
 
 WEIGHTS = (2.0, 0.5, 0.5, 1.0, 1.0)
 STATES = {state.UNDECIDED: None, state.MATCH: "match", state.NO_MATCH: "no_match", state.TIME_OUT: "time_out"}
+
+
+class TooManyHypotheses(InputError):
+    """The settings let one episode's hypotheses grow without bound."""
 
 
 def _cutoff(threshold: str | float) -> tuple[int, float]:
@@ -84,6 +90,7 @@ class Minds:
         self._fresh = np.zeros(atlas.graphs.shape, BELIEF)
         self._fresh["evidence"], self._fresh["possible"] = -np.inf, atlas.graphs["node_count"] > 0
         self._fresh["most_added"] = _most_added(atlas, settings)
+        self._limit = max(MOST_HYPOTHESES, MOST_STEPS_WORTH * int(self._fresh["most_added"].sum()))
         self._lent: dict[int, _Room] = {}
         self._spare: list[_Room] = []
 
@@ -102,6 +109,12 @@ class Minds:
     def make_room(self, slot: int) -> None:
         """Make sure that the slot's modules can take another step. Threads may do so for different slots."""
         beliefs = self.beliefs[slot]
+        if beliefs["count"].sum() > self._limit:
+            self._lent.pop(slot, None)
+            raise TooManyHypotheses(
+                f"the episode holds over {self._limit:,} hypotheses, which is the limit; raise "
+                "learner.deletion_trigger_slope, or lower learner.burst_trigger_slope or learner.sampling_multiplier"
+            )
         if slot not in self._lent:
             try:
                 self._lent[slot] = self._spare.pop()
@@ -115,8 +128,8 @@ class Minds:
         beliefs["table"], beliefs["capacity"] = self._lent[slot].addresses, self._lent[slot].capacities
 
     def lack_room(self, slots: np.ndarray) -> np.ndarray:
-        beliefs = self.beliefs
-        return (beliefs["count"][slots] + beliefs["most_added"][slots] > beliefs["capacity"][slots]).any(axis=(1, 2))
+        counts, added, capacities = (self.beliefs[name][slots] for name in ("count", "most_added", "capacity"))
+        return (counts + added > capacities).any(axis=(1, 2)) | (counts.sum(axis=(1, 2)) > self._limit)
 
     def release(self, slot: int) -> None:
         if slot in self._lent:

@@ -1,6 +1,7 @@
 """What a sensor module tells a learning module."""
 
 import functools
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +20,7 @@ from monty_sim.model.memory import FIELDS, checked_field
 from monty_sim.records import one_record
 from monty_sim.world.environment import body_array, sensor_row
 from monty_sim.world.transforms import padded_depth
-from monty_sim.world.values import AgentState, Camera, Pose, assign
+from monty_sim.world.values import AgentState, Camera, Pose, assign, number
 
 SURFACE_REACH = 0.05  # Metres. The surface agent's patch feels nothing beyond.
 FILTERS = ("none", "distance", "full")  # As the kernels number them.
@@ -67,11 +68,17 @@ class Percept:
 
     @staticmethod
     def from_observation(
-        observations: Mapping[str, Any], state: Mapping[str, AgentState], sensor_id: str, *, surface: bool = False
+        observations: Mapping[str, Any],
+        state: Mapping[str, AgentState],
+        sensor_id: str,
+        *,
+        surface: bool = False,
+        max_depth: float | None = None,
     ) -> "Percept":
         """What Monty's sensor module extracts from a step of an `Environment`, without noise.
 
-        Off the object, or with no scene, that is a location alone. `surface` gives the surface agent's short reach.
+        Off the object, or with no scene, that is a location alone. Surfaces from `max_depth` on are off the object.
+        As in Monty, that is 1 m, or 5 cm for the `surface` agent.
         """
         agent_id = next((name for name, seen in observations.items() if sensor_id in seen), None)
         if agent_id is None:
@@ -79,7 +86,7 @@ class Percept:
         seen = observations[agent_id][sensor_id]
         if "depth" not in seen:
             return Percept(seen["location"])
-        found = extract_record(seen, state[agent_id], sensor_id, surface)
+        found = extract_record(seen, state[agent_id], sensor_id, surface, max_depth)
         return Percept(*(found[name] for name in FIELDS)) if found["valid"] else Percept(found["location"])
 
     def _fill(self, record: np.void) -> None:
@@ -88,19 +95,28 @@ class Percept:
             record[name] = getattr(self, name)
 
 
-def extract_record(seen: Mapping[str, Any], agent: Any, sensor_id: str, surface: bool = False) -> np.void:
+def extract_record(
+    seen: Mapping[str, Any], agent: Any, sensor_id: str, surface: bool = False, max_depth: float | None = None
+) -> np.void:
     """The PERCEPT of one sensor's depth and colour."""
     sensor, out = agent.sensors[sensor_id], np.zeros(1, PERCEPT)
     camera = sensor.camera or Camera()
     if np.shape(seen["depth"]) != camera.resolution:
         raise InputError(f"the depth image has shape {np.shape(seen['depth'])}, but the camera {camera.resolution}")
-    color = tuple(map(float, seen["rgba"][camera.resolution[0] // 2, camera.resolution[1] // 2, :3]))
+    centre = camera.resolution[0] // 2, camera.resolution[1] // 2
+    color, rules = tuple(map(float, seen["rgba"][centre][:3])), sensing_rules(SensingSettings(), FixSettings(), surface)
+    if max_depth is not None:
+        if not number("max_depth", max_depth) > 0:
+            raise InputError(f"max_depth must be above 0, not {max_depth}")
+        rules["reach"] = max_depth
+    elif not surface and seen["depth"][centre] > BACKGROUND:
+        warnings.warn(f"a surface beyond {BACKGROUND:g} m counts as background; pass a greater max_depth", stacklevel=3)
     extract_one(
-        (padded_depth(seen["depth"]), color),
+        (padded_depth(seen["depth"], max(BACKGROUND, max_depth or 0)), color),
         body_array(Pose(agent.position, agent.rotation)),
         np.array([sensor_row(Pose(sensor.position, sensor.rotation), camera)], SENSOR),
         pixel_tables(camera),
-        sensing_rules(SensingSettings(), FixSettings(), surface),
+        rules,
         out,
     )
     return out[0]

@@ -17,12 +17,12 @@ from monty_sim.world.environment import sensor_row
 from monty_sim.world.values import Camera, Observations, Pose, State, number
 
 
-def padded_depth(depth: np.ndarray) -> np.ndarray:
+def padded_depth(depth: np.ndarray, background: float = BACKGROUND) -> np.ndarray:
     """A depth image as the surface kernels read it: flat, with misses at the background."""
     flat = np.asarray(depth, np.float32).ravel()
     if not np.isfinite(flat).all():
         raise InputError("a depth image holds NaN or infinity")
-    flat = np.where(flat > 0, flat, np.float32(BACKGROUND))
+    flat = np.where(flat > 0, flat, np.float32(background))
     return np.concatenate([flat, np.full(-len(flat) % LANES, flat[0])])
 
 

@@ -1,0 +1,104 @@
+"""Which settings cannot change a run, and why. Giving one is answered with a warning.
+
+It is no error, because stored configs hold every key, and one sweep may span several kinds of experiment.
+"""
+
+import warnings
+from collections.abc import Iterator
+
+from monty_sim.config import variants
+from monty_sim.config.classes import is_users
+from monty_sim.config.loading import flat_settings, load_config
+from monty_sim.config.schema import Config, LearnerSettings
+
+Rule = tuple[bool, str, str]  # If this holds, then these keys and sections have no effect, for this reason.
+
+MATCHING_FIXES = " ".join(
+    f"fixes.{name}" for name in ("vote_rotation", "weights", "symmetry_reset", "no_match_recovery", "unique_radius")
+)
+_TUNING = " ".join(f"learner.{key}" for key in LearnerSettings.model_fields if key not in ("name", "args"))
+
+
+def _by_kind(config: Config, kind: str) -> Iterator[Rule]:
+    matches, collects = kind in ("recognition", "generalization"), kind == "data_collection"
+    grows = matches and config.mode == "train"
+    pretrains = matches and not grows and not config.model
+    yield (
+        not matches,
+        f"learner {MATCHING_FIXES} fixes.majority_label fixes.equal_rotation_error limits.max_matching_steps plot",
+        f"a {kind} experiment recognises nothing",
+    )
+    yield not collects, "collection", "only a data_collection experiment saves what it senses"
+    yield collects, "model learning fixes.first_rotation", "a data_collection experiment has no model"
+    yield collects, "limits.max_exploratory_steps", "collection.steps sets the length of a collected episode"
+    yield not pretrains, "pretraining", "only an evaluation that is given no model pretrains one"
+    yield pretrains, "learning limits.max_exploratory_steps", "an evaluation learns nothing; see pretraining.settings"
+    yield matches and not grows, "learning limits.max_exploratory_steps", "an evaluation learns nothing"
+    yield not grows, "learning.voxel_size learning.voxels learning.max_nodes fixes.grid_blend", "labels need no grid"
+    yield grows, "learning.distance learning.normal_degrees learning.hue learning.log_curvature", "a grid is not thinned"
+    yield matches and not pretrains, "fixes.first_rotation", "it concerns learning with labels"
+    learning = load_config(config.pretraining.preset, **config.pretraining.settings) if pretrains else config
+    is_upright = learning.rotations != "random" and not any(learning.rotations[0]) and not learning.model
+    yield is_upright, "fixes.first_rotation", "objects are first learned unrotated"
+    touches = "surface" in (config.agent.kind, learning.agent.kind)
+    yield not touches, "fixes.placeholder_normal", "it concerns the surface agent"
+    yield kind == "generalization", "learner.refine_pose fixes.equal_rotation_error", "no pose can be right"
+    yield grows or (matches and config.plot), "batch_size", "this run takes one episode at a time"
+    steps, limit = config.collection.steps or 0, config.limits.max_total_steps
+    yield collects and steps > config.collected_steps, "collection.steps", f"episodes end at {config.collected_steps}"
+    yield collects and limit > config.collected_steps, "limits.max_total_steps", "collection.steps ends episodes first"
+
+
+def _by_learner(config: Config) -> Iterator[Rule]:
+    learner, is_alone = config.learner, len(config.agent.patch_offsets) == 1
+    yield not is_users(learner.name), "learner.args", "they are for a learner of your own"
+    yield is_users(learner.name), f"{_TUNING} {MATCHING_FIXES}", "your learner takes only learner.args"
+    bursts = "sampling_multiplier burst_steps burst_trigger_slope deletion_trigger_slope spared_share"
+    yield not learner.burst_sampling, " ".join(f"learner.{key}" for key in bursts.split()), "burst_sampling is off"
+    yield not learner.goals, "learner.goal_distance", "goals are off"
+    voting = "learner.vote_evidence_threshold fixes.vote_rotation fixes.weights fixes.majority_label"
+    yield is_alone, voting, "it concerns several learning modules"
+    yield not is_alone, "fixes.no_match_recovery", "several learning modules always recover"
+    yield learner.weights is not None, "fixes.weights", "learner.weights are given"
+    yield learner.path_similarity_threshold is not None, "fixes.unique_radius", "path_similarity_threshold is given"
+
+
+def _by_policy(config: Config) -> Iterator[Rule]:
+    name = config.policy.name
+    slides, other = name in ("surface", "curvature"), "another policy reads it"
+    yield not is_users(name), "policy.args", "they are for a policy of your own"
+    yield slides or is_users(name), "policy.turn_degrees", other
+    yield not slides, "policy.surface_distance policy.slide policy.alpha", other
+    guided = "policy.pc_alpha policy.max_pc_bias_steps policy.min_general_steps policy.min_heading_steps"
+    yield name != "curvature", guided, other
+    yield name != "surface", "fixes.heading_drift", other
+    yield name == "spiral", "learner.goal_distance", "the spiral follows no goals"
+
+
+def _by_senses(config: Config) -> Iterator[Rule]:
+    sensing = config.sensing
+    yield sensing.filter == "none", "sensing.filter_distance", "sensing.filter is none"
+    yield not sensing.depth_noise, "fixes.background_noise", "there is no depth noise"
+    yield not sensing.hsv_noise, "fixes.hue_wrap", "there is no colour noise"
+    yield config.rotations != "random", "fixes.uniform_rotations", "the rotations are listed"
+    is_positioned = config.agent.kind == "distant" if config.positioning is None else bool(config.positioning)
+    yield not is_positioned, "limits.max_positioning_steps", "nothing positions the agent"
+
+
+def idle_keys(config: Config, kind: str) -> dict[str, str]:
+    """The keys that cannot change this kind of experiment, each with the reason."""
+    flat, idle = flat_settings(config), dict[str, str]()
+    for holds, names, reason in (*_by_kind(config, kind), *_by_learner(config), *_by_policy(config), *_by_senses(config)):
+        for name in names.split() if holds else ():
+            idle = {key: reason for key in flat if f"{key}.".startswith(f"{name}.")} | idle
+    if config.variant != "monty" and variants.pairs(flat).keys() <= idle.keys():
+        idle["variant"] = "it changes no setting that this run reads"
+    return idle
+
+
+def warn_of_idle(config: Config, idle: dict[str, str], prefix: str = "") -> None:
+    """Warn of each idle key that the user gave, unless it only says that something is off."""
+    flat, usual = flat_settings(config), flat_settings(Config())
+    for key in sorted(config.given & idle.keys()):
+        if flat[key] or (flat[key] != usual[key] and usual[key] is not None):
+            warnings.warn(f"{prefix}{key} has no effect: {idle[key]}", stacklevel=3)
