@@ -9,6 +9,8 @@ from PIL import Image
 
 from monty_sim.errors import InputError
 from monty_sim.objects import BUILT_IN, ObjectLibrary, files
+from monty_sim.objects.download import default_folders
+from monty_sim.objects.symmetry import symmetries
 
 CORNERS = "v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\n"
 FACES = [(1, 3, 2), (1, 2, 4), (1, 4, 3), (2, 3, 4)]
@@ -229,15 +231,48 @@ def test_the_cache_notices_every_file(write):
     assert len({write(TEXTURED, files).mesh.digest for files in changes}) == len(changes)
 
 
+DAMAGE = {
+    "emptied": lambda whole: b"",
+    "cut": lambda whole: whole[:-5],
+    "half zeroed": lambda whole: whole[: len(whole) // 2].ljust(len(whole), b"\0"),
+    "altered": lambda whole: whole.replace(b"\1\2\3", b"\3\2\1").replace(np.float32(0.75).tobytes(), bytes(4)),
+}
+
+
 @pytest.mark.parametrize("pattern", ["*.npz", "*.npy"])
-@pytest.mark.parametrize("kept", [0, -5])
-def test_a_damaged_cache_is_mended(write, cache, pattern, kept):
-    digest = write(TEXTURED, {"texture_map.png": PIXELS}).mesh.digest
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_cache_is_mended(write, cache, pattern, damage):
+    texture = np.tile(PIXELS + 1, (8, 8, 1))
+    digest = write(TEXTURED, {"texture_map.png": texture}).mesh.digest
     (path,) = cache.rglob(pattern)
+    path.write_bytes(damaged := DAMAGE[damage](path.read_bytes()))
+    mesh = write(TEXTURED).mesh
+    assert type(mesh).digest.func(mesh) == digest
+    assert path.read_bytes() != damaged
+
+
+def test_damaged_symmetries_are_found_again(write, cache):
+    expected = symmetries(write(TETRAHEDRON).mesh)
+    assert len(expected) == 3
+    (path,) = (cache / "symmetries").iterdir()
     whole = path.read_bytes()
-    path.write_bytes(whole[:kept])
-    assert write(TEXTURED).mesh.digest == digest
-    assert path.stat().st_size == len(whole)
+    for damaged in (DAMAGE["half zeroed"](whole), whole.replace(expected[2].tobytes(), bytes(72))):
+        assert damaged != whole
+        path.write_bytes(damaged)
+        np.testing.assert_array_equal(symmetries(write(TETRAHEDRON).mesh), expected)
+
+
+def test_montys_data_folder_is_found_for_either_simulator(tmp_path, monkeypatch):
+    monkeypatch.setenv("MONTY_DATA", str(tmp_path))
+    habitat, mujoco = (tmp_path / name / "objects/ycb" for name in ("habitat", "mujoco"))
+    (habitat / "configs").mkdir(parents=True)
+    (mujoco / "mug").mkdir(parents=True)
+    assert default_folders() == []
+    (habitat / "configs/025_mug.object_config.json").write_text('{"render_asset": "../mug.obj"}')
+    (habitat / "mug.obj").write_text(TETRAHEDRON)
+    assert len(ObjectLibrary(*default_folders())["mug"].mesh.faces) == 4
+    (mujoco / "mug/textured.obj").write_text(TETRAHEDRON)
+    assert default_folders() == [mujoco]
 
 
 def test_an_unwritable_cache_is_done_without(write, cache):

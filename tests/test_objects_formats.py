@@ -56,7 +56,10 @@ def test_each_format_gives_the_same_image(tmp_path, suffix):
     mesh = ball()
     mesh.export(tmp_path / f"a.{suffix}")
     (tmp_path / f"a.{suffix}").rename(tmp_path / f"Café ball.{suffix.upper()}")
-    expected = ms.Mesh(mesh.vertices, mesh.faces, colors=np.asarray(mesh.visual.vertex_colors[:, :3]))
+    colors = mesh.visual.vertex_colors[:, :3] / 255
+    if suffix.startswith("gl"):  # trimesh writes them unchanged, and glTF's are linear.
+        colors = 1.055 * colors ** (1 / 2.4) - 0.055
+    expected = ms.Mesh(mesh.vertices, mesh.faces, colors=colors)
     assert_same(ms.ObjectLibrary(tmp_path)["Café ball"], expected, colours=suffix != "stl")
 
 
@@ -111,9 +114,12 @@ def test_several_materials_and_face_colours(tmp_path):
     left.visual = trimesh.visual.TextureVisuals(material=trimesh.visual.material.PBRMaterial(baseColorFactor=RED))
     right.visual.face_colors = BLUE
     trimesh.Scene([left, right]).export(tmp_path / "a.glb")
-    for thing in (ms.ObjectLibrary(tmp_path)["a"], ms.Mesh.from_trimesh(trimesh.Scene([left, right]))):
+    for thing, expected in (
+        (ms.Mesh.from_trimesh(trimesh.Scene([left, right])), [list(RED), list(BLUE)]),
+        (ms.ObjectLibrary(tmp_path)["a"], [[229, 96, 96], [96, 96, 229]]),  # The same numbers, read as linear.
+    ):
         pixels = look([ms.Placement(thing, (0, 0, -0.1))], light=ms.Light(1, 0))["rgba"][32, [20, 44], :3]
-        assert pixels.tolist() == [list(RED), list(BLUE)]
+        assert pixels.tolist() == expected
 
 
 def test_names_that_would_clash_keep_their_suffixes(tmp_path):
@@ -132,8 +138,8 @@ def test_habitats_layout(tmp_path):
     asset.write_bytes(edited_glb(ball(), lambda tree: tree.update(extensionsRequired=["GOOGLE_texture_basis"])))
     with pytest.raises(ms.InputError, match="GOOGLE_texture_basis"):
         _ = ms.ObjectLibrary(tmp_path)["mug"].mesh
-    asset.with_suffix(".glb.orig").write_bytes(ball().apply_translation([0.1, 0.2, 0.3]).export(file_type="glb"))
-    turned = ball().apply_transform(trimesh.transformations.rotation_matrix(-np.pi / 2, [1, 0, 0]))
+    asset.with_suffix(".glb.orig").write_bytes(ball(True).apply_translation([0.1, 0.2, 0.3]).export(file_type="glb"))
+    turned = ball(True).apply_transform(trimesh.transformations.rotation_matrix(-np.pi / 2, [1, 0, 0]))
     assert_same(ms.ObjectLibrary(tmp_path)["mug"], ms.Mesh.from_trimesh(turned))
 
 

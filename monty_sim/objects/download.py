@@ -10,19 +10,21 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from monty_sim.errors import InputError
-from monty_sim.objects.layouts import MESH
+from monty_sim.objects.folders.layouts import HABITAT_SUFFIX, MESH
 
 YCB_URL = "https://tbp-data-public-5e789bd48e75350c.s3.us-east-2.amazonaws.com/tbp.monty/ycb_objects_1.0.tgz"
 MAX_UNPACKED_BYTES = 50 * 10**9
 
 
-def ycb_folder() -> Path:
-    return Path(os.environ.get("MONTY_DATA") or "~/tbp/data").expanduser() / "mujoco" / "objects" / "ycb"
+def ycb_folder(simulator: str = "mujoco") -> Path:
+    return Path(os.environ.get("MONTY_DATA") or "~/tbp/data").expanduser() / simulator / "objects" / "ycb"
 
 
 def default_folders() -> list[Path]:
-    """Monty's YCB folder, if it holds objects."""
-    return [ycb_folder()] if any(ycb_folder().glob(f"*/{MESH}")) else []
+    """The first of Monty's YCB folders that holds objects, if any does."""
+    patterns = (f"*/{MESH}", f"*{HABITAT_SUFFIX}", f"configs/*{HABITAT_SUFFIX}")
+    folders = (ycb_folder("mujoco"), ycb_folder("habitat"))
+    return [folder for folder in folders if any(any(folder.glob(pattern)) for pattern in patterns)][:1]
 
 
 class _Bar:

@@ -7,9 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from monty_sim.errors import InputError, unknown
-from monty_sim.objects import built_in, layouts
-from monty_sim.objects.cache import load_cached
-from monty_sim.objects.primitives import PRIMITIVES, Primitive
+from monty_sim.objects.folders import layouts
+from monty_sim.objects.folders.cache import load_cached
+from monty_sim.objects.shapes import built_in
+from monty_sim.objects.shapes.primitives import PRIMITIVES, Primitive
 from monty_sim.objects.world_object import WorldObject
 
 

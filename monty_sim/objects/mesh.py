@@ -10,28 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from monty_sim.errors import InputError
-from monty_sim.objects import checks
-from monty_sim.objects.repair import repair
+from monty_sim.objects.formats.from_trimesh import mesh_arguments
+from monty_sim.objects.geometry import checks
+from monty_sim.objects.geometry.material import GREY, Material
+from monty_sim.objects.geometry.repair import repair
 
-GREY = (0.5, 0.5, 0.5)
 ARRAYS = ("vertices", "faces", "normals", "uv", "colors", "face_materials")
-
-
-@dataclass(frozen=True, eq=False)
-class Material:
-    """A colour from 0 to 1, which multiplies an optional (H, W, 3) uint8 texture with row 0 at the top."""
-
-    color: tuple[float, float, float] = (1.0, 1.0, 1.0)
-    texture: np.ndarray | None = None
-
-    def __post_init__(self) -> None:
-        color = checks.colors("a material's colour", self.color, (3,))
-        object.__setattr__(self, "color", tuple(color.tolist()))
-        if self.texture is not None:
-            object.__setattr__(self, "texture", checks.texture(self.texture))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Material, (self.color, None if self.texture is None else np.asarray(self.texture))
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -76,8 +60,6 @@ class Mesh:
     @classmethod
     def from_trimesh(cls, source: Any) -> "Mesh":
         """One mesh from a `trimesh.Trimesh` or a whole `trimesh.Scene`, with its colours and textures."""
-        from monty_sim.objects.from_trimesh import mesh_arguments
-
         return cls(**mesh_arguments(source))
 
     @classmethod

@@ -9,9 +9,9 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from monty_kernels.cache import source_hash
+from monty_sim.objects.geometry.normals import unit
 from monty_sim.objects.mesh import Mesh
-from monty_sim.objects.normals import unit
-from monty_sim.objects.retexture import vertex_colors
+from monty_sim.objects.shapes.retexture import vertex_colors
 from monty_sim.storage import atomic, cache_root
 
 SHAPE_TOLERANCE = 0.02  # In the units of `_Surface`, for 95% of it.
@@ -89,11 +89,12 @@ def _search(mesh: Mesh) -> np.ndarray:
 def symmetries(mesh: Mesh) -> np.ndarray:
     """Matrices (n, 3, 3), the identity first. None at all stands for every rotation, as for a plain ball."""
     if mesh not in _found:
-        entry = cache_root() / "symmetries" / f"{source_hash(Path(__file__).parent)}-{mesh.digest[:32]}.npy"
+        entry = cache_root() / "symmetries" / f"{source_hash(Path(__file__).parent)}-{mesh.digest[:32]}.npz"
         try:
-            _found[mesh] = np.load(entry)
-        except (OSError, ValueError, EOFError):
+            with entry.open("rb") as file, np.load(file) as arrays:
+                _found[mesh] = arrays["turns"]
+        except Exception:  # It is absent, or fails the archive's checksum, or is damaged in any of a dozen other ways.
             _found[mesh] = _search(mesh)
             with suppress(OSError), atomic(entry) as temporary:  # An unwritable cache only costs time.
-                np.save(temporary, _found[mesh])
+                np.savez(temporary, turns=_found[mesh])
     return _found[mesh]

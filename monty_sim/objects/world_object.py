@@ -6,7 +6,7 @@ from typing import Any
 
 from monty_sim.errors import InputError
 from monty_sim.objects.mesh import Mesh
-from monty_sim.objects.retexture import retextured
+from monty_sim.objects.shapes.retexture import retextured
 
 Scale = tuple[float, float, float]
 

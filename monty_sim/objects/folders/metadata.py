@@ -1,0 +1,55 @@
+"""metadata.json, which gives a mesh file its origin, its orientation and its scale."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from monty_sim.errors import InputError, unknown
+from monty_sim.objects.formats.sources import Sources
+from monty_sim.objects.geometry import checks
+
+METADATA = "metadata.json"
+METADATA_DEFAULTS = {"refpos": [0, 0, 0], "refquat": [1, 0, 0, 0], "scale": [1, 1, 1]}
+
+
+class Frame(NamedTuple):
+    origin: np.ndarray
+    rotation: np.ndarray  # A matrix.
+    scale: np.ndarray
+
+
+def read_json(path: Path, sources: Sources) -> dict[str, Any]:
+    """The object in a JSON file; an empty one if there is no file."""
+    content = sources.read(path)
+    try:
+        given = {} if content is None else json.loads(content)
+    except ValueError as error:
+        raise InputError(f"{path.name} is not valid JSON: {error}") from None
+    if not isinstance(given, dict):
+        raise InputError(f"{path.name} must hold a JSON object")
+    return given
+
+
+def read_frame(path: Path, sources: Sources) -> Frame:
+    given = read_json(path, sources)
+    for key in sorted(given.keys() - METADATA_DEFAULTS.keys()):
+        sources.warn(f"{path}: ignoring the {unknown('key', key, METADATA_DEFAULTS)}")
+    if isinstance(given.get("scale"), int | float):
+        given["scale"] = [given["scale"]] * 3
+
+    values = []
+    for key, default in METADATA_DEFAULTS.items():
+        value = default if given.get(key) is None else given[key]
+        checks.floats(f"{key} in {path.name}", value, (len(default),))
+        values.append(np.array(value, np.float64))
+    refpos, refquat, scale = values
+    if not np.linalg.norm(refquat) > 0:
+        raise InputError(f"refquat in {path.name} is a zero quaternion")
+    if not scale.all():
+        raise InputError(f"scale in {path.name} must not be zero")
+
+    from scipy.spatial.transform import Rotation
+
+    return Frame(refpos, Rotation.from_quat(refquat, scalar_first=True).as_matrix(), scale)

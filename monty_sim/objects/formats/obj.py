@@ -1,0 +1,170 @@
+"""Wavefront OBJ geometry. Read here because trimesh misreads negative indices across several blocks."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from monty_sim.errors import InputError
+from monty_sim.objects.formats.text import decode, parse_numbers
+from monty_sim.objects.geometry import checks
+from monty_sim.objects.geometry.polygons import triangulate
+from monty_sim.objects.geometry.topology import number_rows
+
+# Consecutive lines with one keyword, which are handled together for speed.
+RUN = re.compile(r"(\n *(v|vt|vn|f|usemtl|mtllib|p|l|curv|surf) ).*(?:\1.*){0,4096}")
+NOT_DRAWN = {"p": "points", "l": "lines", "curv": "curves", "surf": "free-form surfaces"}
+INDEXED = ("vertex", "texture coordinate", "normal")  # What the numbers in a corner such as 1/2/3 refer to.
+
+
+@dataclass(frozen=True)
+class Obj:
+    """An OBJ file's triangles, with one vertex for each combination of position, uv and normal."""
+
+    vertices: np.ndarray
+    faces: np.ndarray
+    normals: np.ndarray  # Zero where the file gives none.
+    uv: np.ndarray
+    colors: np.ndarray | None
+    libraries: list[str]  # What follows each `mtllib`.
+    materials: list[tuple[str, bool]]  # Each one's name ("" for none), and whether its faces have uv.
+    face_materials: np.ndarray
+    left_out: list[str]  # What the file holds or names that cannot be drawn.
+
+
+def parse_obj(content: bytes) -> Obj:
+    checks.check_triangle_count(content.count(b"\nf "))
+    runs: dict[str, list[str]] = defaultdict(list)  # By keyword, its lines without it.
+    counts: Counter[str] = Counter()
+    names = {"": 0}
+    material = 0
+    context = []  # Per run of faces: how many v, vt and vn precede it, its material, and its length.
+    for run in RUN.finditer(re.sub(r"\\ *\n", " ", "\n" + decode(content).replace("\t", " "))):
+        keyword, lines = run[2], run[0].replace(run[1], "\n")
+        length = lines.count("\n")
+        if keyword == "f":
+            context.append((counts["v"], counts["vt"], counts["vn"], material, length))
+        elif keyword == "usemtl":
+            material = names.setdefault(without_comment(lines.rpartition("\n")[2]), len(names))
+        runs[keyword].append(lines)
+        counts[keyword] += length
+    if not counts["v"] or not counts["f"]:
+        raise InputError(f"the mesh is empty: it has {counts['v']} vertices and {counts['f']} faces")
+
+    v, vt, vn, f = (re.sub("#.*", "", "".join(runs[keyword])) for keyword in ("v", "vt", "vn", "f"))
+    positions, colors = _positions_and_colors(v)
+    uv, normals = _table("vt", vt, 1, 2), _table("vn", vn, 3, 3)
+    normals[~np.isfinite(normals).all(axis=1)] = 0  # Exporters write NaN for normals that they lack.
+    corners, sizes = _corners(f)
+    per_run = np.array(context)
+    per_corner = per_run.repeat(per_run[:, 4], axis=0).repeat(sizes, axis=0)
+    left_out = [name for keyword, name in NOT_DRAWN.items() if counts[keyword]]
+    if (dangling := (corners[:, 2] > len(normals)) | (corners[:, 2] < -per_corner[:, 2])).any():
+        corners[dangling, 2] = 0
+        left_out.append("normals that its faces name but it lacks (they are computed)")
+    corners = _resolve(corners, per_corner[:, :3], (len(positions), len(uv), len(normals)))
+    triangles = triangulate(positions[corners[:, 0]], sizes)
+
+    vertex_of_corner = number_rows(corners)
+    chosen = np.empty((vertex_of_corner.max() + 1, 3), np.int64)
+    chosen[vertex_of_corner] = corners
+    has_uv = (corners[triangles, 1] >= 0).all(axis=1)
+    kinds, face_materials = np.unique(2 * per_corner[triangles[:, 0], 3] + has_uv, return_inverse=True)
+    name_of = list(names)
+    return Obj(
+        vertices=positions[chosen[:, 0]],
+        faces=vertex_of_corner[triangles],
+        # The index -1, for none, picks an added row of zeros.
+        normals=np.vstack([normals, [0, 0, 0]])[chosen[:, 2]],
+        uv=np.vstack([uv, [0, 0]])[chosen[:, 1]],
+        colors=None if colors is None else colors[chosen[:, 0]],
+        libraries=[without_comment(line) for line in "".join(runs["mtllib"]).split("\n")[1:]],
+        materials=[(name_of[kind // 2], bool(kind % 2)) for kind in kinds],
+        face_materials=face_materials,
+        left_out=left_out,
+    )
+
+
+def without_comment(text: str) -> str:
+    """Names such as "Material #2" are common, so only a # that stands alone starts a comment after one."""
+    return re.split(r"\s#(?:\s|$)", text, maxsplit=1)[0].strip()
+
+
+def _starts(text: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Where the lines, the words and the numbers start. Slashes part the numbers within a word."""
+    chars = np.frombuffer(text.encode("ascii", "replace"), np.uint8)
+    gap = chars <= ord(" ")
+    divider = gap | (chars == ord("/"))
+    return (
+        np.flatnonzero(chars == ord("\n")),
+        np.flatnonzero(gap[:-1] & ~gap[1:]),
+        np.flatnonzero(divider[:-1] & ~divider[1:]),
+    )
+
+
+def _count_within(groups: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """How many items each group holds, given where both start."""
+    return np.diff(np.searchsorted(items, groups), append=len(items))
+
+
+def _numbers(keyword: str, text: str, dtype: type, count: int) -> np.ndarray:
+    numbers = parse_numbers(text, dtype)
+    if numbers is not None and len(numbers) == count:
+        return numbers
+    raise InputError(f"one of the '{keyword}' lines holds something that is not a number")
+
+
+def _rows(numbers: np.ndarray, lengths: np.ndarray, width: int, fill: int) -> np.ndarray:
+    """Ragged rows, cut or filled to one width."""
+    index = (np.cumsum(lengths) - lengths)[:, None] + np.arange(width)
+    return np.where(np.arange(width) < lengths[:, None], numbers.take(index, mode="clip"), fill)
+
+
+def _table(keyword: str, text: str, least: int, width: int, fill: int = 0) -> np.ndarray:
+    """The first `width` numbers of each line, with `fill` for those that it lacks."""
+    lines, words, _ = _starts(text)
+    lengths = _count_within(lines, words)
+    if (lengths < least).any():
+        raise InputError(f"'{keyword}' line number {lengths.argmin() + 1} has too few numbers")
+    return _rows(_numbers(keyword, text, np.float64, len(words)), lengths, width, fill)
+
+
+def _positions_and_colors(text: str) -> tuple[np.ndarray, np.ndarray | None]:
+    table = _table("v", text, 3, 6, fill=-1)
+    if not (finite := np.isfinite(table).all(axis=1)).all():
+        raise InputError(f"vertex {finite.argmin() + 1} holds NaN or infinity")
+    positions, colors = table[:, :3], table[:, 3:]
+    colored = colors.min(axis=1) >= 0
+    if not colored.any():
+        return positions, None
+    full = 255 if colors[colored].max() >= 2 else 1
+    return positions, np.where(colored[:, None], np.minimum(colors / full, 1), 1)
+
+
+def _corners(text: str) -> tuple[np.ndarray, np.ndarray]:
+    """The three indices of every corner as written (0 for none), and each polygon's number of corners."""
+    text = text.replace("//", "/0/")
+    lines, words, numbers = _starts(text)
+    sizes = _count_within(lines, words)
+    if sizes.min() < 3:
+        raise InputError(f"face {sizes.argmin() + 1} has fewer than three corners")
+    checks.check_triangle_count(int((sizes - 2).sum()))
+    if not len(numbers):
+        raise InputError("one of the 'f' lines holds something that is not a number")
+    indices = _numbers("f", text.replace("/", " "), np.int64, len(numbers))
+    return _rows(indices, _count_within(words, numbers), 3, 0), sizes
+
+
+def _resolve(written: np.ndarray, preceding: np.ndarray, totals: tuple[int, int, int]) -> np.ndarray:
+    """Indices from 0, with -1 for none. A negative one counts back from the line that it stands on."""
+    resolved = np.where(written < 0, preceding + written, written - 1)
+    wrong = (resolved >= totals) | (resolved < 0)
+    wrong[:, 1:] &= written[:, 1:] != 0
+    if wrong.any():
+        corner, kind = np.argwhere(wrong)[0]
+        raise InputError(
+            f"a face has the {INDEXED[kind]} index {written[corner, kind]}, "
+            f"which is out of range: the file has {totals[kind]}"
+        )
+    return resolved

@@ -1,0 +1,91 @@
+"""The pieces that a file describes, each with one look, and how they are joined into the arguments of a `Mesh`."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from monty_sim.errors import InputError
+from monty_sim.objects.formats.looks import PLAIN, Look, as_repeating
+from monty_sim.objects.formats.sources import Sources
+from monty_sim.objects.geometry import checks
+from monty_sim.objects.geometry.material import GREY, Material
+
+WHITE = (1.0, 1.0, 1.0)
+UNPAINTED = (1.0, 0.75)  # The greys that exporters give to every vertex of a mesh that nobody painted.
+
+
+@dataclass(frozen=True)
+class Part:
+    vertices: np.ndarray
+    faces: np.ndarray
+    normals: np.ndarray | None = None
+    uv: np.ndarray | None = None  # v up
+    colors: np.ndarray | None = None  # sRGB, from 0 to 1
+    look: Look = PLAIN
+
+    def select(self, vertices: np.ndarray, faces: np.ndarray) -> "Part":
+        """A part with these of its vertices, and faces that index the selection."""
+        arrays = (None if array is None else array[vertices] for array in (self.normals, self.uv, self.colors))
+        normals, uv, colors = arrays
+        return Part(self.vertices[vertices], faces, normals, uv, colors, self.look)
+
+
+def is_painted(colors: np.ndarray | None) -> bool:
+    return colors is not None and all(np.abs(colors - grey).max() > 0.005 for grey in UNPAINTED)
+
+
+def split_by_look(whole: Part, looks: list[Look], face_looks: np.ndarray, path: Path, sources: Sources) -> list[Part]:
+    """The parts of an OBJ or PLY file. A texture shows alone; else painted vertices do; else the look's colour.
+
+    Exporters write all three whether or not they were in use, so their product would be too dark.
+    """
+    parts, order = [], np.argsort(face_looks, kind="stable")
+    indices, starts = np.unique(face_looks[order], return_index=True)
+    for index, chosen in zip(indices, np.split(order, starts[1:]), strict=True):
+        used, faces = np.unique(whole.faces[chosen].ravel(), return_inverse=True)
+        part, look = whole.select(used, faces.reshape(-1, 3)), looks[index]
+        if look.texture is not None and is_painted(part.colors):
+            sources.leave_out(path, ["vertex colours where it has a texture"])
+        if look.texture is not None or (look.color is not None and not is_painted(part.colors)):
+            part = replace(part, colors=None, look=look)
+        parts.append(part)
+    return parts
+
+
+def _joined(parts: list[Part]) -> dict[str, np.ndarray]:
+    def attribute(name: str, default: tuple[float, ...]) -> np.ndarray:
+        given = ((getattr(part, name), len(part.vertices)) for part in parts)
+        return np.concatenate([np.tile(default, (count, 1)) if array is None else array for array, count in given])
+
+    starts = np.cumsum([0, *(len(part.vertices) for part in parts)])
+    return {
+        "vertices": np.concatenate([part.vertices for part in parts]),
+        "faces": np.concatenate([part.faces + start for part, start in zip(parts, starts, strict=False)]),
+        "normals": np.nan_to_num(attribute("normals", (0, 0, 0)), posinf=0, neginf=0),
+        "uv": attribute("uv", (0, 0)),
+        "colors": attribute("colors", WHITE),
+    }
+
+
+def join(parts: list[Part], path: Path, sources: Sources) -> dict[str, Any]:
+    """The arguments of a `Mesh` with one material for each look."""
+    if not parts:
+        raise InputError("the mesh has no triangles; points and lines cannot be drawn")
+    groups: dict[tuple[Look, bool], list[Part]] = defaultdict(list)
+    for part in parts:
+        groups[part.look, part.colors is None].append(part)
+    merged, materials = [], []
+    for (look, is_bare), group in groups.items():
+        arrays, texture = _joined(group), look.texture
+        if texture is not None:
+            checks.floats("texture coordinates", arrays["uv"], (None, 2))
+            texture, arrays["uv"], is_exact = as_repeating(texture, look, arrays["uv"])
+            if not is_exact:
+                sources.leave_out(path, ["a clamped or mirrored texture exactly, so far beyond its edge"])
+        materials.append(Material(look.color or (GREY if is_bare and texture is None else WHITE), texture))
+        merged.append(Part(arrays["vertices"], arrays["faces"], arrays["normals"], arrays["uv"], arrays["colors"]))
+    face_materials = np.arange(len(merged)).repeat([len(part.faces) for part in merged])
+    return _joined(merged) | {"materials": materials, "face_materials": face_materials}

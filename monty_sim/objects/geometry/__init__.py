@@ -1,0 +1,1 @@
+"""What a mesh is built from: checked arrays, materials, normals, and the repair of its faces."""

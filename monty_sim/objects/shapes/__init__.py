@@ -1,0 +1,1 @@
+"""Objects made by code: primitives, built-in objects, and one shape in the colours of another."""
