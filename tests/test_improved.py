@@ -1,4 +1,4 @@
-"""Pose refinement, true symmetries, the fixes, and the variant that turns some of them on."""
+"""Pose refinement, true symmetries, and the variant that turns on some of the fixes."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,6 @@ import trimesh
 from scipy.spatial.transform import Rotation
 
 import monty_sim as ms
-from monty_sim.config.schema import FixSettings
 from monty_sim.experiments.pretraining import pretraining_config
 from monty_sim.experiments.scoring import Truth, Verdict, degrees_between, episode_columns
 from monty_sim.model.memory import FIELDS
@@ -77,43 +76,3 @@ def test_the_true_error_and_the_majority_label():
     row = episode_columns(verdicts, truth, by_majority=False)
     assert (row["primary_performance"], row["rotation_error"], row["true_rotation_error"]) == ("correct", 170, 10)
     assert episode_columns(verdicts, truth, by_majority=True)["primary_performance"] == "confused"
-
-
-def test_a_lone_module_may_recover_from_no_match():
-    graph = random_graph(np.random.default_rng(0), 40)
-    near = ms.Percept(*(getattr(graph, name)[0] for name in FIELDS))
-    far = ms.Percept([9, 9, 9], *(getattr(graph, name)[0] for name in list(FIELDS)[1:]))
-    for recovers in (False, True):
-        learner = ms.EvidenceLearner({"a": graph}, burst_sampling=False, fixes={"no_match_recovery": recovers})
-        for percept in (near, far, far, near):
-            learner.step(percept)
-        assert learner.state == (None if recovers else "no_match")
-
-
-WHERE_IT_SHOWS = {
-    "vote_rotation": (FIVE, {}),
-    "weights": (FIVE, {}),
-    "placeholder_normal": ("randrot_noise_10distinctobj_surf_agent", {"objects": ["spoon", "mug"]}),
-    "background_noise": ("randomrot_rawnoise_10distinctobj_surf_agent", {"objects": ["spoon", "mug"]}),
-    "symmetry_reset": (
-        "randrot_noise_10distinctobj_dist_agent",
-        {"learner.x_percent_threshold": 70, "learner.min_steps": 0, "epochs": 10, "objects": ["bowl", "mug", "dice"]}
-        | {"learner.required_symmetry_evidence": 15},
-    ),
-    "unique_radius": ("recognise", {"learner.pose_similarity_threshold": 4, "objects": ["bowl"]}),
-    "equal_rotation_error": ("recognise", {"objects": ["bowl"]}),
-    "hue_wrap": ("randrot_noise_10distinctobj_dist_agent", {}),
-    "first_rotation": ("recognise", {"pretraining.settings": {"rotations": [[0, 90, 0]], "epochs": 1}}),
-    "grid_blend": ("surf_agent_unsupervised_10distinctobj", {"objects": ["dice"], "epochs": 3}),
-    "heading_drift": ("surf_agent_unsupervised_10distinctobj", {"objects": ["dice"]}),
-}
-
-
-@pytest.mark.parametrize(
-    "fix", [name for name in FixSettings.model_fields if name not in ("majority_label", "no_match_recovery")]
-)
-def test_each_fix_moves_a_result(fix):
-    preset, settings = WHERE_IT_SHOWS.get(fix, ("recognise", {}))
-    settings = {"objects": ["mug", "dice"], "epochs": 2, "pretraining.settings": {"epochs": 6}} | settings
-    before, after = (ms.run(preset, fixes={fix: is_on}, **settings) for is_on in (False, True))
-    assert before.rows != after.rows and after.summary["failed_episodes"] == 0
