@@ -33,6 +33,8 @@ def recordings(work):
     monty("only_surf_agent_training_10obj", "--out", work / "one", f"{EXPLORE}=150", epochs=4)
     record("clean", "base_config_10distinctobj_surf_agent", "one")
     record("noisy", "randrot_noise_10distinctobj_dist_agent", "one", names=f"{NAMES},mug")  # It never saw a mug.
+    wide = f"{MODULES}.learning_module_0.x_percent_threshold=90"  # Several objects stay possible.
+    record("undecided", "randrot_noise_10distinctobj_dist_agent", "one", wide, steps=90, names="mug,dice,spoon")
     unsupervised = "monty/learning_module=evidence_1lm_nn5", "monty/motor_system_config=surface"
     record("no_bursts", "randrot_10distinctobj_surf_agent", "one", *unsupervised, steps=120, names="c_lego_duplo,mug")
 

@@ -1,4 +1,4 @@
-"""Record what Monty's learning modules are fed, and what they then believe. `run_monty.py --record` uses this.
+"""Record what Monty's learning modules are fed, and their beliefs and goals. `run_monty.py --record` uses this.
 
 A recording is an .npz file without pickles. Its graphs lie end to end, by module and then by object:
 
@@ -10,15 +10,23 @@ A recording is an .npz file without pickles. Its graphs lie end to end, by modul
     evidence    (steps, modules, objects) the best evidence after the step's votes; -inf with no hypotheses
     possible    (steps, modules, objects) the possible matches
     state       (steps, modules) "", "match" or "no_match"
+    goals       (steps, modules, 7) the location, direction and confidence of the step's goal; NaN for none
+    coins       (steps, modules) the uniform draw that chose between a pose goal and the other rules; NaN for none
+    leads       (steps, modules, 2) for a goal: the metres by which its node was the farthest from the rival, and the
+                evidence by which the most likely hypothesis led the next of its object; NaN for none
+    poses       (steps, 7) the position and quaternion that the agent was then set to, by a jump or an undo; or NaN
 """
 
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
+import quaternion
 from export_model import FEATURES
+from tbp.monty.frameworks.actions.actions import SetAgentPose
+from tbp.monty.frameworks.models import goal_generation
 from tbp.monty.frameworks.models.evidence_matching import burst_sampling
 
 
@@ -48,6 +56,52 @@ def _best_evidence(module, name):
     return np.ma.filled(evidence, -np.inf).max(initial=-np.inf)  # Votes turn it into a masked array.
 
 
+def _goal(goals, module):
+    for goal in goals:
+        if goal.sender_id == module.learning_module_id:
+            return [*goal.location, *goal.morphological_features["pose_vectors"].direction, goal.confidence]
+    return [np.nan] * 7
+
+
+def _pose(actions):
+    for action in actions:
+        if isinstance(action, SetAgentPose):
+            rotation = action.rotation_quat
+            is_array = not isinstance(rotation, quaternion.quaternion)
+            return [*action.location, *(rotation if is_array else quaternion.as_float_array(rotation))]
+    return [np.nan] * 7
+
+
+def _noting_coin(generator, coins, index):
+    """A context in which a goal generator's draw is also written to `coins[index]`."""
+    check = generator._check_conditions_for_hypothesis_test
+
+    def checking(context):
+        def uniform():
+            coins[index] = context.rng.uniform()
+            return coins[index]
+
+        return check(SimpleNamespace(rng=SimpleNamespace(uniform=uniform)))
+
+    return mock.patch.object(generator, "_check_conditions_for_hypothesis_test", checking)
+
+
+def _noting_leads(generator, leads, index):
+    """A context in which a goal generator writes to `leads[index]` how clear its choices were."""
+    choose, module = generator._compute_graph_mismatch, generator.parent_lm
+
+    def argmax(distances):
+        evidence = np.ma.filled(module._hypotheses[module.current_mlh["graph_id"]].evidence, -np.inf)
+        leads[index] = [np.ptp(np.sort(np.ravel(values))[-2:]) for values in (distances, evidence)]
+        return np.argmax(distances)
+
+    def choosing():
+        with mock.patch.object(goal_generation, "np", SimpleNamespace(**vars(np) | {"argmax": argmax})):
+            return choose()
+
+    return mock.patch.object(generator, "_compute_graph_mismatch", choosing)
+
+
 @contextmanager
 def record_beliefs(monty, path):
     """Record the evaluation that runs inside this context."""
@@ -60,7 +114,13 @@ def record_beliefs(monty, path):
         reset()
 
     def recording_step(*args):
-        matching_step(*args)
+        coins, leads = np.full(len(modules), np.nan), np.full((len(modules), 2), np.nan)
+        with ExitStack() as stack:
+            for index, module in enumerate(modules):
+                if module.gsg is not None:
+                    stack.enter_context(_noting_coin(module.gsg, coins, index))
+                    stack.enter_context(_noting_leads(module.gsg, leads, index))
+            matching_step(*args)
         states = [module.terminal_state for module in modules]
         steps.append(
             {
@@ -69,6 +129,10 @@ def record_beliefs(monty, path):
                 "evidence": [[_best_evidence(module, name) for name in names] for module in modules],
                 "possible": [[name in module.get_possible_matches() for name in names] for module in modules],
                 "state": [state if state in ("match", "no_match") else "" for state in states],  # Not time-outs.
+                "goals": [_goal(monty._goals, module) for module in modules],
+                "coins": coins,
+                "leads": leads,
+                "poses": _pose(monty._actions),
             }
         )
 
