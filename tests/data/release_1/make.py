@@ -18,7 +18,9 @@ objects, learning = ["mug", "dice"], {"epochs": 6, "learning.distance": 0.01}
 small = {"objects": objects, "epochs": 2, "pretraining.settings": learning}
 ms.run("learn", out=HERE / "model", objects=objects, **learning)
 ms.run("recognise", out=HERE / "run", **small, **{"sensing.location_noise": 0.001})
-ms.sweep("recognise", {"learner.neighbors": [5, 3], "seed": [0, 1]}, out=HERE / "sweep", **small)
+# A sweep holds digests of its objects. The mug's differs between processors, by rounding in its normals.
+portable = small | {"objects": ["spoon", "dice"]}
+ms.sweep("recognise", {"learner.neighbors": [5, 3], "seed": [0, 1]}, out=HERE / "sweep", **portable)
 cameras = {"agent.patch.resolution": [16, 16], "agent.view_finder.resolution": [16, 16]}
 saving = {"steps": 6, "compress": True, "torch": False}
 ms.run("data_collection", out=HERE / "collection", objects=["mug", "bowl"], collection=saving, **cameras)
