@@ -231,7 +231,7 @@ class Staring(ms.MontyObjectRecognitionExperiment):
         wall = ms.Mesh(box.vertices * 0.1, box.faces, colors=np.tile([0.8, 0.096, 0], (len(box.vertices), 1)))
         settings |= {"rotations": [[0, 0, 0]], "epochs": 1, "positioning": [], "sensing.filter": "none"}
         settings |= {"policy": {"name": "spiral", "turn_degrees": 0.1}, "light": {"ambient": 1, "diffuse": 0}}
-        settings |= {"agent.patch_offsets": [[0, 0, 0]] * len(memories), "limits.max_exploratory_steps": 3}
+        settings["agent.patch_offsets"] = [[0, 0, 0]] * len(memories)
         settings["learner"] = {"burst_sampling": False, "goals": False, "min_steps": 0, "match_count": len(memories)}
         memories = [ms.Memory(memory) for memory in memories]
         super().__init__(library={"wall": ms.WorldObject("wall", wall)}, memories=memories, **settings)
@@ -244,8 +244,8 @@ class Staring(ms.MontyObjectRecognitionExperiment):
 def test_grid_blend(fixed):
     """All of the episode falls into the voxel of a node that has had one visit, and whose hue lies across the wrap."""
     old = np.array([0.97, 0.9, 0.7])
-    settings = {"mode": "train", "learning.voxel_size": 10, "fixes": {"grid_blend": fixed}}
-    experiment = Staring([{"wall": graph(spot((old, (0, 0))))}], **settings)
+    settings = {"mode": "train", "learning.voxel_size": 10, "limits.max_exploratory_steps": 3}
+    experiment = Staring([{"wall": graph(spot((old, (0, 0))))}], **settings, fixes={"grid_blend": fixed})
     [row] = experiment.run().rows
     new, visits = experiment.hsv, row["num_steps"]
     assert row["primary_performance"] == "correct" and visits > 5 and new[0] < 0.05

@@ -87,7 +87,9 @@ def test_the_model_is_learned_again(tmp_path):
 
 
 def test_the_run_gives_its_rows_again_with_the_model(tmp_path):
-    ms.run(RELEASE / "run/config.yaml", model=RELEASE / "model", out=tmp_path)
+    settings = yaml.safe_load((RELEASE / "run/config.yaml").read_text())
+    del settings["pretraining"]  # The kept model was learned with those very settings.
+    ms.run(settings, model=RELEASE / "model", out=tmp_path)
     assert_same_results(tmp_path, RELEASE / "run")
 
 
