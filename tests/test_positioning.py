@@ -3,7 +3,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 import trimesh
-import trimesh
 from scipy.ndimage import gaussian_filter
 
 import monty_sim as ms

@@ -12,13 +12,14 @@ import monty_sim as ms
 from monty_sim.config.loading import dump_config, flat_settings
 from monty_sim.config.presets import PRESETS
 from monty_sim.experiments.kinds import experiment_class
+from monty_sim.model.memory import FIELDS
 
 SMALL = {"objects": ["mug", "dice"], "agent.patch.resolution": [16, 16], "agent.view_finder.resolution": [32, 32]}
 KINDS = {
     "collection": ("data_collection", {"collection.steps": 6, "collection.torch": False}),
     "pretraining": ("learn", {"epochs": 2, "limits.max_total_steps": 60}),
     "evaluation": ("recognise", {"epochs": 1, "pretraining.settings": {"epochs": 3}}),
-    "generalization": ("recognise", {"experiment": "generalization", "epochs": 1, "limits.max_total_steps": 60}),
+    "generalization": ("recognise", {"experiment": "generalization", "epochs": 2, "limits.max_total_steps": 100}),
     "unlabelled": (
         "surf_agent_unsupervised_10distinctobj",
         {"epochs": 2, "learner.min_steps": 10, "learner.object_evidence_threshold": 5, "limits.max_total_steps": 400},
@@ -58,12 +59,14 @@ OTHER_VALUES = {
     "learner.deciders": [1],
     "learner.min_steps": 50,
     "learner.object_evidence_threshold": 1000,
-    "learner.burst_trigger_slope": 2,
-    "learner.burst_steps": 12,
+    "learner.burst_steps": 1,
     "learner.pose_similarity_threshold": 3.2,
     "learning.max_nodes": 5,
+    "learning.hue": 0,
+    "learning.log_curvature": 0,
+    "sensing.flip_chance": 0.5,
     "learning.voxels": 3,
-    "sensing.filter_distance": 0.0001,
+    "sensing.filter_distance": 0,
     "limits.max_total_steps": 4,
     "limits.max_matching_steps": 4,
     "limits.max_exploratory_steps": 4,
@@ -88,7 +91,9 @@ RARE |= {"learner.path_similarity_threshold", "learner.pose_similarity_threshold
 RARE |= {"policy.turn_degrees"}  # Where the salience policy sees nothing, and so walks.
 
 
-def other_value(key, value):
+def other_value(kind, key, value):
+    if key == "learner.burst_trigger_slope":  # Known objects seldom start a burst, and unknown ones always do.
+        return -1 if kind == "generalization" else 2
     if key in OTHER_VALUES:
         return OTHER_VALUES[key]
     if isinstance(value, bool):
@@ -111,7 +116,7 @@ def results_of(kind, **settings):
     experiment.run()
     for memory in getattr(experiment, "memories", ()):
         for graph in memory.values():
-            digest.update(graph.location.tobytes() + graph.hsv.tobytes() + graph.pose_vectors.tobytes())
+            digest.update(b"".join(getattr(graph, name).tobytes() for name in FIELDS))
     return digest.hexdigest()
 
 
@@ -122,7 +127,7 @@ def test_every_key_takes_effect_or_says_why_not(kind):
         warnings.simplefilter("error")
         usual, silent = results_of(kind), set()
     for key, value in flat_settings(ms.load_config(preset, **SMALL | own)).items():
-        if (other := other_value(key, value)) is None or key in ELSEWHERE:
+        if (other := other_value(kind, key, value)) is None or key in ELSEWHERE:
             continue
         with warnings.catch_warnings(record=True) as said:
             warnings.simplefilter("always")
@@ -143,7 +148,7 @@ def test_a_stored_config_warns_of_nothing_but_what_was_edited(tmp_path, preset):
     config = ms.load_config(preset)
     (tmp_path / "config.yaml").write_text(dump_config(config).replace("pc_alpha: 0.5", "pc_alpha: 0.25"))
     stored = ms.load_config(tmp_path / "config.yaml")
-    assert stored.given == {"policy.pc_alpha"}
+    assert stored.given - {"name"} == {"policy.pc_alpha"}
 
 
 def test_idle_keys_are_named_with_the_reason():

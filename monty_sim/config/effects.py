@@ -35,7 +35,11 @@ def _by_kind(config: Config, kind: str) -> Iterator[Rule]:
     yield pretrains, "learning limits.max_exploratory_steps", "an evaluation learns nothing; see pretraining.settings"
     yield matches and not grows, "learning limits.max_exploratory_steps", "an evaluation learns nothing"
     yield not grows, "learning.voxel_size learning.voxels learning.max_nodes fixes.grid_blend", "labels need no grid"
-    yield grows, "learning.distance learning.normal_degrees learning.hue learning.log_curvature", "a grid is not thinned"
+    yield (
+        grows,
+        "learning.distance learning.normal_degrees learning.hue learning.log_curvature",
+        "a grid is not thinned",
+    )
     yield matches and not pretrains, "fixes.first_rotation", "it concerns learning with labels"
     learning = load_config(config.pretraining.preset, **config.pretraining.settings) if pretrains else config
     is_upright = learning.rotations != "random" and not any(learning.rotations[0]) and not learning.model
@@ -88,7 +92,12 @@ def _by_senses(config: Config) -> Iterator[Rule]:
 def idle_keys(config: Config, kind: str) -> dict[str, str]:
     """The keys that cannot change this kind of experiment, each with the reason."""
     flat, idle = flat_settings(config), dict[str, str]()
-    for holds, names, reason in (*_by_kind(config, kind), *_by_learner(config), *_by_policy(config), *_by_senses(config)):
+    for holds, names, reason in (
+        *_by_kind(config, kind),
+        *_by_learner(config),
+        *_by_policy(config),
+        *_by_senses(config),
+    ):
         for name in names.split() if holds else ():
             idle = {key: reason for key in flat if f"{key}.".startswith(f"{name}.")} | idle
     if config.variant != "monty" and variants.pairs(flat).keys() <= idle.keys():

@@ -113,18 +113,20 @@ class Runner:
         if not self.in_lockstep:
             workspace.run(running)
             return
-        step = Step(workspace, running)
-        self.experiment.pre_step(step)
-        workspace.step(running, stages.WHOLE_STEP & ~(0 if self.policy is None else stages.ACT))
-        if self.learner is not None:
-            _guarded(self._consult_learner, running)
-        if self.policy is not None and len(acting := running[~workspace.progress["done"][running]]):
-            _guarded(workspace.set_actions, acting, _guarded(self.policy.act, Senses(workspace, acting)))
-        self.experiment._after_step(step)
-        self.experiment.post_step(step)
+        with Step(workspace, running) as step:
+            self.experiment.pre_step(step)
+            workspace.step(running, stages.WHOLE_STEP & ~(0 if self.policy is None else stages.ACT))
+            if self.learner is not None:
+                _guarded(self._consult_learner, running)
+            if self.policy is not None and len(acting := running[~workspace.progress["done"][running]]):
+                with Senses(workspace, acting) as senses:
+                    _guarded(workspace.set_actions, acting, _guarded(self.policy.act, senses))
+            self.experiment._after_step(step)
+            self.experiment.post_step(step)
 
     def _consult_learner(self, running: np.ndarray) -> None:
-        guesses = list(self.learner.step(Senses(self.workspace, running)))
+        with Senses(self.workspace, running) as senses:
+            guesses = list(self.learner.step(senses))
         if len(guesses) != len(running) or not all(isinstance(guess, Guess | None) for guess in guesses):
             raise InputError(f"a learner's step must answer a Guess or None for each of {len(running)} episodes")
         for slot, guess in zip(running.tolist(), guesses, strict=True):
@@ -138,6 +140,7 @@ class Runner:
         running = self.workspace.running()
         for slot in running[self.workspace.progress["done"][running]].tolist():
             episode = self.workspace.episodes.pop(slot)
-            self.experiment._harvest(episode, self.workspace, slot)
+            if episode.error is None:
+                self.experiment._harvest(episode, self.workspace, slot)
             self.workspace.minds.release(slot)
             episode.finished = True
