@@ -71,10 +71,26 @@ class _Task:
         self._gaze, self._steps = np.zeros((count, 2), int), np.zeros(count, int)
         self._seen = np.zeros((count, SIDE, SIDE), bool)
 
-    def start(self, chosen: np.ndarray, generators: Sequence[np.random.Generator]) -> None:
-        """Put a random object, at a random rotation, before each of these agents."""
+    def asked_for(self, options: dict | None, others: Sequence[str] = ()) -> np.ndarray | None:
+        """Each environment's object, as an index, if the options of a reset name any."""
+        for key in (options or {}).keys() - {"object", *others}:
+            raise unknown("reset option", key, ["object", *others])
+        if (given := (options or {}).get("object")) is None:
+            return None
+        names = list(given) if isinstance(given, list | tuple | np.ndarray) else [given] * len(self._all)
+        if len(names) != len(self._all):
+            raise InputError(f"give one object, or one for each of {len(self._all)} environment(s)")
+        for name in (name for name in names if name not in self.names):
+            raise unknown("object", name, self.names)
+        return np.array([self.names.index(name) for name in names])
+
+    def start(
+        self, chosen: np.ndarray, generators: Sequence[np.random.Generator], asked: np.ndarray | None = None
+    ) -> None:
+        """Put an object, at a random rotation, before each of these agents: the one `asked` for, or a random one."""
         draws = np.array([generator.random(4) for generator in generators])
-        objects, share, angles = (draws[:, 0] * len(self.names)).astype(int), draws[:, 1:2], 2 * np.pi * draws[:, 2:]
+        objects = (draws[:, 0] * len(self.names)).astype(int) if asked is None else asked[chosen]
+        share, angles = draws[:, 1:2], 2 * np.pi * draws[:, 2:]
         turns = np.tile(np.sqrt(np.hstack([share, 1 - share])), 2) * np.hstack([np.sin(angles), np.cos(angles)])
         twice = 2 * np.cross(turns[:, 1:], self._centres[objects])
         instances = self._instances[objects]
@@ -115,8 +131,9 @@ class MontySimEnv(gymnasium.Env, EzPickle):
         self.observation_space, self.action_space = self._task.observation_space, self._task.action_space
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Observation, dict]:
+        asked = self._task.asked_for(options)
         super().reset(seed=seed)
-        self._task.start(np.arange(1), [self.np_random])
+        self._task.start(np.arange(1), [self.np_random], asked)
         return {name: array[0] for name, array in self._task.look()[0].items()}, {}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict]:
@@ -142,16 +159,27 @@ class MontySimVectorEnv(VectorEnv, EzPickle):
         self._ended = np.arange(0)
 
     def reset(self, *, seed: Any = None, options: dict | None = None) -> tuple[Observation, dict]:
-        """Environment i is seeded with `seed + i`, or with `seed[i]`."""
+        """Environment i is seeded with `seed + i`, or with `seed[i]`. A `reset_mask` leaves the others alone."""
+        asked, chosen = self._task.asked_for(options, ["reset_mask"]), self._chosen((options or {}).get("reset_mask"))
         seeds = [seed] * self.num_envs if seed is None else seed if np.ndim(seed) else seed + np.arange(self.num_envs)
         if len(seeds) != self.num_envs:
             raise InputError(f"give one seed, or one for each of {self.num_envs} environments")
         super().reset(seed=None if seeds[0] is None else int(seeds[0]))
-        if seed is not None or not self._generators:
-            self._generators = [np_random(None if each is None else int(each))[0] for each in seeds]
-        self._task.start(np.arange(self.num_envs), self._generators)
-        self._ended = np.arange(0)
+        self._generators = self._generators or [np_random()[0] for _ in seeds]
+        for index in (index for index in chosen if seeds[index] is not None):
+            self._generators[index] = np_random(int(seeds[index]))[0]
+        if len(chosen):
+            self._task.start(chosen, [self._generators[index] for index in chosen], asked)
+        self._ended = np.setdiff1d(self._ended, chosen)
         return self._task.look()[0], {}
+
+    def _chosen(self, given: Any) -> np.ndarray:
+        mask = np.ones(self.num_envs, bool) if given is None else np.asarray(given)
+        if mask.shape != (self.num_envs,) or mask.dtype != bool:
+            raise InputError(f"reset_mask must hold True or False for each of {self.num_envs} environments")
+        if not (self._generators or mask.all()):
+            raise gymnasium.error.ResetNeeded("reset all environments before resetting some")
+        return np.flatnonzero(mask)
 
     def step(self, actions: Any) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray, dict]:
         if not self._generators:

@@ -1,6 +1,9 @@
 """Where caches live, and how files are written so that none is ever half there."""
 
+import errno
 import os
+import sys
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +11,7 @@ from pathlib import Path
 
 from monty_kernels.cache import cache_root
 
-__all__ = ["atomic", "cache_root", "write_text"]
+__all__ = ["atomic", "cache_root", "has_locks", "write_text"]
 
 
 @contextmanager
@@ -21,6 +24,20 @@ def atomic(path: Path) -> Iterator[Path]:
         os.replace(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def has_locks(folder: Path) -> bool:
+    """False where the file system refuses locks, as Lustre and NFS do when mounted without them."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            with tempfile.TemporaryFile(dir=folder) as file:
+                for lock in (fcntl.flock, fcntl.lockf):  # The kinds that filelock and SQLite take.
+                    lock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP)
+    return True
 
 
 def write_text(path: Path, text: str) -> None:

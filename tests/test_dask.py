@@ -53,6 +53,29 @@ def test_workers_need_none_of_the_clients_files(cluster, tmp_path):
         np.testing.assert_equal(dict(np.load(remote.folder / file)), dict(np.load(local.folder / file)))
 
 
+def test_large_textures_are_mapped_from_files_that_go_afterwards(cluster, tmp_path):
+    import distributed
+
+    cluster.add_workers(1, DASK_TEMPORARY_DIRECTORY=str(tmp_path / "scratch"))
+    rng, mesh, library, sizes = np.random.default_rng(0), ms.ObjectLibrary()["dice"].mesh, {}, set()
+    for name in "ab":
+        materials = [ms.Material(texture=rng.integers(256, size=(1024, 512, 3), dtype=np.uint8))]
+        uv = mesh.vertices[:, :2] * 50
+        library[name] = ms.WorldObject(name, ms.Mesh(mesh.vertices, mesh.faces, uv=uv, materials=materials))
+
+    def look(*_):
+        sizes.update((path.name, path.stat().st_size) for path in tmp_path.glob("scratch/*/monty-sim-*"))
+
+    options = {"library": library, "collection": {"steps": 2, "torch": False}}
+    local = ms.sweep("data_collection", out=tmp_path / "local", **options)
+    with distributed.Client(cluster.address) as client:
+        client.run(exec, "from monty_sim.sweeps import textures; textures.RESIDENT_BYTES = 2**21", {})
+        remote = ms.sweep("data_collection", out=tmp_path / "dask", scheduler=client, progress=look, **options)
+    assert [size for _, size in sizes] == [1024 * 512 * 3] * 2 and not list(tmp_path.glob("scratch/*/monty-sim-*"))
+    for row in local.rows:
+        np.testing.assert_equal(dict(np.load(remote.folder / row["file"])), dict(np.load(local.folder / row["file"])))
+
+
 def test_a_lost_scheduler_keeps_what_was_finished(cluster, tmp_path):
     cluster.add_workers(1)
     process = start("seed=0..999", "--out", tmp_path / "out", "--scheduler", cluster.address)

@@ -34,3 +34,26 @@ def test_only_a_new_look_at_the_object_is_rewarded():
     assert [env.step(action)[1] for action in (2, 3, 2, 2, 2, 2, 2, 2)] == [1, 0, 0, 1, 1, 1, 0, 0]
     with pytest.raises(ms.InputError, match="0 to 3"):
         env.step(4)
+
+
+def test_a_reset_shows_the_object_asked_for():
+    env, only = gymnasium.make(ID, objects=["mug", "bowl", "dice"]), gymnasium.make(ID, objects=["bowl"])
+    for seed in range(4):
+        np.testing.assert_equal(env.reset(seed=seed, options={"object": "bowl"}), only.reset(seed=seed))
+    seen = gymnasium.make_vec(ID, 2).reset(seed=2, options={"object": ["dice", "bowl"]})[0]
+    np.testing.assert_equal(seen["depth"][1], only.reset(seed=3)[0]["depth"])
+    for options, cause in [({"objet": "bowl"}, "did you mean 'object'"), ({"object": "spoon"}, "unknown object")]:
+        with pytest.raises(ms.InputError, match=cause):
+            env.reset(options=options)
+
+
+def test_a_partial_reset_equals_gymnasiums_own():
+    both = [gymnasium.make_vec(ID, 3, vectorization_mode=mode) for mode in ("vector_entry_point", "sync")]
+    np.testing.assert_equal(*(envs.reset(seed=5) for envs in both))
+    for step in range(60):
+        np.testing.assert_equal(*(envs.step(np.zeros(3, int))[:4] for envs in both))
+        if step in (17, 25):  # All have just terminated; all are under way.
+            mask, seed = np.array([True, False, step == 25]), 9 if step == 25 else None
+            np.testing.assert_equal(*(envs.reset(seed=seed, options={"reset_mask": mask})[0] for envs in both))
+    with pytest.raises(ms.InputError, match="reset_mask"):
+        both[0].reset(options={"reset_mask": [0, 1]})

@@ -76,3 +76,33 @@ def test_policies_cannot_see_ground_truth():
 def test_the_base_is_abstract():
     with pytest.raises(TypeError, match="abstract"):
         ms.MontyExperiment()
+
+
+class Raising(ms.Procedure):
+    def step(self, observations, state):
+        raise RuntimeError("mine")
+
+
+class Silent(ms.Procedure):
+    def step(self, observations, state):
+        pass
+
+
+class Clumsy(ms.Procedure):
+    def step(self, observations, state):
+        return ms.Decision(["left"]), self
+
+
+@pytest.mark.parametrize(
+    ("procedure", "error"), [(Raising, "RuntimeError: mine"), (Silent, "TypeError"), (Clumsy, "InputError")]
+)
+def test_a_faulty_procedure_fails_its_episodes(procedure, error):
+    rows = ms.run("data_collection", positioning=[{"name": procedure}], **SMALL).rows
+    assert [row["error"][: len(error)] for row in rows] == [error] * 4
+
+
+@pytest.mark.parametrize("after", [[], [{"name": Raising}]])
+def test_a_fault_in_the_built_in_positioning_is_raised(monkeypatch, after):
+    monkeypatch.setattr(ms.GetGoodView, "_plan", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        ms.run("data_collection", positioning=[{"args": {"sensor_id": "view_finder"}}, *after], **SMALL)

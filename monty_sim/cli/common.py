@@ -67,16 +67,30 @@ def stop_on_interrupt(message: str) -> None:
 
 
 def print_totals(summary: dict[str, Any]) -> None:
+    from monty_sim.results.summary import stand_in_notice
+
     print("{episodes} episodes, {failed_episodes} failed; {monty_steps} steps in {seconds:.2f} s".format(**summary))
     if summary.get("resumed_episodes"):
         print(f"{summary['resumed_episodes']} of them were already done")
     if summary["failed_episodes"]:
         print(f"First failure: {summary['first_error']}")
+    if summary["stand_ins"]:
+        print(stand_in_notice(summary["stand_ins"]), "`monty-sim fetch` downloads the scans.")
+
+
+def _is_assignment(text: str) -> bool:
+    """A path may hold "=" too, as runs/seed=1 does."""
+    from monty_sim.config.schema import Config
+
+    key, equals, _ = text.partition("=")
+    if not equals or os.path.isfile(text):
+        return False
+    return key.split(".")[0] in Config.model_fields or not (os.path.isdir(text) or os.path.dirname(key))
 
 
 def split_arguments(arguments: list[str] | None) -> tuple[list[str], list[str]]:
     """Presets and files, then key=value assignments."""
-    assignments = [text for text in arguments or () if "=" in text and not os.path.isfile(text)]
+    assignments = [text for text in arguments or () if _is_assignment(text)]
     return [text for text in arguments or () if text not in assignments], assignments
 
 

@@ -33,7 +33,7 @@ def run(
     overwrite: common.Overwrite = False,
 ) -> None:
     """Run an experiment. Given the folder of a run or a sweep, and --episode, run that episode again."""
-    common.stop_on_interrupt("Stopped.")
+    common.stop_on_interrupt("Stopped." + " Earlier results are replaced only by a run that finishes." * overwrite)
     common.start(threads)
     from monty_sim.config.loading import load_config, parse_overrides
     from monty_sim.config.presets import PRESETS

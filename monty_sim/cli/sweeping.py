@@ -27,6 +27,7 @@ def sweep(
         raise InputError("--resume needs the --out of the sweep to go on with")
     out = out or common.new_folder("sweep")
     advice = f"Finished episodes are kept. To go on, run the same command with --out {shlex.quote(str(out))} --resume"
+    advice += " in place of --overwrite" * overwrite
     common.stop_on_interrupt(f"Stopped. {advice}")
     common.start(threads)
     from monty_sim.config.loading import parse_overrides

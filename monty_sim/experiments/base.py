@@ -13,8 +13,10 @@ from monty_kernels.loop.state import TIMED, Rules
 from monty_sim.config.classes import is_users
 from monty_sim.config.effects import idle_keys, warn_of_idle
 from monty_sim.config.loading import Source, load_config
+from monty_sim.config.schema import Config
 from monty_sim.errors import InputError
 from monty_sim.experiments.episode import Chosen, Episode, Plan, build, choose_objects, with_default_folders
+from monty_sim.experiments.inputs import input_paths, stand_ins
 from monty_sim.experiments.rules import make_rules
 from monty_sim.experiments.runner import Runner
 from monty_sim.experiments.slots import Workspace
@@ -109,7 +111,9 @@ class MontyExperiment:
             with timing_compilation() as before:
                 self._load()
             self._batch_size()
-            recorder.begin(self.config)
+            inputs = input_paths(self.config, self._pretraining_config(), self.objects)
+            recorder.begin(self.config, total, inputs, stand_ins(self.config, self.objects, self._library))
+            recorder.callback(setattr, self, "_folder", None)  # A later `train()` must leave these results alone.
 
             def report(episode: Episode) -> None:
                 recorder.add(episode)
@@ -242,6 +246,10 @@ class MontyExperiment:
     def _start_from(self, memories: Sequence[Memory]) -> None:
         """Take these in place of the config's model."""
         self._given = memories
+
+    def _pretraining_config(self) -> Config | None:
+        """If a model has to be pretrained: the run that does it."""
+        return None
 
     def _pretraining_key(self) -> str | None:
         """If a model has to be pretrained: a name that it shares with equal ones."""

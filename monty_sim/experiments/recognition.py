@@ -12,6 +12,7 @@ from monty_kernels.match.hypotheses import ROWS
 from monty_sim import threads
 from monty_sim.config.classes import find_class, is_users
 from monty_sim.config.loading import Source
+from monty_sim.config.schema import Config
 from monty_sim.errors import InputError
 from monty_sim.experiments import scoring
 from monty_sim.experiments.base import MontyExperiment
@@ -94,10 +95,13 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
         plain = config.model_copy(update={"objects": config.pretraining.objects or list(self.objects), "textures": {}})
         return choose_objects(plain, self._library)
 
+    def _pretraining_config(self) -> Config | None:
+        is_given = self._given is not None or self.config.model
+        return None if is_given or self._mode == "train" else pretraining_config(self.config)
+
     def _pretraining_key(self) -> str | None:
-        if self.config.model or self._mode == "train":
+        if (config := self._pretraining_config()) is None:
             return None
-        config = pretraining_config(self.config)
         keys = [graph_key(config, thing) for thing in self._pretrained_objects().values()]
         return hashlib.sha256("".join(keys).encode()).hexdigest()[:16]
 

@@ -14,7 +14,7 @@ from monty_sim.errors import InputError, unknown
 from monty_sim.experiments.episode import Episode, build
 from monty_sim.experiments.step import Senses, Step
 from monty_sim.model.learner import Guess
-from monty_sim.positioning import prepare_batch
+from monty_sim.positioning import Decision, GetGoodView, Prepared, Procedure, prepare_batch
 from monty_sim.world.batch import Batch
 
 if TYPE_CHECKING:
@@ -29,6 +29,33 @@ def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return function(*arguments)
     except Exception as error:
+        raise _UsersPartRaised from error
+
+
+class _UsersProcedure(Procedure):
+    """Tells what a user's procedure raises, or wrongly answers, from a fault in the code that steps it."""
+
+    def __init__(self, procedure: Any) -> None:
+        self._procedure = procedure
+
+    def start(self, target_id: int) -> Procedure:
+        return _UsersProcedure(_guarded(lambda: self._procedure.start(target_id)))
+
+    def step(self, observations: Any, state: Any) -> tuple[Decision, Procedure]:
+        return _guarded(self._step, observations, state)
+
+    def _step(self, observations: Any, state: Any) -> tuple[Decision, Procedure]:
+        said, successor = self._procedure.step(observations, state)
+        terminated, truncated = bool(said.terminated), bool(said.truncated)
+        actions = [] if terminated or truncated or said.error is not None else list(said.actions)
+        return Decision(actions, bool(said.success), terminated, truncated, said.error), _UsersProcedure(successor)
+
+
+def _position(procedures: list[Procedure], *arguments: Any) -> list[Prepared]:
+    procedures = [each if type(each) is GetGoodView else _UsersProcedure(each) for each in procedures]
+    try:
+        return prepare_batch(procedures, *arguments)
+    except InputError as error:  # Such as an action that the world cannot take.
         raise _UsersPartRaised from error
 
 
@@ -88,8 +115,7 @@ class Runner:
         worlds = {episode: episode.world for episode in fresh if episode.world and not episode.finished}
         if not worlds:
             return
-        results = _guarded(
-            prepare_batch,
+        results = _position(
             self.experiment._plan.procedures,
             [episode.target.semantic_id for episode in worlds],
             Batch(worlds.values()),

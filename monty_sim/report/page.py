@@ -2,6 +2,7 @@
 
 import base64
 import io
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -74,7 +75,7 @@ def _comparison(run: StoredRun) -> dict[str, Any]:
         [names[row["setting"]], *(worded(row, key + end) for key in FIGURES for end in ("", "_difference"))]
         for row in rows
     ]
-    return {"plots": plots, "comparison": cells, "seeds": rows[0]["seeds"], "planned": run.manifest.starts[-1]}
+    return {"plots": plots, "comparison": cells, "seeds": rows[0]["seeds"]}
 
 
 def _shown(found: Replay) -> dict[str, Any]:
@@ -113,6 +114,9 @@ def write_report(
     sections = []
     for run in runs:
         tables = _tables(run)
+        tables["notices"] = run.notices(tables["summary"])
+        for notice in tables["notices"]:
+            warnings.warn(f"{run.folder}: {notice}", stacklevel=1)
         sections.append(tables | _comparison(run) | _replays(run, tables, chosen, progress))
     if len({run.name for run in runs}) < len(runs):
         sections = [section | {"name": str(run.folder)} for section, run in zip(sections, runs, strict=True)]

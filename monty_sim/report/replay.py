@@ -1,5 +1,6 @@
 """Running a stored episode again from its seed, to see what was not logged."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -79,6 +80,8 @@ def replay(run: StoredRun, number: int, side: int, progress: Progress, row: Row 
     )
     if not found.frames:
         raise InputError(f"episode {number} took no step: {found.episode.error}")
-    compared = ("object", "monty_step", "primary_performance", "highest_evidence")
-    found.is_faithful = all(found.episode.row.get(key) == stored.get(key) for key in compared)
+    compared = ("object", "monty_step", "primary_performance")
+    now, then = (row.get("highest_evidence") or 0 for row in (found.episode.row, stored))
+    is_near = math.isclose(now, then, rel_tol=1e-8)  # Spreadsheets keep ten digits or so.
+    found.is_faithful = is_near and all(found.episode.row.get(key) == stored.get(key) for key in compared)
     return found

@@ -1,5 +1,6 @@
 """A results folder, read back."""
 
+import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,13 +8,28 @@ from typing import Any
 from monty_sim.config.loading import load_config
 from monty_sim.config.schema import Config
 from monty_sim.errors import InputError
+from monty_sim.experiments.episode import choose_objects
 from monty_sim.model.store import MODEL_FILE
-from monty_sim.results.tables import Row, read_table
-from monty_sim.sweeps.journal import JOURNAL, open_journal
+from monty_sim.objects import ObjectLibrary
+from monty_sim.results.episodes import read_episodes
+from monty_sim.results.folder import REPLACEMENT, SUMMARY, UNFINISHED
+from monty_sim.results.summary import stand_in_notice
+from monty_sim.results.tables import Row
+from monty_sim.sweeps.journal import JOURNAL, read_journal
 from monty_sim.sweeps.manifest import MANIFEST, Manifest
 from monty_sim.sweeps.outputs import episode_rows
 
-REQUIRED = ("episode", "epoch", "object", "status", "error", "monty_step")
+
+def _differs(figure: Any, stored: Any) -> bool:
+    """By more than a spreadsheet's rounding."""
+    return isinstance(figure, int | float) and isinstance(stored, int | float) and abs(figure - stored) > 0.01
+
+
+def _read_object(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"cannot read {path}: {error}") from None
 
 
 class StoredRun:
@@ -27,17 +43,40 @@ class StoredRun:
         self.manifest = Manifest.read(folder) if (folder / MANIFEST).exists() else None
         if self.manifest is None and not (folder / "episodes.csv").is_file():
             raise InputError(f"{folder} holds no results: there is no episodes.csv")
-        first = next(self.rows(), REQUIRED)
-        if missing := [column for column in REQUIRED if column not in first]:
-            raise InputError(f"{folder / 'episodes.csv'} has no column {missing[0]!r}")
+        self.is_finished = (folder / SUMMARY).exists()
 
     def rows(self) -> Iterator[Row]:
         """A sweep's come from its journal where it has one, so an unfinished sweep has rows too."""
         if self.manifest is None or not (self.folder / JOURNAL).exists():
-            yield from read_table(self.folder / "episodes.csv")
+            yield from read_episodes(self.folder / "episodes.csv", may_be_cut=not self.is_finished)
         else:
-            with open_journal(self.folder) as journal:
+            with read_journal(self.folder) as journal:
                 yield from episode_rows(self.manifest, journal)
+
+    def notices(self, tallied: dict[str, Any]) -> list[str]:
+        """What a reader must know of the figures that were `tallied` from the rows."""
+        stored, found = _read_object(self.folder / (SUMMARY if self.is_finished else UNFINISHED)), []
+        if self.manifest is not None:
+            stored |= {"episodes": self.manifest.starts[-1], "stand_ins": self.manifest.stand_ins}
+        kind, planned = "run" if self.manifest is None else "sweep", stored.get("episodes") or self._planned()
+        count = f"{tallied['episodes']} of {planned or 'an unknown number of'} episodes"
+        if not self.is_finished:
+            found.append(f"This {kind} is unfinished: {count}.")
+        elif tallied["episodes"] != planned:
+            found.append(f"episodes.csv has changed since the {kind}: it holds {count}.")
+        elif changed := [key for key, value in tallied.items() if _differs(value, stored.get(key))]:
+            found.append(f"episodes.csv has changed since the {kind}: {SUMMARY} gives another {changed[0]}.")
+        if (self.folder / REPLACEMENT).exists():
+            found.append(f"These are the earlier results. Their replacement in {REPLACEMENT} is unfinished.")
+        return found + ([stand_in_notice(stored["stand_ins"])] if stored.get("stand_ins") else [])
+
+    def _planned(self) -> int | None:
+        """The episodes that the config lays out."""
+        try:
+            config = self.source_of(0)[0]
+            return config.epochs * len(choose_objects(config, ObjectLibrary(*config.folders)))
+        except InputError:
+            return None
 
     def source_of(self, number: int) -> tuple[Config, int]:
         """The config that gave this row, and the episode's number under that config."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -9,10 +10,19 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from monty_sim.config.loading import dump_config
+from monty_sim.config.loading import dump_config, load_config
 from monty_sim.config.schema import Config
-from monty_sim.results.folder import locked, refuse_results, remove_results
-from monty_sim.results.summary import Tally
+from monty_sim.model.store import MODEL_FILE
+from monty_sim.results.folder import (
+    INPUT_MODEL,
+    SUMMARY,
+    UNFINISHED,
+    locked,
+    place_to_write,
+    refuse_results,
+    replace_results,
+)
+from monty_sim.results.summary import RESULTS_VERSION, Tally
 from monty_sim.results.tables import Row, Table, read_table
 from monty_sim.storage import write_text
 
@@ -37,23 +47,40 @@ def rows_in(path: Path) -> Callable[[], Iterable[Row]]:
     return partial(read_table, path.absolute())
 
 
+def _set_inputs_aside(config: Config, folder: Path, place: Path) -> Config:
+    """Rename the inputs whose names the run's own files will take. Answer the config that then repeats the run."""
+    earlier = folder / "config.yaml"
+    if earlier.is_file() and not ((text := earlier.read_bytes()).startswith(b"version:") and b"# " not in text):
+        shutil.copy2(earlier, place / "input-config.yaml")  # A run writes the version first, and no comment.
+    if (place / MODEL_FILE).exists() and (config.mode == "train" or not config.model):
+        (place / MODEL_FILE).replace(place / INPUT_MODEL)
+        key = "model" if config.model else "pretraining.settings.model"
+        return load_config(config, **{key: folder.resolve() / INPUT_MODEL})
+    return config
+
+
 class Recorder(ExitStack):
-    """Gathers rows in a folder or, with none, in memory."""
+    """Gathers rows in a folder or, with none, in memory. `folder` is where files go until the run has finished."""
 
     def __init__(self, out: str | os.PathLike | None, overwrite: bool) -> None:
         super().__init__()
         self.tally, self._rows = Tally(), list[Row]()
         self._tables: dict[str, Table] = {}
         with ExitStack() as opening:
-            self.folder = None if out is None else opening.enter_context(locked(out))
+            self.folder = self._out = None if out is None else opening.enter_context(locked(out))
             if self.folder is not None and not overwrite:
                 refuse_results(self.folder)
             self.push(opening.pop_all())
 
-    def begin(self, config: Config) -> None:
-        """Only now, when the run is sure to start, are earlier results given up."""
-        if self.folder is not None:
-            remove_results(self.folder)
+    def begin(self, config: Config, episodes: int, inputs: list[Path], stand_ins: list[str]) -> None:
+        self._stand_ins = stand_ins
+        self._montys_tables = ["eval_stats.csv"] + ["train_stats.csv"] * (config.mode == "train")
+        if self._out is not None:
+            self.folder = place_to_write(self._out, inputs)
+            if self.folder != self._out:
+                config = _set_inputs_aside(config, self._out, self.folder)
+            plan = {"version": RESULTS_VERSION, "episodes": episodes, "stand_ins": stand_ins}
+            write_text(self.folder / UNFINISHED, json.dumps(plan) + "\n")
             write_text(self.folder / "config.yaml", dump_config(config))
             self._table("episodes.csv")
 
@@ -64,19 +91,24 @@ class Recorder(ExitStack):
             return
         self._table("episodes.csv").add(episode.row)
         for row in episode.data.get("eval_stats", ()):
-            self._table("eval_stats.csv").add(row)
+            for name in self._montys_tables:
+                self._table(name).add(row)
+        for table in self._tables.values():
+            table.flush()
         if episode.traceback:
             with (self.folder / "tracebacks.txt").open("a", encoding="utf-8") as file:
                 file.write(f"Episode {episode.number}\n{episode.traceback}\n")
 
     def finish(self, additions: dict[str, Any]) -> Results:
-        summary = self.tally.summary() | additions
-        if self.folder is None:
+        summary = self.tally.summary() | {"stand_ins": self._stand_ins} | additions
+        if self.folder is None or self._out is None:
             return Results(summary, None, self._rows.copy)
         for table in self._tables.values():
             table.close()
-        write_text(self.folder / "summary.json", json.dumps(summary, indent=2) + "\n")
-        return Results(summary, self.folder, rows_in(self.folder / "episodes.csv"))
+        write_text(self.folder / SUMMARY, json.dumps(summary, indent=2) + "\n")
+        (self.folder / UNFINISHED).unlink()
+        replace_results(self._out)
+        return Results(summary, self._out, rows_in(self._out / "episodes.csv"))
 
     def _table(self, name: str) -> Table:
         assert self.folder is not None

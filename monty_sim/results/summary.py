@@ -1,11 +1,15 @@
 """A run's headline figures, tallied row by row so that memory does not grow with the run."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 RESULTS_VERSION = 1
 CORRECT, BY_MLH = ("correct", "correct_mlh"), ("correct_mlh", "confused_mlh")
+
+
+def stand_in_notice(names: Sequence[str]) -> str:
+    return f"Built-in shapes stood in for these YCB objects, so the figures are not the scans': {', '.join(names)}."
 
 
 class Mean:

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterator, Mapping
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -47,15 +48,30 @@ class Table:
             self._writer.writerows([map(_cell, self.columns), *(cells + [""] * len(new) for cells in earlier)])
         self._writer.writerow([_cell(row.get(column)) for column in self.columns])
 
+    def flush(self) -> None:
+        self._file.flush()
+
     def close(self) -> None:
         self._file.close()
 
 
-def read_table(path: Path) -> Iterator[Row]:
-    """The rows as they were written: numbers as numbers, and empty cells as None."""
+def read_table(path: Path, may_be_cut: bool = False) -> Iterator[Row]:
+    """The rows as they were written: numbers as numbers, and empty cells as None. Empty rows are left out.
+
+    If the writer may have been killed, so is a last row that lacks cells.
+    """
     try:
         with path.open(newline="", encoding="utf-8-sig") as file:
-            for row in csv.DictReader(file, restval="", restkey=""):
-                yield {column: _value(column, cell) for column, cell in row.items() if column}
-    except (OSError, UnicodeError, csv.Error) as error:
+            lines = (cells for cells in csv.reader(file) if any(map(str.strip, cells)))
+            columns = next(lines, [])
+            for number, (cells, following) in enumerate(pairwise(chain(lines, [list[str]()])), 1):
+                if may_be_cut and not following and len(cells) < len(columns):
+                    return
+                if len(columns) > 1 and any(cells[len(columns) :]):
+                    raise InputError(f"{path}, row {number}: more cells than columns; are there commas in numbers?")
+                cells += [""] * (len(columns) - len(cells))
+                yield {column: _value(column, cell) for column, cell in zip(columns, cells, strict=False) if column}
+    except UnicodeError:
+        raise InputError(f"{path} is not in UTF-8; save it as CSV UTF-8") from None
+    except (OSError, csv.Error) as error:
         raise InputError(f"cannot read {path}: {error}") from None

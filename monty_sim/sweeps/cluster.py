@@ -3,7 +3,6 @@
 import hashlib
 import inspect
 import logging
-import pickle
 import queue
 import socket
 import tempfile
@@ -27,6 +26,7 @@ from monty_sim.errors import InputError
 from monty_sim.experiments.base import timing_compilation
 from monty_sim.storage import atomic
 from monty_sim.sweeps.tasks import Job, Queue, Task, perform
+from monty_sim.sweeps.textures import Textures, pack
 
 CONNECT_SECONDS = 10
 TASK_SECONDS = 2.0  # What a task should take, for every 100 of the cluster's threads or fewer.
@@ -46,22 +46,38 @@ def _refuse_version(worker: str, theirs: str, ours: str) -> None:
 
 
 class Cargo(distributed.WorkerPlugin):
-    """The scheduler hands a plugin to every worker, those that join later too."""
+    """The scheduler hands a plugin to every worker, those that join later too.
 
-    def __init__(self, jobs: Mapping[int, Job], folder: Path) -> None:
+    Large textures wait in the scheduler's metadata instead, from which a worker fetches one at a time.
+    """
+
+    def __init__(self, folder: Path) -> None:
         """It is named after the sweep's folder, so that resuming replaces one that a killed command left."""
-        self.content: Any = cloudpickle.dumps(jobs)  # Objects and models that jobs share are in it once.
         self.name = (
             f"monty-sim-{hashlib.sha256(socket.gethostname().encode() + bytes(folder.resolve())).hexdigest()[:16]}"
         )
 
+    def load(self, jobs: Mapping[int, Job], client: Any) -> None:
+        """Objects and models that jobs share are in it once."""
+        client.set_metadata([self.name], {})
+        self.content: Any = pack(jobs, lambda name, texture: client.set_metadata([self.name, name], texture))
+        client.register_plugin(self, name=self.name)
+
+    def unload(self, client: Any) -> None:
+        client.set_metadata([self.name], {})
+        client.unregister_worker_plugin(self.name)
+
     def setup(self, worker: Any) -> None:
-        self._lock = threading.Lock()
+        self._lock, scratch = threading.Lock(), Path(worker.local_directory).parent
+        self.textures = Textures(scratch, lambda name: distributed.get_client().get_metadata([self.name, name]))
+
+    def teardown(self, worker: Any) -> None:
+        self.textures.remove()
 
     def jobs(self) -> Mapping[int, Job]:
         with self._lock:
             if isinstance(self.content, bytes):
-                self.content = pickle.loads(self.content)
+                self.content = self.textures.unpack(self.content)
             return self.content
 
 
@@ -75,8 +91,12 @@ def _work(cargo: str, clients_version: str, task: Task) -> Outcome:
     worker, entries = distributed.get_worker(), list[str]()
     _refuse_version(worker.address, version(), clients_version)
     job, start = worker.plugins[cargo].jobs()[task.setting], time.perf_counter()
+    textures, tidy = worker.plugins[cargo].textures, lambda: None
+    if (most := textures.most_at_once()) is not None:
+        size = max(1, min(job.config.batch_size, most // (1 + job.config.distractors)))
+        job, tidy = job._replace(config=job.config.model_copy(update={"batch_size": size})), textures.release
     with tempfile.TemporaryDirectory() as folder, threads.alone(), timing_compilation() as compiling:
-        perform(job, task, Path(folder), lambda _, finished: entries.extend(finished))
+        perform(job, task, Path(folder), lambda _, finished: entries.extend(finished), tidy)
         paths = [path for path in Path(folder).rglob("*") if path.is_file()]
         files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
     return Outcome(entries, files, time.perf_counter() - start - sum(compiling))
@@ -125,10 +145,10 @@ class Cluster:
 
     def run(self, jobs: Mapping[int, Job], tasks: Queue, folder: Path, emit: Callable[[int, list[str]], Any]) -> None:
         """Call `emit(first, entries)` for each task as it finishes, and with no entries now and then."""
-        cargo = Cargo({index: _portable(job) for index, job in jobs.items()}, folder)
+        cargo = Cargo(folder)
         finished, running = queue.SimpleQueue[Any](), dict[Any, Task]()
         try:
-            self._client.register_plugin(cargo, name=cargo.name)
+            cargo.load({index: _portable(job) for index, job in jobs.items()}, self._client)
             counted = -1.0
             while tasks or running:
                 if time.monotonic() > counted + 1:
@@ -152,7 +172,7 @@ class Cluster:
             if self._client.status == "running":
                 with suppress(OSError, ValueError):
                     self._client.cancel(list(running))
-                    self._client.unregister_worker_plugin(cargo.name)
+                    cargo.unload(self._client)
 
     def _count_threads(self) -> None:
         start = time.monotonic()

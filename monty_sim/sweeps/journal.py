@@ -1,14 +1,17 @@
 """journal.sqlite: a sweep's finished episodes. SQLite keeps each exactly once, whenever the process is killed."""
 
 import json
+import shutil
 import sqlite3
+import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from monty_sim.results.tables import Row
+from monty_sim.storage import has_locks
 
 JOURNAL = "journal.sqlite"
 COMMIT_SECONDS = 0.1  # Episodes that finish within this of each other reach the disk together.
@@ -61,8 +64,9 @@ class Journal:
 
 @contextmanager
 def open_journal(folder: Path) -> Iterator[Journal]:
+    address = (folder / JOURNAL).absolute().as_uri() + "?vfs=unix-none" * (not has_locks(folder))
     try:
-        with closing(sqlite3.connect(folder / JOURNAL, timeout=60)) as database:
+        with closing(sqlite3.connect(address, timeout=60, uri=True)) as database:
             journal = Journal(database)
             try:
                 yield journal
@@ -71,3 +75,16 @@ def open_journal(folder: Path) -> Iterator[Journal]:
     except sqlite3.Error as error:
         hint = "; the disk may be full" if "I/O" in str(error) else ""
         raise OSError(f"cannot use {folder / JOURNAL}: {error}{hint}") from None
+
+
+@contextmanager
+def read_journal(folder: Path) -> Iterator[Journal]:
+    """With no locks, SQLite would undo what a running sweep is writing, so a copy is read."""
+    with ExitStack() as stack:
+        if not has_locks(folder):
+            copy = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            for name in (JOURNAL, f"{JOURNAL}-journal"):
+                with suppress(FileNotFoundError):
+                    shutil.copyfile(folder / name, copy / name)
+            folder = copy
+        yield stack.enter_context(open_journal(folder))

@@ -16,6 +16,7 @@ from monty_sim.sweeps.grid import Grid, Setting, plain
 
 SWEEP_VERSION = 1
 MANIFEST = "sweep.json"
+OF_PRETRAINING = "the pretraining's"
 _MAY_DIFFER = ("batch_size", "folders", "model")  # What the last two name is compared by content.
 
 
@@ -26,6 +27,7 @@ class Manifest:
     models: list[str | None]  # and the folder in models/ of what was pretrained for it.
     contents: dict[str, str]  # Digests of objects, given models and users' files, by what to call them.
     baseline: dict[str, Any] | None
+    stand_ins: list[str]
 
     @cached_property
     def starts(self) -> list[int]:
@@ -53,7 +55,7 @@ class Manifest:
     def write(self, folder: Path) -> None:
         presets = {name: dump_settings(config) for name, config in self.grid.presets.items()}
         stored = {"version": SWEEP_VERSION, "presets": presets, "grid": self.grid.axes}
-        stored |= {key: getattr(self, key) for key in ("sizes", "models", "contents", "baseline")}
+        stored |= {key: getattr(self, key) for key in ("sizes", "models", "contents", "baseline", "stand_ins")}
         write_text(folder / MANIFEST, json.dumps(plain(stored)) + "\n")
 
     @staticmethod
@@ -64,7 +66,8 @@ class Manifest:
             if stored["version"] != SWEEP_VERSION:
                 raise InputError(f"it has version {stored['version']}, and this monty-sim reads {SWEEP_VERSION}")
             grid = Grid({name: load_config(settings) for name, settings in stored["presets"].items()}, stored["grid"])
-            return Manifest(grid, stored["sizes"], stored["models"], stored["contents"], stored["baseline"])
+            sizes, models, contents, baseline = (stored[key] for key in ("sizes", "models", "contents", "baseline"))
+            return Manifest(grid, sizes, models, contents, baseline, stored.get("stand_ins", []))
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"cannot read {path}: {error}") from None
 
@@ -85,6 +88,8 @@ class Manifest:
             f"{key}: {then[key]!r:.60} then, {now[key]!r:.60} now" for key in now if then.get(key, now[key]) != now[key]
         ]
         for name in sorted(self.contents.keys() | earlier.contents.keys()):
+            if name.startswith(OF_PRETRAINING) and name not in earlier.contents:
+                continue  # Not every sweep.json has these digests.
             if self.contents.get(name) != earlier.contents.get(name):
                 how = (
                     "is new" if name not in earlier.contents else "has changed" if name in self.contents else "is gone"

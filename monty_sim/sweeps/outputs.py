@@ -42,13 +42,19 @@ def write_outputs(folder: Path, manifest: Manifest, journal: Journal, timings: d
             tally.add(row)
             yield row
 
-    monty_rows = (row | labels for labels, entry in _labelled(manifest, journal) for row in entry.eval_stats)
+    def monty_rows(*modes: str) -> Iterator[Row]:
+        if any(setting.config.mode in modes for setting in manifest.grid.settings):
+            for labels, entry in _labelled(manifest, journal):
+                if manifest.locate(labels["episode"])[0].config.mode in modes:
+                    yield from (row | labels for row in entry.eval_stats)
+
     _write_table(folder / "episodes.csv", tallied())
-    _write_table(folder / "eval_stats.csv", monty_rows)
+    _write_table(folder / "eval_stats.csv", monty_rows("train", "eval"))
+    _write_table(folder / "train_stats.csv", monty_rows("train"))
     _write_table(folder / "comparison.csv", comparison := list(compare(manifest, episode_rows(manifest, journal))))
     if tally.failed and any(entry.traceback for _, entry in journal.entries()):
         with atomic(folder / "tracebacks.txt") as temporary, temporary.open("w", encoding="utf-8") as file:
             file.writelines(f"Episode {n}\n{entry.traceback}\n" for n, entry in journal.entries() if entry.traceback)
-    summary = tally.summary() | timings | {"comparison": comparison}
+    summary = tally.summary() | timings | {"stand_ins": manifest.stand_ins, "comparison": comparison}
     write_text(folder / "summary.json", json.dumps(summary, indent=2) + "\n")
     return summary

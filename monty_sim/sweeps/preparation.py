@@ -6,17 +6,17 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from monty_sim.config.classes import class_path
 from monty_sim.errors import InputError
 from monty_sim.experiments.base import MontyExperiment, Progress
 from monty_sim.experiments.episode import with_default_folders
+from monty_sim.experiments.inputs import class_files, input_paths, stand_ins
 from monty_sim.experiments.kinds import make_experiment
 from monty_sim.model.memory import Memory
 from monty_sim.model.store import MODEL_FILE, load_for_modules, load_model, model_digest, save_model
 from monty_sim.objects import ObjectLibrary, WorldObject
 from monty_sim.sweeps.grid import Grid, Setting
 from monty_sim.sweeps.journal import Journal
-from monty_sim.sweeps.manifest import Manifest
+from monty_sim.sweeps.manifest import OF_PRETRAINING, Manifest
 from monty_sim.sweeps.tasks import Job
 
 
@@ -51,24 +51,30 @@ class Preparation:
             raise InputError(f"{error} (in {' '.join(f'{k}={v}' for k, v in setting.columns.items())})") from None
         return len(experiment._plan)
 
+    def inputs(self) -> list[Path]:
+        paths = set[Path]()
+        for experiment in map(self._experiment, self.grid.settings):
+            paths.update(input_paths(experiment.config, experiment._pretraining_config(), experiment.objects))
+        return sorted(paths)
+
     def manifest(self, baseline: dict[str, Any] | None) -> Manifest:
         """This loads every object."""
         contents: dict[str, dict[str, None]] = {}  # One name may stand for several things.
         models, digest_of_model = [], cache(lambda *key: model_digest(self._given_model(*key)))
-        for setting in self.grid.settings:
-            experiment, config = self._experiment(setting), setting.config
+        standing_in: dict[str, None] = {}
+        for experiment in map(self._experiment, self.grid.settings):
             found = {f"the object {name!r}": _digest(thing) for name, thing in experiment.objects.items()}
-            if config.model:
-                found["the model"] = digest_of_model(config.model, len(config.agent.patch_ids))
-            for path in (Path(class_path(name).rpartition(":")[0]) for name in config.users_classes):
-                if path.suffix == ".py":
-                    found[f"the file {path.name}"] = hashlib.sha256(path.read_bytes()).hexdigest()
+            for whose, config in {"the": experiment.config, OF_PRETRAINING: experiment._pretraining_config()}.items():
+                if config and config.model:
+                    found[f"{whose} model"] = digest_of_model(config.model, len(config.agent.patch_ids))
+                for path in class_files(config) if config else ():
+                    found[f"{whose} file {path.name}"] = hashlib.sha256(path.read_bytes()).hexdigest()
             for name, digest in found.items():
                 contents.setdefault(name, {})[digest[:16]] = None
             models.append(experiment._pretraining_key())
-        return Manifest(
-            self.grid, self.sizes, models, {name: " ".join(each) for name, each in contents.items()}, baseline
-        )
+            standing_in |= dict.fromkeys(stand_ins(experiment.config, experiment.objects, experiment._library))
+        digests = {name: " ".join(each) for name, each in contents.items()}
+        return Manifest(self.grid, self.sizes, models, digests, baseline, list(standing_in))
 
     def job(self, setting: Setting, folder: Path, journal: Journal, progress: Progress) -> Job:
         """A model that has to be pretrained is kept in the folder, for all the settings that share it."""

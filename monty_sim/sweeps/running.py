@@ -14,7 +14,15 @@ from monty_sim.config.presets import DEFAULT
 from monty_sim.errors import InputError
 from monty_sim.experiments.base import Progress, timing_compilation
 from monty_sim.objects import WorldObject
-from monty_sim.results.folder import SWEEP_NAMES, locked, refuse_results, remove_results, remove_temporaries
+from monty_sim.results.folder import (
+    REPLACEMENT,
+    SWEEP_NAMES,
+    locked,
+    place_to_write,
+    refuse_results,
+    remove_temporaries,
+    replace_results,
+)
 from monty_sim.results.recorder import Results, rows_in
 from monty_sim.sweeps.grid import Grid
 from monty_sim.sweeps.journal import Journal, open_journal
@@ -45,11 +53,11 @@ def sweep(
     """
     if resume and overwrite:
         raise InputError("choose one of --resume and --overwrite")
+    sources: Any = presets if isinstance(presets, list | tuple) else [presets or DEFAULT]
     if resume and presets is None and not grid and out is not None:
-        stored = Manifest.read(Path(out).expanduser()).grid
+        stored = Manifest.read(_latest(Path(out).expanduser())).grid
         points = Grid({name: load_config(config, **overrides) for name, config in stored.presets.items()}, stored.axes)
     else:
-        sources: Any = presets if isinstance(presets, list | tuple) else [presets or DEFAULT]
         points = Grid.of(sources or [DEFAULT], grid or {}, overrides)
     points.baselines(baseline)
     preparation = Preparation(points, library)
@@ -63,10 +71,23 @@ def sweep(
     with ExitStack() as stack:
         cluster = None if scheduler is None else stack.enter_context(closing(_connect(scheduler, wait)))
         folder = stack.enter_context(locked(out))
-        manifest = _begin(folder, preparation, baseline, resume, overwrite, cluster)
-        journal = stack.enter_context(open_journal(folder))
-        timings = _Work(folder, manifest, preparation, journal, progress or (lambda *_: None)).finish(cluster)
-        return Results(write_outputs(folder, manifest, journal, timings), folder, rows_in(folder / "episodes.csv"))
+        place = _latest(folder) if resume else folder
+        manifest, is_new = _checked(place, preparation, baseline, resume, overwrite, cluster)
+        if is_new:
+            files = [Path(each).expanduser() for each in sources if isinstance(each, str | os.PathLike)]
+            place = place_to_write(folder, preparation.inputs() + list(filter(Path.is_file, files)))
+        remove_temporaries(place)
+        manifest.write(place)
+        with open_journal(place) as journal:
+            timings = _Work(place, manifest, preparation, journal, progress or (lambda *_: None)).finish(cluster)
+            summary = write_outputs(place, manifest, journal, timings)
+        replace_results(folder)
+        return Results(summary, folder, rows_in(folder / "episodes.csv"))
+
+
+def _latest(folder: Path) -> Path:
+    """Where the sweep that was started last keeps its files."""
+    return folder / REPLACEMENT if (folder / REPLACEMENT / MANIFEST).exists() else folder
 
 
 def _connect(scheduler: Any, wait: float) -> Any:
@@ -77,12 +98,13 @@ def _connect(scheduler: Any, wait: float) -> Any:
     return Cluster(scheduler, wait)
 
 
-def _begin(
+def _checked(
     folder: Path, preparation: Preparation, baseline: Any, resume: bool, overwrite: bool, cluster: Any
-) -> Manifest:
+) -> tuple[Manifest, bool]:
+    """The manifest, if the folder can take the sweep; and whether that starts from nothing."""
     earlier = Manifest.read(folder) if resume and (folder / MANIFEST).exists() else None
     if not (earlier or overwrite):
-        can_resume = (folder / MANIFEST).exists()
+        can_resume = (_latest(folder) / MANIFEST).exists()
         refuse_results(folder, f"choose another --out, or pass {'--resume or ' * can_resume}--overwrite")
     if not (folder / MANIFEST).exists() and (taken := [name for name in SWEEP_NAMES if (folder / name).exists()]):
         raise InputError(f"{folder} holds {taken[0]}, a name that a sweep needs; choose another --out")
@@ -91,11 +113,7 @@ def _begin(
     manifest = preparation.manifest(dict(baseline) if baseline else earlier.baseline if earlier else None)
     if earlier and (differences := manifest.differences(earlier)):
         raise InputError(f"cannot resume {folder}: {'; '.join(differences[:5])}{'; and more' * (len(differences) > 5)}")
-    if not earlier:
-        remove_results(folder)
-    remove_temporaries(folder)
-    manifest.write(folder)
-    return manifest
+    return manifest, earlier is None
 
 
 class _Work:

@@ -63,11 +63,18 @@ def experiment_of(job: Job, seed: int) -> MontyExperiment:
     return experiment
 
 
-def perform(job: Job, task: Task, folder: Path, emit: Callable[[int, list[str]], Any]) -> None:
+def perform(
+    job: Job,
+    task: Task,
+    folder: Path,
+    emit: Callable[[int, list[str]], Any],
+    after_episode: Callable[[], Any] = lambda: None,
+) -> None:
     """Call `emit(first, entries)` as episodes finish; for a run that trains, once its model is in `folder`."""
     experiment, held = experiment_of(job, task.seed), list[str]()
 
     def report(episode: Episode) -> None:
+        after_episode()
         if episode.row.get("file"):
             episode.row["file"] = (task.folder / episode.row["file"]).as_posix()
         entry = Entry(episode.row, episode.data.get("eval_stats", []), episode.traceback).dumps()
