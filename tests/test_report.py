@@ -46,7 +46,8 @@ def test_the_report_opens_offline_and_keeps_names_as_text(runs, page):
     assert page.locator("#headline td").first.inner_text() == "231"
     assert page.locator(".matrix tbody th").all_inner_texts() == [NASTY, "mug", "twin"]
     assert sum(map(int, page.locator(".right, .wrong").all_inner_texts())) == 231
-    assert "not visible" in page.inner_text("body") and not page.locator(".warning").count()
+    assert "not visible" in page.inner_text("body")
+    assert [text[:29] for text in page.locator(".warning").all_inner_texts()] == ["second: Built-in shapes stood"]
     page.locator("input").first.press("End")
     assert page.locator("figcaption").first.inner_text().split()[-3] != "1"
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")

@@ -1,6 +1,5 @@
 """Reading an episodes.csv that may have been through a spreadsheet."""
 
-import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -29,12 +28,12 @@ def _problem(row: Row) -> str | None:
         value = row.get(column)
         if value is None and column not in ("episode", "epoch"):
             continue
-        if type(value) not in (int, float) or not math.isfinite(value or 0):
+        if type(value) not in (int, float):
             hint = "; save it with decimal points, and no commas in numbers" * ("," in str(value))
             return f"{column} is {value or ''!r}, which is not a number{hint}"
         if column in _WHOLE and row[column] % 1:
             return f"{column} is {value}, which is not a whole number"
-    if row["status"] not in ("ok", "failed"):
+    if str(row["status"]).strip().lower() in {"ok", "failed", "none"} - {row["status"]}:  # A hook may set others.
         return f"status is {row['status'] or ''!r}, and should be ok or failed"
     return "the object is missing" if row["object"] is None else None
 

@@ -68,13 +68,17 @@ def perform(
     task: Task,
     folder: Path,
     emit: Callable[[int, list[str]], Any],
-    after_episode: Callable[[], Any] = lambda: None,
+    tidy: Callable[[], Any] = lambda: None,
 ) -> None:
-    """Call `emit(first, entries)` as episodes finish; for a run that trains, once its model is in `folder`."""
+    """Call `emit(first, entries)` as episodes finish; for a run that trains, once its model is in `folder`.
+
+    `tidy()` is called after each episode, and now and then while the objects are prepared.
+    """
     experiment, held = experiment_of(job, task.seed), list[str]()
+    experiment._progress = lambda *_: tidy()
 
     def report(episode: Episode) -> None:
-        after_episode()
+        tidy()
         if episode.row.get("file"):
             episode.row["file"] = (task.folder / episode.row["file"]).as_posix()
         entry = Entry(episode.row, episode.data.get("eval_stats", []), episode.traceback).dumps()
