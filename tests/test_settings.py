@@ -13,6 +13,7 @@ from monty_sim.config.loading import dump_config, flat_settings
 from monty_sim.config.presets import PRESETS
 from monty_sim.experiments.kinds import experiment_class
 from monty_sim.model.memory import FIELDS
+from monty_sim.report.stored import StoredRun
 
 SMALL = {"objects": ["mug", "dice"], "agent.patch.resolution": [16, 16], "agent.view_finder.resolution": [32, 32]}
 KINDS = {
@@ -259,3 +260,24 @@ def test_a_long_search_for_symmetries_shows_its_progress(memory, monkeypatch):
     experiment = ms.MontyObjectRecognitionExperiment(objects=["mug", "dice"], epochs=1, memories=[memory])
     experiment.run(progress=lambda *state: shown.append(state))
     assert ("symmetries", 2, 2) in shown
+
+
+def test_a_memory_serves_as_the_model_of_a_run_and_of_a_sweep(memory, tmp_path):
+    settings = {"objects": ["mug", "dice"], "epochs": 1}
+    memory.save(tmp_path / "model")
+    expected = ms.run(model=tmp_path / "model", **settings).rows
+    assert ms.run(model=memory, out=tmp_path / "run", **settings).rows == expected
+    assert ms.run(tmp_path / "run/config.yaml").rows == expected
+    models = [[memory], ms.Memory({"mug": memory["mug"]})]
+    rows = ms.sweep(grid={"model": models}, out=tmp_path / "sweep", **settings).rows
+    assert [row["highest_evidence"] for row in rows[:2]] == [row["highest_evidence"] for row in expected]
+    config, number = StoredRun(tmp_path / "sweep").source_of(3)
+    assert ms.run(config, episodes=[number]).rows[0]["highest_evidence"] == rows[3]["highest_evidence"]
+    assert rows[3]["most_likely_object"] == "mug"
+
+
+def test_a_stored_sweep_remembers_what_its_variant_leaves_alone(memory, tmp_path):
+    settings = {"objects": ["mug"], "epochs": 1, "learner.neighbors": 10, "model": memory}
+    ms.sweep(grid={"variant": ["monty", "improved"]}, out=tmp_path, **settings)
+    learner = StoredRun(tmp_path).source_of(1)[0].learner
+    assert (learner.neighbors, learner.refine_pose) == (10, True)

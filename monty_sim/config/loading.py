@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 from monty_sim.config import variants
 from monty_sim.config.classes import anchored, find_class, is_users
 from monty_sim.config.presets import DEFAULT, PRESETS
-from monty_sim.config.schema import CONFIG_VERSION, Config, Pluggable
+from monty_sim.config.schema import CONFIG_VERSION, Config, GivenModel, Pluggable
 from monty_sim.errors import InputError, unknown
 
 Source = str | os.PathLike | Mapping[str, Any] | Config
@@ -66,6 +66,9 @@ def _plain(value: Any, budget: list[int]) -> Any:
     budget[0] -= 1
     if budget[0] < 0:
         raise InputError(f"settings may hold at most {MAX_VALUES:,} values")
+    memories = value if isinstance(value, list | tuple) else [value]
+    if memories and all(isinstance(each, Mapping) and hasattr(each, "targets") for each in memories):
+        return value if isinstance(value, GivenModel) else GivenModel(memories)
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, Mapping):
@@ -123,11 +126,17 @@ def _anchor(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
             return [classes(item) for item in value]
         return anchored(value, folder) if isinstance(value, str) else value
 
+    def models(section: dict[str, Any], prefix: str = "") -> None:
+        for key, value in section.items():
+            if prefix + key in ("model", "pretraining.settings.model"):
+                section[key] = absolute(value)
+            elif isinstance(value, dict):
+                models(value, f"{prefix}{key}.")
+
     settings = classes(settings)
     if isinstance(folders := settings.get("folders"), str | list):
         settings["folders"] = [absolute(path) for path in ([folders] if isinstance(folders, str) else folders)]
-    if "model" in settings:
-        settings["model"] = absolute(settings["model"])
+    models(settings)
     return settings
 
 

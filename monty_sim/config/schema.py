@@ -60,6 +60,23 @@ Names = Annotated[list[str], Field(min_length=1), BeforeValidator(_split), After
 NameOrClass = Annotated[str | type, PlainSerializer(class_path)]
 
 
+class GivenModel(tuple):
+    """Memories, one for each learning module, that were given in place of a model's path."""
+
+    FILE = "input-model.npz"  # Where a run keeps them, beside its config.
+    __hash__, __eq__ = object.__hash__, object.__eq__
+
+
+def _model(value: Any) -> str | GivenModel | None:
+    if not isinstance(value, str | GivenModel | None):
+        raise ValueError("Input should be a model's folder, a Memory, or a list with one for each learning module")
+    return value
+
+
+def _model_path(value: str | GivenModel | None) -> str | None:
+    return GivenModel.FILE if isinstance(value, GivenModel) else value
+
+
 class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
@@ -264,7 +281,7 @@ class Config(Section):
     learner: LearnerSettings = LearnerSettings()
     learning: LearningSettings = LearningSettings()
     fixes: FixSettings = FixSettings()
-    model: str | None = None
+    model: Annotated[Any, AfterValidator(_model), PlainSerializer(_model_path)] = None
     pretraining: PretrainingSettings = PretrainingSettings()
     limits: LimitSettings = LimitSettings()
     plot: bool = False

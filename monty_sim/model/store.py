@@ -33,12 +33,12 @@ def model_digest(memories: Sequence[Memory]) -> str:
     return digest.hexdigest()
 
 
-def save_model(folder: str | os.PathLike, memories: Sequence[Memory]) -> None:
+def save_model(folder: str | os.PathLike, memories: Sequence[Memory], name: str = MODEL_FILE) -> None:
     graphs = [graph for memory in memories for graph in memory.values()]
     if not graphs:
         raise InputError("the model is empty: no object was learned")
     arrays: dict[str, Any] = {field: np.concatenate([getattr(graph, field) for graph in graphs]) for field in FIELDS}
-    with atomic(Path(folder).expanduser() / MODEL_FILE) as temporary:
+    with atomic(Path(folder).expanduser() / name) as temporary:
         np.savez(temporary, version=MODEL_VERSION, index=_index(memories), **arrays)
 
 
@@ -85,8 +85,9 @@ def _memories(index: list[list[dict]], arrays: dict[str, np.ndarray]) -> list[Me
     return memories
 
 
-def load_for_modules(path: str | os.PathLike, modules: int) -> list[Memory]:
-    memories = load_model(path)
+def load_for_modules(path: str | os.PathLike | tuple[Memory, ...], modules: int) -> list[Memory]:
+    """`path` may be the memories themselves."""
+    memories, path = (list(path), "given") if isinstance(path, tuple) else (load_model(path), path)
     if len(memories) != modules:
         raise InputError(f"the model {path} was built for {len(memories)} learning module(s); this run has {modules}")
     return memories

@@ -5,12 +5,14 @@ import shutil
 import tarfile
 import zlib
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from monty_sim.errors import InputError
 from monty_sim.objects.folders.layouts import HABITAT_SUFFIX, MESH
+from monty_sim.storage import has_locks
 
 YCB_URL = "https://tbp-data-public-5e789bd48e75350c.s3.us-east-2.amazonaws.com/tbp.monty/ycb_objects_1.0.tgz"
 MAX_UNPACKED_BYTES = 50 * 10**9
@@ -77,7 +79,7 @@ def fetch(url: str, folder: Path, sha256: str | None, progress: Callable[[str, i
     folder.parent.mkdir(parents=True, exist_ok=True)
     work = folder.with_name(f".{folder.name}.download")
     try:
-        lock = FileLock(f"{work}.lock", timeout=0).acquire()
+        lock = FileLock(f"{work}.lock", timeout=0).acquire() if has_locks(folder.parent) else nullcontext()
     except Timeout:
         raise InputError(f"another command is downloading to {folder}") from None
     with lock:

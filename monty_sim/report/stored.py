@@ -86,4 +86,4 @@ class StoredRun:
             config = load_config(self.folder / "config.yaml")
             if config.mode == "eval" and not config.model and (self.folder / MODEL_FILE).exists():
                 config = load_config(config, model=self.folder)
-        return load_config(config, **self._moved), number
+        return load_config(config, **self._moved).with_given(()), number

@@ -12,12 +12,13 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from monty_sim.config.schema import GivenModel
 from monty_sim.errors import InputError
 from monty_sim.storage import has_locks
 
 SUMMARY = "summary.json"  # It marks finished results, so it is the first to go and the last to come.
 UNFINISHED = "unfinished.json"  # What a run knows of its summary at the start.
-INPUT_MODEL = "input-model.npz"
+INPUT_MODEL = GivenModel.FILE
 REPLACEMENT, _MOVING_UP = "replacement.partial", "replacement.whole"
 
 RESULT_NAMES = (

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from monty_sim.config.loading import dump_config, load_config
-from monty_sim.config.schema import Config
-from monty_sim.model.store import MODEL_FILE
+from monty_sim.config.schema import Config, GivenModel
+from monty_sim.model.store import MODEL_FILE, save_model
 from monty_sim.results.folder import (
     INPUT_MODEL,
     SUMMARY,
@@ -79,6 +79,8 @@ class Recorder(ExitStack):
             self.folder = place_to_write(self._out, inputs)
             if self.folder != self._out:
                 config = _set_inputs_aside(config, self._out, self.folder)
+            if isinstance(config.model, GivenModel) and any(config.model):
+                save_model(self.folder, config.model, INPUT_MODEL)
             plan = {"version": RESULTS_VERSION, "episodes": episodes, "stand_ins": stand_ins}
             write_text(self.folder / UNFINISHED, json.dumps(plan) + "\n")
             write_text(self.folder / "config.yaml", dump_config(config))

@@ -11,8 +11,9 @@ from typing import Any
 
 from monty_sim.config.classes import class_path
 from monty_sim.config.loading import Source, load_config, normalised, parse_yaml, split_assignment
-from monty_sim.config.schema import Config
+from monty_sim.config.schema import Config, GivenModel
 from monty_sim.errors import InputError
+from monty_sim.model.store import model_digest
 
 MAX_SETTINGS = 10_000
 MAX_SEEDS = 1_000_000
@@ -35,6 +36,8 @@ def parse_axis(assignment: str) -> tuple[str, Sequence[Any]]:
 
 def plain(value: Any) -> Any:
     """As JSON holds it."""
+    if isinstance(value, GivenModel):
+        return f"model-{model_digest(value)[:8]}"
     return json.loads(
         json.dumps(value, default=lambda item: class_path(item) if isinstance(item, type) else repr(item))
     )

@@ -54,7 +54,9 @@ class Manifest:
 
     def write(self, folder: Path) -> None:
         presets = {name: dump_settings(config) for name, config in self.grid.presets.items()}
-        stored = {"version": SWEEP_VERSION, "presets": presets, "grid": self.grid.axes}
+        axes = {key: list(map(plain, values)) for key, values in self.grid.axes.items() if key == "model"}
+        stored = {"version": SWEEP_VERSION, "presets": presets, "grid": self.grid.axes | axes}
+        stored["given"] = {name: sorted(config.given) for name, config in self.grid.presets.items()}
         stored |= {key: getattr(self, key) for key in ("sizes", "models", "contents", "baseline", "stand_ins")}
         write_text(folder / MANIFEST, json.dumps(plain(stored)) + "\n")
 
@@ -65,7 +67,11 @@ class Manifest:
             stored = json.loads(path.read_bytes())
             if stored["version"] != SWEEP_VERSION:
                 raise InputError(f"it has version {stored['version']}, and this monty-sim reads {SWEEP_VERSION}")
-            grid = Grid({name: load_config(settings) for name, settings in stored["presets"].items()}, stored["grid"])
+            presets = {name: load_config(settings) for name, settings in stored["presets"].items()}
+            given = stored.get("given", {})  # The keys that a swept variant leaves alone.
+            grid = Grid(
+                {name: config.with_given(given.get(name, ())) for name, config in presets.items()}, stored["grid"]
+            )
             sizes, models, contents, baseline = (stored[key] for key in ("sizes", "models", "contents", "baseline"))
             return Manifest(grid, sizes, models, contents, baseline, stored.get("stand_ins", []))
         except (OSError, ValueError, KeyError, TypeError) as error:

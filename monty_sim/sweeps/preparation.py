@@ -1,11 +1,13 @@
 """Checking a whole grid before any episode runs, and getting each setting its objects and its model."""
 
 import hashlib
+import warnings
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
+from monty_sim.config.schema import GivenModel
 from monty_sim.errors import InputError
 from monty_sim.experiments.base import MontyExperiment, Progress
 from monty_sim.experiments.episode import with_default_folders
@@ -44,6 +46,8 @@ class Preparation:
             experiment = self._experiment(setting)
             if setting.config.plot:
                 raise InputError("a sweep has no live plot")
+            if setting.config.profile:
+                warnings.warn("profile has no effect: a sweep times no stages; profile one run", stacklevel=1)
             if setting.config.model:
                 experiment._start_from(self._given_model(setting.config.model, len(setting.config.agent.patch_ids)))
             experiment._check()
@@ -71,7 +75,8 @@ class Preparation:
                     found[f"{whose} file {path.name}"] = hashlib.sha256(path.read_bytes()).hexdigest()
             for name, digest in found.items():
                 contents.setdefault(name, {})[digest[:16]] = None
-            models.append(experiment._pretraining_key())
+            is_given = isinstance(experiment.config.model, GivenModel)
+            models.append(found["the model"][:16] if is_given else experiment._pretraining_key())
             standing_in |= dict.fromkeys(stand_ins(experiment.config, experiment.objects, experiment._library))
         digests = {name: " ".join(each) for name, each in contents.items()}
         return Manifest(self.grid, self.sizes, models, digests, baseline, list(standing_in))
@@ -82,6 +87,8 @@ class Preparation:
         memories: list[Memory] | None = None
         if config.model:
             memories = self._given_model(config.model, len(config.agent.patch_ids))
+            if isinstance(config.model, GivenModel):  # Replays need it.
+                save_model(folder / "models" / model_digest(memories)[:16], memories)
         elif key := experiment._pretraining_key():
             place, experiment._progress = folder / "models" / key, progress
             if not (place / MODEL_FILE).exists():
