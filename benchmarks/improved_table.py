@@ -11,11 +11,11 @@ from pathlib import Path
 from results_table import fill_in
 
 import monty_sim as ms
-from monty_sim.config.presets import BENCHMARKS, YCB_77
+from monty_sim.config.presets import BENCHMARKS, DISTINCT, SIMILAR, YCB_77
 from monty_sim.results.summary import CORRECT, Tally
 
 SEEDS = range(201, 206)  # The settings were chosen on other seeds,
-UNSEEN = YCB_77[1::2]  # and on the other half of the 77 objects.
+UNSEEN = set(YCB_77[1::2]) - {*DISTINCT, *SIMILAR}  # and with the other objects as targets.
 FIGURES = "mean_matching_steps", "mean_rotation_error_degrees", "mean_true_rotation_error_degrees"
 
 
@@ -38,7 +38,7 @@ def main(folder, out):
         lines.append(line(f"`{name}`", rows))
         print(lines[-1], flush=True)
         if name == "randrot_noise_77obj_dist_agent":
-            lines.append(line("The same, its 38 held-out targets", [row for row in rows if row["object"] in UNSEEN]))
+            lines.append(line("The same, its 28 held-out targets", [row for row in rows if row["object"] in UNSEEN]))
     fill_in("improved.md", "table", "\n".join(lines))
 
 
