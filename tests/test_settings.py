@@ -7,6 +7,7 @@ import warnings
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 import monty_sim as ms
 from monty_sim.config.loading import dump_config, flat_settings
@@ -207,14 +208,24 @@ def test_a_lone_learner_takes_the_variants_neighbours(memory):
     assert improved != evidence_of(ms.EvidenceLearner(memory, 10, variant="improved"))
 
 
-def test_hooks_cannot_write_to_copies_and_what_they_keep_stays(memory):
+def test_a_hook_is_told_that_editing_a_copy_has_no_effect(memory):
+    def run(hook):
+        kind = type("Editing", (ms.MontyObjectRecognitionExperiment,), {"post_step": lambda self, step: hook(step)})
+        kind(objects=["mug"], epochs=1, memories=[memory]).run()
+
+    with pytest.raises(ms.InputError, match="changed step.percepts"):
+        run(lambda step: step.percepts[0, 0]["hsv"].fill(0.25))
+    with pytest.warns(UserWarning, match="has no effect"):
+        run(lambda step: step.positions.fill(0))
+
+
+@pytest.mark.filterwarnings("error")
+def test_what_hooks_read_suits_scipy_and_stays_as_it_was(memory):
     kept = []
 
     class Keeping(ms.MontyObjectRecognitionExperiment):
         def post_step(self, step):
-            for array in (step.percepts["hsv"], step.positions, step.goals["has_goal"], step.object_poses[0]):
-                with pytest.raises(ValueError, match="read-only"):
-                    array[:] = 0
+            Rotation.from_quat(step.rotations, scalar_first=True).apply(step.percepts["location"][:, 0])
             kept.append((step, step.beliefs[0][0], step.beliefs[0][0].evidence))
 
     Keeping(objects=["mug"], epochs=1, memories=[memory]).run()

@@ -1,5 +1,6 @@
 """What users' code is handed while episodes run. Every array has a leading axis over those episodes."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
@@ -28,7 +29,7 @@ class Senses:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, raised: object = None, *_: object) -> None:
         self._current = None
 
     @property
@@ -105,9 +106,21 @@ class Senses:
 class Step(Senses):
     """What the step hooks see: the senses, and the ground truth too."""
 
+    def __init__(self, workspace: Workspace, slots: np.ndarray) -> None:
+        super().__init__(workspace, slots)
+        self._copies: list[tuple[np.ndarray, bytes]] = []
+
+    def __exit__(self, raised: object = None, *_: object) -> None:
+        """Edits are found afterwards, since SciPy's rotations refuse read-only arrays."""
+        super().__exit__()
+        copies, self._copies = self._copies, []
+        for edited in (copy for copy, content in copies if raised is None and copy.tobytes() != content):
+            if "processed" in (edited.dtype.names or ()):
+                raise InputError("a hook changed step.percepts, which is a copy, so that would have no effect")
+            warnings.warn("a hook changed an array of its step, which is a copy, so that has no effect", stacklevel=2)
+
     def _handed(self, copy: np.ndarray) -> np.ndarray:
-        """Writing to a copy would change nothing in the episodes, so it is an error."""
-        copy.flags.writeable = False
+        self._copies.append((copy, copy.tobytes()))
         return copy
 
     @property
