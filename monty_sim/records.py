@@ -6,12 +6,24 @@ from typing import Any
 import numpy as np
 
 
-def one_record(dtype: np.dtype, *sections: Any, **values: Any) -> np.ndarray:
-    """An array of one record. Each field comes from `values`, or else from the first section that has it."""
+def one_record(dtype: np.dtype, /, **values: Any) -> np.ndarray:
+    """An array of one record. A field with no value, or a value with no field, is a fault in the code."""
+    if leftovers := values.keys() ^ set(dtype.names or ()):
+        raise TypeError(f"a record and its values differ in {sorted(leftovers)}")
     array = np.zeros(1, dtype)
-    for name in dtype.names or ():
-        array[name] = values[name] if name in values else next(getattr(s, name) for s in sections if hasattr(s, name))
+    for name, value in values.items():
+        array[name] = value
     return array
+
+
+def settings_but(section: Any, *elsewhere: str) -> dict[str, Any]:
+    """A section of the schema as a record's values. So a new key must be given a field, or be named here."""
+    return {key: value for key, value in section if key not in elsewhere}
+
+
+def fixes_in(dtype: np.dtype, fixes: Any) -> dict[str, bool]:
+    """The fixes that this record has fields for."""
+    return {key: value for key, value in fixes if key in (dtype.names or ())}
 
 
 class Layout:

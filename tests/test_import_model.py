@@ -12,7 +12,7 @@ import pytest
 
 from commands import python
 from monty_sim.errors import InputError
-from monty_sim.model.memory import FIELDS
+from monty_sim.model.graph import FIELDS
 from monty_sim.model.monty_import import read_monty_model
 
 DATA = Path(__file__).parent / "data"

@@ -8,7 +8,7 @@ import naive_model
 from monty_kernels.sense.percept import PERCEPT
 from monty_sim.config.schema import LearningSettings
 from monty_sim.model import grid, store
-from monty_sim.model.memory import FIELDS
+from monty_sim.model.graph import FIELDS
 from monty_sim.model.supervised import extended
 from naive_model import random_graph
 from worlds import LIBRARY

@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 import monty_sim as ms
 import naive_model
 from monty_kernels.match.index import list_candidates
-from monty_sim.model.memory import FIELDS
+from monty_sim.model.graph import FIELDS
 from naive_model import random_graph
 
 

@@ -13,7 +13,7 @@ import monty_sim as ms
 from monty_sim.config.loading import dump_config, flat_settings
 from monty_sim.config.presets import PRESETS
 from monty_sim.experiments.kinds import experiment_class
-from monty_sim.model.memory import FIELDS
+from monty_sim.model.graph import FIELDS
 from monty_sim.report.stored import StoredRun
 
 SMALL = {"objects": ["mug", "dice"], "agent.patch.resolution": [16, 16], "agent.view_finder.resolution": [32, 32]}
@@ -266,7 +266,7 @@ def test_layouts_do_not_pile_up_over_settings(memory):
 
 
 def test_a_long_search_for_symmetries_shows_its_progress(memory, monkeypatch):
-    monkeypatch.setattr("monty_sim.experiments.recognition.QUIET_SECONDS", -1)
+    monkeypatch.setattr("monty_sim.experiments.tasks.recognise.QUIET_SECONDS", -1)
     shown = []
     experiment = ms.MontyObjectRecognitionExperiment(objects=["mug", "dice"], epochs=1, memories=[memory])
     experiment.run(progress=lambda *state: shown.append(state))

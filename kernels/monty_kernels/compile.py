@@ -17,6 +17,7 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import cgutils
+from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -74,6 +75,22 @@ def aligned_empty(length: int, dtype: Any) -> Array:
     raw = np.empty(length + 16, dtype)
     start = (64 - np.int64(raw.ctypes.data) % 64) % 64 // 4
     return raw[start : start + length]
+
+
+@intrinsic
+def address_of(typing: Any, array: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.ptrtoint(context.make_array(array)(context, builder, values[0]).data, cgutils.intp_t)
+
+    return types.int64(array), generate
+
+
+@intrinsic
+def read_only(typing: Any, array: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return impl_ret_borrowed(context, builder, array, values[0])
+
+    return array.copy(readonly=True)(array), generate
 
 
 @intrinsic

@@ -77,8 +77,9 @@ def import_model(
     overwrite: common.Overwrite = False,
 ) -> None:
     """Convert Monty's model.pt. It is a pickle: this command alone reads one, and calls nothing that it names."""
+    from monty_sim.model.archive import MODEL_FILE
     from monty_sim.model.monty_import import read_monty_model
-    from monty_sim.model.store import MODEL_FILE, save_model
+    from monty_sim.model.store import save_model
     from monty_sim.results.folder import locked
 
     memories = read_monty_model(source)

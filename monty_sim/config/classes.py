@@ -1,10 +1,11 @@
-"""Users' classes, named in settings as `package.module:Class` or `path/to/file.py:Class`."""
+"""Users' classes and functions, named in settings as `package.module:Class` or `path/to/file.py:Class`."""
 
 import hashlib
 import importlib
 import sys
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from monty_sim.errors import InputError
 
@@ -37,8 +38,8 @@ def _run_file(path: Path) -> ModuleType:
     return sys.modules[name]
 
 
-def find_class(value: str | type) -> type:
-    """Import a user's class. This runs the code of its module."""
+def find_class(value: Any) -> Any:
+    """Import a user's class or function. This runs the code of its module."""
     if not isinstance(value, str):
         return value
     source, _, name = value.rpartition(":")

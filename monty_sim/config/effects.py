@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from monty_sim.config import variants
 from monty_sim.config.classes import is_users
 from monty_sim.config.loading import flat_settings, load_config
-from monty_sim.config.schema import Config, LearnerSettings
+from monty_sim.config.schema import MODULE_SECTIONS, Config, LearnerSettings, Module, ModuleSettings
 
 Rule = tuple[bool, str, str]  # If this holds, then these keys and sections have no effect, for this reason.
 
@@ -54,15 +54,16 @@ def _by_kind(config: Config, kind: str) -> Iterator[Rule]:
 
 
 def _by_learner(config: Config) -> Iterator[Rule]:
-    learner, is_alone = config.learner, len(config.agent.patch_offsets) == 1
+    learner, is_alone = config.learner, len(config.patch_ids) == 1
     yield not is_users(learner.name), "learner.args", "they are for a learner of your own"
     yield is_users(learner.name), f"{_TUNING} {MATCHING_FIXES}", "your learner takes only learner.args"
     bursts = "sampling_multiplier burst_steps burst_trigger_slope deletion_trigger_slope spared_share"
     yield not learner.burst_sampling, " ".join(f"learner.{key}" for key in bursts.split()), "burst_sampling is off"
     yield not learner.goals, "learner.goal_distance", "goals are off"
-    voting = "learner.vote_evidence_threshold fixes.vote_rotation fixes.weights fixes.majority_label"
-    yield is_alone, voting, "it concerns several learning modules"
+    votes = "learner.vote_evidence_threshold fixes.vote_rotation"
+    yield is_alone, f"{votes} fixes.weights fixes.majority_label", "it concerns several learning modules"
     yield not is_alone, "fixes.no_match_recovery", "several learning modules always recover"
+    yield not is_alone and not any(each.voters for each in config.each_module), votes, "no module takes votes"
     yield learner.weights is not None, "fixes.weights", "learner.weights are given"
     yield learner.path_similarity_threshold is not None, "fixes.unique_radius", "path_similarity_threshold is given"
 
@@ -89,8 +90,33 @@ def _by_senses(config: Config) -> Iterator[Rule]:
     yield not is_positioned, "limits.max_positioning_steps", "nothing positions the agent"
 
 
+def _as_if_all(config: Config, module: Module) -> Config:
+    """The run with this module's settings as its own."""
+    agent = config.agent.model_copy(update={"patch": module.patch})
+    return config.model_copy(update={"agent": agent, **{key: getattr(module, key) for key in MODULE_SECTIONS[1:]}})
+
+
+def _own_keys(own: ModuleSettings) -> dict[str, str]:
+    """The run's keys that a module replaces, each with its name within the module."""
+    names = [f"{section}.{key}" for section in MODULE_SECTIONS for key in getattr(own, section)]
+    return {"agent." * name.startswith("patch.") + name: name for name in names}
+
+
 def idle_keys(config: Config, kind: str) -> dict[str, str]:
     """The keys that cannot change this kind of experiment, each with the reason."""
+    if not config.modules:
+        return _idle_in(config, kind)
+    by_module, of_modules = [], dict[str, str]()
+    for index, (own, module) in enumerate(zip(config.modules, config.each_module, strict=True)):
+        idle, replaced = _idle_in(_as_if_all(config, module), kind), _own_keys(own)
+        of_modules |= {f"modules.{index}.{name}": idle[key] for key, name in replaced.items() if key in idle}
+        if own.voters and kind in ("pretraining", "data_collection"):
+            of_modules[f"modules.{index}.voters"] = f"a {kind} experiment recognises nothing"
+        by_module.append(dict.fromkeys(replaced, "every module that could read it sets its own") | idle)
+    return {key: why for key, why in by_module[0].items() if all(key in idle for idle in by_module)} | of_modules
+
+
+def _idle_in(config: Config, kind: str) -> dict[str, str]:
     flat, idle = flat_settings(config), dict[str, str]()
     for holds, names, reason in (
         *_by_kind(config, kind),
@@ -111,3 +137,5 @@ def warn_of_idle(config: Config, idle: dict[str, str], prefix: str = "") -> None
     for key in sorted(config.given & idle.keys()):
         if flat[key] or (flat[key] != usual[key] and usual[key] is not None):
             warnings.warn(f"{prefix}{key} has no effect: {idle[key]}", stacklevel=3)
+    for key in sorted(key for key in idle if key.startswith("modules.") and "modules" in config.given):
+        warnings.warn(f"{prefix}{key} has no effect: {idle[key]}", stacklevel=3)

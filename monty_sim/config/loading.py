@@ -14,8 +14,10 @@ from pydantic import BaseModel, ValidationError
 from monty_sim.config import variants
 from monty_sim.config.classes import anchored, find_class, is_users
 from monty_sim.config.presets import DEFAULT, PRESETS
-from monty_sim.config.schema import CONFIG_VERSION, Config, GivenModel, Pluggable
+from monty_sim.config.schema import CONFIG_VERSION, Config, GivenModel, Pluggable, problem_in
 from monty_sim.errors import InputError, unknown
+from monty_sim.functions.marks import plain_function
+from monty_sim.functions.saving import SAVED_PATH, function_path
 
 Source = str | os.PathLike | Mapping[str, Any] | Config
 MAX_FILE_BYTES = 2**20
@@ -83,6 +85,20 @@ def _section(model: type[BaseModel], key: str) -> type[BaseModel] | None:
     return kind if isinstance(kind, type) and issubclass(kind, BaseModel) else None
 
 
+def _with_module_changes(settings: dict[str, Any], changes: Mapping[str, Any]) -> list[Any]:
+    """The list of modules, with keys such as `1.patch.zoom` set. It grows to hold the module that a key names."""
+    modules = settings["modules"] if isinstance(settings["modules"], list) else []
+    modules = [flatten(each or {}, depth=1) for each in modules]
+    for dotted, value in changes.items():
+        index, _, rest = dotted.partition(".")
+        if not (index.isdecimal() and int(index) < 64 and (rest or isinstance(value, Mapping))):
+            raise InputError(f"unknown key 'modules.{dotted}'; a module's keys look like modules.0.patch.zoom")
+        count = max(int(index) + 1, len(modules) or len(settings["agent"]["patch_offsets"]))
+        modules += [{} for _ in range(count - len(modules))]
+        modules[int(index)] |= flatten({rest: value} if rest else value, depth=0 if "." in rest else 1)
+    return modules
+
+
 def _merge(into: dict[str, Any], changes: Mapping[str, Any], model: type[BaseModel], prefix: str = "") -> list[str]:
     """Lay `changes`, whose keys may be dotted, over a complete dump of `model`. Answer the keys that were set."""
     keys = []
@@ -91,6 +107,10 @@ def _merge(into: dict[str, Any], changes: Mapping[str, Any], model: type[BaseMod
         if key not in model.model_fields:
             known = [prefix + name for name in model.model_fields] + list(flat_settings(Config()))
             raise unknown("key", prefix + dotted, dict.fromkeys(known))
+        if model is Config and key == "modules" and (rest or isinstance(value, Mapping)):
+            into[key] = _with_module_changes(into, {rest: value} if rest else value)
+            keys.append(key)
+            continue
         section, value = _section(model, key), {rest: value} if rest else value
         if section and issubclass(section, Pluggable) and isinstance(value, str | type):
             value = {"name": value}
@@ -104,12 +124,12 @@ def _merge(into: dict[str, Any], changes: Mapping[str, Any], model: type[BaseMod
     return keys
 
 
-def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings under dotted keys."""
+def flatten(settings: Mapping[str, Any], prefix: str = "", depth: int = -1) -> dict[str, Any]:
+    """Nested settings under dotted keys; to any depth, unless one is given."""
     flat = {}
     for key, value in settings.items():
-        is_section = isinstance(value, Mapping) and value
-        flat.update(flatten(value, f"{prefix}{key}.") if is_section else {prefix + key: value})
+        is_section = isinstance(value, Mapping) and value and depth
+        flat.update(flatten(value, f"{prefix}{key}.", depth - 1) if is_section else {prefix + key: value})
     return flat
 
 
@@ -207,10 +227,7 @@ def _checked(layers: Iterable[Mapping[str, Any]]) -> Config:
     try:
         return Config(**settings)
     except ValidationError as error:
-        problem = max(error.errors(), key=lambda found: len(found["loc"]))
-        key = ".".join(str(part) for part in problem["loc"] if str(part).replace("_", "").isalnum())
-        message = problem["msg"].removeprefix("Value error, ")
-        raise InputError(f"{key}={problem['input']!r:.60}: {message}" if key else message) from None
+        raise InputError(problem_in(error)) from None
 
 
 @functools.cache
@@ -252,16 +269,42 @@ def load_config(source: Source = DEFAULT, /, **overrides: Any) -> Config:
     return config.with_given(given)
 
 
-def with_classes(config: Config) -> Config:
-    """The same, with users' classes in place of their names."""
+def with_code(config: Config) -> Config:
+    """The same, with users' classes and functions in place of their names."""
 
     def loaded(part: Any, key: str = "name") -> Any:
         name = getattr(part, key)
         return part.model_copy(update={key: find_class(name)}) if is_users(name) else part
 
-    parts = {"policy": loaded(config.policy), "learner": loaded(config.learner)}
+    def functions(section: Any) -> dict[str, Any]:
+        found = {key: value for key, value in dict(section).items() if key in ("features", "transforms", "score")}
+        return {
+            key: list(map(find_class, value)) if isinstance(value, list) else value and find_class(value)
+            for key, value in found.items()
+        }
+
+    def with_functions(section: Any) -> Any:
+        changes = functions(section)
+        return section | changes if isinstance(section, dict) else section.model_copy(update=changes)
+
+    parts = {"policy": loaded(config.policy), "learner": with_functions(loaded(config.learner))}
+    parts["sensing"] = with_functions(config.sensing)
     parts["positioning"] = config.positioning and [loaded(each) for each in config.positioning]
+    parts["modules"] = config.modules and [
+        each.model_copy(update={"sensing": with_functions(each.sensing), "learner": with_functions(each.learner)})
+        for each in config.modules
+    ]
     return loaded(config, "experiment").model_copy(update=parts)
+
+
+def functions_in(settings: Any) -> list[Any]:
+    """The functions, and paths of saved ones, anywhere in a config or in plain settings, but for classes' arguments."""
+    if isinstance(settings, BaseModel | Mapping):
+        return functions_in([value for key, value in dict(settings).items() if not key.endswith(("args", "model"))])
+    if isinstance(settings, list):
+        return [found for each in settings for found in functions_in(each)]
+    is_saved = isinstance(settings, str) and SAVED_PATH.fullmatch(settings)
+    return [settings] if is_saved else list(filter(None, [plain_function(settings)]))
 
 
 def dump_config(config: Config) -> str:
@@ -270,4 +313,9 @@ def dump_config(config: Config) -> str:
 
 def dump_settings(config: Config) -> dict[str, Any]:
     """The config as plain data. An argument of a user's class that YAML cannot hold becomes its repr."""
-    return config.model_dump(mode="json", fallback=repr)
+
+    def stored(value: Any) -> str:
+        function = plain_function(value)
+        return function_path(function) if function and function in functions_in(config) else repr(value)
+
+    return config.model_dump(mode="json", fallback=stored)

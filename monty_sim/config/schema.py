@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
-from typing import Annotated, Any, Final, Literal
+from typing import Annotated, Any, Final, Literal, NamedTuple
 
 from pydantic import (
     AfterValidator,
@@ -13,10 +13,14 @@ from pydantic import (
     Field,
     PlainSerializer,
     PrivateAttr,
+    ValidationError,
     model_validator,
 )
 
 from monty_sim.config.classes import class_path, is_users
+from monty_sim.errors import unknown
+from monty_sim.functions.marks import plain_function
+from monty_sim.functions.saving import function_path
 
 CONFIG_VERSION: Final = 1
 COLLECTED_STEPS = 32
@@ -48,6 +52,26 @@ def _cutoff(value: Any) -> str | float:
     raise ValueError("Input should be all, mean, median, a number, or a share such as 80%")
 
 
+def _function(value: Any) -> Any:
+    if not (plain_function(value) or (isinstance(value, str) and is_users(value))):
+        raise ValueError("Input should be a function, or its path, as package.module:name or file.py:name")
+    return plain_function(value) or value
+
+
+def _listed(value: Any) -> Any:
+    return [] if value is None else [value] if isinstance(value, str) or callable(value) else value
+
+
+def problem_in(error: ValidationError, prefix: str = "") -> str:
+    """One line for the most specific of pydantic's complaints."""
+    problem = max(error.errors(), key=lambda found: len(found["loc"]))
+    key = prefix + ".".join(str(part) for part in problem["loc"] if str(part).replace("_", "").isalnum())
+    message = problem["msg"].removeprefix("Value error, ")
+    if not problem["loc"]:
+        return f"{prefix.rstrip('.')}: {message}" if prefix else message
+    return f"{key}={problem['input']!r:.60}: {message}"
+
+
 Number = Annotated[float, Field(ge=-1e6, le=1e6), BeforeValidator(_not_a_flag)]
 Positive = Annotated[Number, Field(gt=0)]
 NonNegative = Annotated[Number, Field(ge=0)]
@@ -58,6 +82,8 @@ Side = Annotated[int, Field(ge=1, le=4096)]
 Triple = tuple[Number, Number, Number]
 Names = Annotated[list[str], Field(min_length=1), BeforeValidator(_split), AfterValidator(_distinct)]
 NameOrClass = Annotated[str | type, PlainSerializer(class_path)]
+Function = Annotated[Any, AfterValidator(_function), PlainSerializer(function_path)]
+Functions = Annotated[list[Function], Field(max_length=16), BeforeValidator(_listed)]
 
 
 class GivenModel(tuple):
@@ -96,6 +122,10 @@ class CameraSettings(Section):
     position: Triple = (0.0, 0.0, 0.0)
 
 
+def _patch_ids(count: int) -> list[str]:
+    return ["patch"] if count == 1 else [f"patch_{index}" for index in range(count)]
+
+
 class AgentSettings(Section):
     kind: Literal["distant", "surface"] = "distant"
     position: Triple = (0.0, 1.5, 0.2)
@@ -105,8 +135,7 @@ class AgentSettings(Section):
 
     @property
     def patch_ids(self) -> list[str]:
-        count = len(self.patch_offsets)
-        return ["patch"] if count == 1 else [f"patch_{index}" for index in range(count)]
+        return _patch_ids(len(self.patch_offsets))
 
 
 class LightSettings(Section):
@@ -156,6 +185,9 @@ class SensingSettings(Section):
     flip_chance: Share = 0.0
     filter: Annotated[Literal["none", "distance", "full"], BeforeValidator(lambda value: value or "none")] = "none"
     filter_distance: NonNegative = 0.01
+    features: Functions = []
+    feature_noise: dict[str, NonNegative] = {}
+    transforms: Functions = []
 
 
 class LearnerSettings(Pluggable):
@@ -164,6 +196,7 @@ class LearnerSettings(Pluggable):
     max_match_distance: Annotated[Number, Field(ge=1e-6, le=10)] = 0.01
     tolerances: tuple[Positive, Positive, Positive, Positive, Positive] = (0.1, 0.2, 0.2, 1.0, 1.0)
     weights: tuple[NonNegative, NonNegative, NonNegative, NonNegative, NonNegative] | None = None
+    score: Function | None = None
     x_percent_threshold: Annotated[Number, Field(gt=0, le=100)] = 20.0
     object_evidence_threshold: NonNegative = 1.0
     path_similarity_threshold: Positive | None = None
@@ -186,8 +219,6 @@ class LearnerSettings(Pluggable):
 
     @model_validator(mode="after")
     def _consistent(self) -> "LearnerSettings":
-        if self.weights and not any(self.weights):
-            raise ValueError("some weight must be above zero")
         if self.burst_sampling and self.evidence_threshold != "all":
             raise ValueError("burst sampling needs evidence_threshold=all")
         return self
@@ -201,6 +232,72 @@ class LearningSettings(Section):
     voxel_size: Annotated[Number, Field(ge=1e-6)] = 0.006
     voxels: Count = 50
     max_nodes: Count = 2000
+
+
+def _with_paths(changes: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: list(map(function_path, value)) if isinstance(value, list) else function_path(value)
+        for key, value in changes.items()
+    }
+
+
+Changes = Annotated[dict[str, Any], PlainSerializer(_with_paths)]
+Modules = Annotated[list[Annotated[Whole, Field(lt=64)]], AfterValidator(_distinct)]
+MODULE_SECTIONS = ("patch", "sensing", "learner", "learning")
+GROUP_KEYS = ("name", "args", "min_steps", "match_count", "deciders")  # Of `learner`; they concern all its modules.
+
+
+class ModuleSettings(Section):
+    """What one module changes of the run's `agent.patch`, `sensing`, `learner` and `learning`."""
+
+    patch: Changes = {}
+    sensing: Changes = {}
+    learner: Changes = {}
+    learning: Changes = {}
+    voters: Modules | None = None
+    inputs: Modules = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _nested(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return {} if given is None else given
+        nested: dict[str, Any] = {}
+        for dotted, value in given.items():
+            key, _, rest = dotted.partition(".")
+            if key not in cls.model_fields:
+                raise ValueError(str(unknown("key", key, cls.model_fields)))
+            value = {rest: value} if rest else value
+            nested[key] = nested.get(key, {}) | value if isinstance(value, dict) else value
+        return nested
+
+
+class Module(NamedTuple):
+    """One patch with its learning module, as the run's settings and its own make it."""
+
+    sensor_id: str
+    offset: tuple[float, float, float]
+    patch: CameraSettings
+    sensing: SensingSettings
+    learner: LearnerSettings
+    learning: LearningSettings
+    voters: list[int]
+    inputs: list[int]
+
+    @property
+    def functions(self) -> list[Any]:
+        return [*self.sensing.features, *self.sensing.transforms, *filter(None, [self.learner.score])]
+
+
+def _changed(section: Section, changes: dict[str, Any], prefix: str) -> Any:
+    for key in changes.keys() - type(section).model_fields.keys():
+        raise ValueError(f"{prefix[:-1]}: {unknown('key', key, type(section).model_fields)}")
+    for key in changes.keys() & GROUP_KEYS:
+        raise ValueError(f"{prefix}{key} concerns all modules together; set learner.{key}")
+    try:
+        return type(section)(**dict(section) | changes) if changes else section
+    except ValidationError as error:
+        raise ValueError(problem_in(error, prefix)) from None
 
 
 class FixSettings(Section):
@@ -252,6 +349,18 @@ class CollectionSettings(Section):
     torch: bool | None = None
 
 
+def _check_wiring(index: int, module: Module, count: int) -> None:
+    for key, others in {"voters": module.voters, "inputs": module.inputs}.items():
+        if others and max(others) >= count:
+            raise ValueError(f"modules.{index}.{key} names module {max(others)}, but modules go from 0 to {count - 1}")
+        if index in others:
+            raise ValueError(f"modules.{index}.{key} names that module itself")
+    if module.inputs:
+        raise ValueError(f"modules.{index}.inputs: a module cannot yet take input from other modules")
+    if module.learner.weights and not any(module.learner.weights) and not module.sensing.features:
+        raise ValueError("learner.weights: some weight must be above zero")
+
+
 class Config(Section):
     """A resolved run. Make one with `load_config`."""
 
@@ -280,6 +389,7 @@ class Config(Section):
     sensing: SensingSettings = SensingSettings()
     learner: LearnerSettings = LearnerSettings()
     learning: LearningSettings = LearningSettings()
+    modules: Annotated[list[ModuleSettings], Field(min_length=1, max_length=64)] | None = None
     fixes: FixSettings = FixSettings()
     model: Annotated[Any, AfterValidator(_model), PlainSerializer(_model_path)] = None
     pretraining: PretrainingSettings = PretrainingSettings()
@@ -312,6 +422,29 @@ class Config(Section):
         return min(steps, most or steps, steps if is_lifted else limit)
 
     @property
+    def patch_ids(self) -> list[str]:
+        return _patch_ids(len(self.modules or self.agent.patch_offsets))
+
+    @property
+    def each_module(self) -> list[Module]:
+        names, offsets, modules = self.patch_ids, self.agent.patch_offsets, []
+        for index, own in enumerate(self.modules or [ModuleSettings()] * len(names)):
+            shared = zip(MODULE_SECTIONS, (self.agent.patch, self.sensing, self.learner, self.learning), strict=True)
+            patch, sensing, learner, learning = (
+                _changed(section, getattr(own, key), f"modules.{index}.{key}.") for key, section in shared
+            )
+            voters = [other for other in range(len(names)) if other != index] if own.voters is None else own.voters
+            offset = offsets[index % len(offsets)]
+            modules.append(Module(names[index], offset, patch, sensing, learner, learning, voters, own.inputs))
+        return modules
+
+    @property
+    def users_functions(self) -> list[Any]:
+        """Those in use, and any that every module replaces."""
+        shared = [*self.sensing.features, *self.sensing.transforms, *filter(None, [self.learner.score])]
+        return list(dict.fromkeys(shared + [each for module in self.each_module for each in module.functions]))
+
+    @property
     def users_classes(self) -> list[str | type]:
         parts = self.policy, self.learner, *(self.positioning or ())
         return [name for name in (self.experiment, *(part.name for part in parts)) if is_users(name)]
@@ -320,7 +453,13 @@ class Config(Section):
     def _consistent(self) -> "Config":
         if not any(self.light.direction):
             raise ValueError("light.direction must not be zero")
-        modules, deciders = len(self.agent.patch_offsets), self.learner.deciders
+        modules, deciders = len(self.patch_ids), self.learner.deciders
+        if (offsets := len(self.agent.patch_offsets)) not in (1, modules):
+            raise ValueError(
+                f"modules lists {modules}, but agent.patch_offsets {offsets}; give one offset, or one each"
+            )
+        for index, module in enumerate(self.each_module):
+            _check_wiring(index, module, modules)
         if deciders and max(deciders) >= modules:
             raise ValueError(f"learner.deciders names module {max(deciders)}, but modules go from 0 to {modules - 1}")
         if self.learner.match_count > (deciding := len(set(deciders or range(modules)))):

@@ -30,7 +30,7 @@ def pairs(settings: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
     Runs without bursts, which learn without labels, were not tuned and stay as they are.
     """
     found = IMPROVEMENTS if settings["learner.burst_sampling"] else {}
-    if found and len(settings["agent.patch_offsets"]) == 5 and not settings["learner.deciders"]:
+    if found and len(settings["modules"] or settings["agent.patch_offsets"]) == 5 and not settings["learner.deciders"]:
         found = found | {"learner.match_count": (3, 5)}
     if settings["experiment"] == "pretraining" and settings["agent.kind"] == "surface":
         found = found | IMPROVED_TOUCH

@@ -117,11 +117,9 @@ class Plan:
         if config.distractors and len(objects) < 2:
             raise InputError("distractors are drawn from the run's other objects, so it needs at least two")
         agent = config.agent
-        mounts = {
-            name: Pose(tuple(np.add(agent.patch.position, offset)))
-            for name, offset in zip(agent.patch_ids, agent.patch_offsets, strict=True)
-        }
-        views = dict.fromkeys(mounts, Camera(agent.patch.resolution, agent.patch.zoom))
+        modules = config.each_module
+        mounts = {each.sensor_id: Pose(tuple(np.add(each.patch.position, each.offset))) for each in modules}
+        views = {each.sensor_id: Camera(each.patch.resolution, each.patch.zoom) for each in modules}
         views["view_finder"] = Camera(agent.view_finder.resolution, agent.view_finder.zoom)
         mounts["view_finder"] = Pose(agent.view_finder.position)
         self.empty_world = Environment(views, Scene(), views=views, agent=Pose(agent.position), sensors=mounts)
@@ -176,7 +174,7 @@ class Plan:
         if self.config.positioning is None and self.config.agent.kind == "surface":
             return []
         if self.config.positioning is None:
-            patch = GetGoodView(self.config.agent.patch_ids[0], allow_translation=False, max_orientation_attempts=3)
+            patch = GetGoodView(self.config.patch_ids[0], allow_translation=False, max_orientation_attempts=3)
             return [replace(each, multiple_objects_present=several) for each in (GetGoodView("view_finder"), patch)]
         procedures = []
         for settings in self.config.positioning:

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from monty_sim.experiments.episode import Episode
 from monty_sim.experiments.scoring import Verdict, first_verdict, graph_ratios
 from monty_sim.experiments.slots import Workspace
-from monty_sim.model.learner import Guess
+from monty_sim.model.beliefs import Guess
 from monty_sim.results.tables import Row
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from monty_sim.config.classes import class_path
 from monty_sim.config.schema import Config
-from monty_sim.model.store import MODEL_FILE
+from monty_sim.functions.saving import SAVED_PATH
+from monty_sim.model.archive import MODEL_FILE
 from monty_sim.objects import BUILT_IN, WorldObject
 
 
@@ -17,18 +18,21 @@ def model_files(config: Config) -> list[Path]:
     return [path if path.is_file() else path / MODEL_FILE]
 
 
-def class_files(config: Config) -> list[Path]:
-    paths = (Path(class_path(name).rpartition(":")[0]) for name in config.users_classes)
+def code_files(config: Config) -> list[Path]:
+    """Those that it names, but for saved functions, which go wherever the config goes."""
+    named = [
+        *map(class_path, config.users_classes),
+        *(each for each in config.users_functions if isinstance(each, str)),
+    ]
+    paths = (Path(name.rpartition(":")[0]) for name in named if not SAVED_PATH.fullmatch(name))
     return [path for path in paths if path.suffix == ".py"]
 
 
-def input_paths(config: Config, pretraining: Config | None, objects: Iterable[str]) -> list[Path]:
-    """The files and folders that a run reads, with those of the pretraining that it starts."""
+def input_paths(config: Config, objects: Iterable[str]) -> list[Path]:
+    """The files and folders that a run reads."""
     folders = [Path(folder) for folder in config.folders]
     paths = folders + [place for name in objects for folder in folders if (place := folder / name).is_dir()]
-    for each in filter(None, (config, pretraining)):
-        paths += model_files(each) + class_files(each)
-    return paths
+    return paths + model_files(config) + code_files(config)
 
 
 def stand_ins(config: Config, objects: Iterable[str], library: Mapping[str, WorldObject]) -> list[str]:

@@ -9,11 +9,12 @@ from monty_sim.config.loading import Source, load_config
 from monty_sim.config.presets import DEFAULT
 from monty_sim.config.schema import Config
 from monty_sim.errors import InputError, unknown
-from monty_sim.experiments.base import MontyExperiment, Progress
+from monty_sim.experiments.base import MontyExperiment
 from monty_sim.experiments.collection import DataCollectionExperiment
 from monty_sim.experiments.pretraining import MontySupervisedObjectPretrainingExperiment
 from monty_sim.experiments.profiling import ProfileExperimentMixin
 from monty_sim.experiments.recognition import MontyGeneralizationExperiment, MontyObjectRecognitionExperiment
+from monty_sim.experiments.setup import Progress
 from monty_sim.objects import WorldObject
 from monty_sim.results.recorder import Results
 

@@ -2,17 +2,20 @@
 
 from typing import Any
 
+import numpy as np
 from scipy.spatial.transform import Rotation
 
+from monty_kernels.compile import aligned_zeros
 from monty_kernels.kinematics.motion import MOTION
 from monty_kernels.loop.state import LIMITS, Rules
 from monty_kernels.policy import state as policies
+from monty_kernels.sense.percept import SENSING_RULES
 from monty_sim.config.classes import is_users
 from monty_sim.config.schema import Config
 from monty_sim.errors import InputError, unknown
-from monty_sim.model.minds import matching_rules
-from monty_sim.model.percept import pixel_tables, sensing_rules
-from monty_sim.records import one_record
+from monty_sim.model.rules import learner_rules, pixel_tables, sensing_rules
+from monty_sim.model.wiring import Parts, Wiring
+from monty_sim.records import fixes_in, one_record, settings_but
 from monty_sim.world.values import Camera
 
 POLICIES = {
@@ -39,21 +42,38 @@ def _policy_kind(config: Config) -> int:
     return POLICIES[str(name)]
 
 
-def make_rules(config: Config, **limits: Any) -> Rules:
+def _sensors(wiring: Wiring) -> tuple[np.ndarray, np.ndarray]:
+    """`Rules.sensing` and `Rules.pixels`. The view finder has the run's depth noise, and equal cameras share pixels."""
+    config, first = wiring.config, wiring.modules[0].settings
+    finder = Parts(first._replace(patch=config.agent.view_finder, sensing=config.sensing), (), [], [], None)
+    sensors = [*wiring.modules, finder]
+    cameras = [Camera(each.settings.patch.resolution, each.settings.patch.zoom) for each in sensors]
+    tables = {camera: np.array(pixel_tables(camera, config.fixes.unprojection)) for camera in cameras}
+    ends = np.cumsum([table.shape[1] for table in tables.values()]).tolist()
+    places = dict(zip(tables, map(range, [0, *ends], ends), strict=True))
+    pixels = np.concatenate(list(tables.values()), axis=1, out=aligned_zeros((4, ends[-1])))
+    rules = [sensing_rules(wiring, each, places[camera]) for each, camera in zip(sensors, cameras, strict=True)]
+    return np.hstack(rules, dtype=SENSING_RULES), pixels
+
+
+def make_rules(wiring: Wiring, **limits: Any) -> Rules:
     """`limits` replace the config's."""
-    agent, learner = config.agent, config.learner.name
+    config, learner = wiring.config, wiring.config.learner.name
     if not is_users(learner) and learner != "evidence":
         raise unknown("learner", learner, ["evidence"])
-    limits = {"explores_after_matching": False, "matches": not is_users(learner)} | dict(config.limits) | limits
+    usual = settings_but(config.limits, "max_positioning_steps")
+    limits = {"explores_after_matching": False, "matches": not is_users(learner)} | usual | limits
     if config.policy.name == "spiral":
         limits["max_total_steps"] = min(limits["max_total_steps"], config.policy.spiral_steps)
     turn = Rotation.from_euler("xyz", config.motion.turn, degrees=True).as_quat(scalar_first=True)
+    policy = settings_but(config.policy, "name", "args") | fixes_in(policies.POLICY_RULES, config.fixes)
+    (sensing, pixels), (matching, features) = _sensors(wiring), learner_rules(wiring)
     return Rules(
-        sensing=sensing_rules(config.sensing, config.fixes, agent.kind == "surface"),
-        matching=matching_rules(config),
-        policy=one_record(policies.POLICY_RULES, config.policy, config.fixes, kind=_policy_kind(config)),
+        sensing=sensing,
+        features=features,
+        matching=matching,
+        policy=one_record(policies.POLICY_RULES, **policy, kind=_policy_kind(config)),
         limits=one_record(LIMITS, **limits),
         motion=one_record(MOTION, is_moving=config.motion.is_moving, shift=config.motion.shift, turn=turn),
-        patch=pixel_tables(Camera(agent.patch.resolution, agent.patch.zoom), config.fixes.unprojection),
-        finder=pixel_tables(Camera(agent.view_finder.resolution, agent.view_finder.zoom), config.fixes.unprojection),
+        pixels=pixels,
     )

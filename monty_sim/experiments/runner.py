@@ -4,7 +4,7 @@ import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +12,16 @@ from monty_kernels.loop import state as stages
 from monty_sim.config.classes import is_users
 from monty_sim.errors import InputError, unknown
 from monty_sim.experiments.episode import Episode, build
+from monty_sim.experiments.slots import Workspace
 from monty_sim.experiments.step import Senses, Step
-from monty_sim.model.learner import Guess
+from monty_sim.experiments.tasks.base import Task
+from monty_sim.functions.compiling import take_fault
+from monty_sim.model.beliefs import Guess
+from monty_sim.model.minds import Minds
 from monty_sim.positioning import Decision, GetGoodView, Prepared, Procedure, prepare_batch
 from monty_sim.world.batch import Batch
 
-if TYPE_CHECKING:
-    from monty_sim.experiments.base import MontyExperiment
+Hook = Callable[[Step], None] | None
 
 
 class _UsersPartRaised(Exception):
@@ -60,18 +63,20 @@ def _position(procedures: list[Procedure], *arguments: Any) -> list[Prepared]:
 
 
 class Runner:
-    """Runs episodes of one experiment, at most `size` at a time."""
+    """Runs a task's episodes in a batch, of no more slots than the `episodes` that it will be given."""
 
-    def __init__(self, experiment: "MontyExperiment", size: int) -> None:
-        self.experiment, self.size = experiment, size
-        self.in_lockstep = experiment._in_lockstep()
+    def __init__(self, task: Task, episodes: int, pre_step: Hook = None, post_step: Hook = None) -> None:
+        self.task, self._hooks = task, (pre_step, post_step)
+        parts = task.config.policy.name, task.config.learner.name if task.mode == "eval" else ""
+        self.in_lockstep = any((pre_step, post_step, task.watch, *map(is_users, parts)))  # Python is in every step.
+        self.size = max(1, min(task.batch_size(self.in_lockstep), episodes))
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        policy = self.experiment.config.policy
-        self.workspace = self.experiment._workspace(self.size)
+        task, policy = self.task, self.task.config.policy
+        self.workspace = Workspace(task.plan.empty_world, task.rules, Minds(self.size, task.atlas()))
         self.policy: Any = build(policy) if is_users(policy.name) else None
-        self.learner: Any = self.experiment._users_learner()
+        self.learner: Any = task.users_learner()
 
     def run(self, episodes: Iterable[Episode]) -> Iterator[Episode]:
         """Yield the episodes, finished, in the order given. Each is taken only when a slot is free for it."""
@@ -101,9 +106,8 @@ class Runner:
         """Any episode of the batch may be to blame, so each starts again alone, and only those that raise fail."""
         self._start_afresh()
         for episode in suspects:
-            self.experiment._forget(episode)
             if len(suspects) > 1:
-                list(Runner(self.experiment, 1).run([episode]))
+                list(Runner(self.task, 1, *self._hooks).run([episode]))
             else:
                 episode.error = f"{type(error).__name__}: {' '.join(str(error).split())}"
                 episode.traceback, episode.finished = "".join(traceback.format_exception(error)), True
@@ -116,11 +120,11 @@ class Runner:
         if not worlds:
             return
         results = _position(
-            self.experiment._plan.procedures,
+            self.task.plan.procedures,
             [episode.target.semantic_id for episode in worlds],
             Batch(worlds.values()),
             [len(world.scene.placements) - 1 if world.scene else 0 for world in worlds.values()],
-            self.experiment.config.limits.max_positioning_steps,
+            self.task.config.limits.max_positioning_steps,
         )
         free, taken = (slot for slot in range(self.size) if slot not in self.workspace.episodes), []
         for episode, result in zip(worlds, results, strict=True):
@@ -129,7 +133,7 @@ class Runner:
             if not episode.finished:
                 taken.append(next(free))
                 self.workspace.enter(episode, result.world, taken[-1])
-                self.experiment._seat(episode, self.workspace, taken[-1])
+                self.task.seat(episode, self.workspace, taken[-1])
         for part in (self.policy, self.learner):
             if taken and hasattr(part, "reset"):
                 _guarded(part.reset, Senses(self.workspace, np.array(taken)))
@@ -140,15 +144,27 @@ class Runner:
             workspace.run(running)
             return
         with Step(workspace, running) as step:
-            self.experiment.pre_step(step)
-            workspace.step(running, stages.WHOLE_STEP & ~(0 if self.policy is None else stages.ACT))
-            if self.learner is not None:
-                _guarded(self._consult_learner, running)
-            if self.policy is not None and len(acting := running[~workspace.progress["done"][running]]):
-                with Senses(workspace, acting) as senses:
-                    _guarded(workspace.set_actions, acting, _guarded(self.policy.act, senses))
-            self.experiment._after_step(step)
-            self.experiment.post_step(step)
+            pre_step, post_step = self._hooks
+            if pre_step:
+                pre_step(step)
+            self._step(running)
+            for look in filter(None, (self.task.watch, post_step)):
+                look(step)
+
+    def _step(self, running: np.ndarray) -> None:
+        """Users' parts take the place of the kernel's stages."""
+        workspace, done = self.workspace, self.workspace.progress["done"]
+        acts_at_once = self.policy is None and self.learner is None
+        workspace.step(running, stages.WHOLE_STEP if acts_at_once else stages.PERCEIVE | stages.THINK)
+        if self.learner is not None:
+            _guarded(self._consult_learner, running)
+        if acts_at_once or not len(acting := running[~done[running]]):
+            return
+        if self.policy is None:
+            workspace.step(acting, stages.ACT)
+        else:
+            with Senses(workspace, acting) as senses:
+                _guarded(workspace.set_actions, acting, _guarded(self.policy.act, senses))
 
     def _consult_learner(self, running: np.ndarray) -> None:
         with Senses(self.workspace, running) as senses:
@@ -159,14 +175,15 @@ class Runner:
             if guess is not None:
                 if guess.object is not None and guess.object not in self.workspace.minds.atlas.memories[0]:
                     raise unknown("object", guess.object, self.workspace.minds.atlas.memories[0])
-                self.workspace.guesses[slot] = guess
-                self.workspace.progress["done"][slot] |= guess.is_final
+                self.workspace.take_guess(slot, guess)
 
     def _retire(self) -> None:
         running = self.workspace.running()
         for slot in running[self.workspace.progress["done"][running]].tolist():
             episode = self.workspace.episodes.pop(slot)
+            if fault := take_fault(self.workspace.minds.modules["fault"][slot]):
+                episode.error = episode.traceback = str(fault)
             if episode.error is None:
-                self.experiment._harvest(episode, self.workspace, slot)
+                self.task.harvest(episode, self.workspace, slot)
             self.workspace.minds.release(slot)
             episode.finished = True

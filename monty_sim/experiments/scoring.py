@@ -10,7 +10,7 @@ import numpy as np
 from monty_kernels.match.state import MATCH, NO_MATCH
 from monty_sim.config.schema import FixSettings
 from monty_sim.experiments.slots import Workspace
-from monty_sim.model.learner import Beliefs, Guess
+from monty_sim.model.beliefs import Beliefs, Guess
 from monty_sim.model.memory import Memory
 from monty_sim.results.summary import CORRECT
 
@@ -86,11 +86,14 @@ def module_verdicts(workspace: Workspace, slot: int, fixes: FixSettings) -> list
     return verdicts
 
 
-def users_verdict(workspace: Workspace, slot: int) -> Verdict:
+def users_verdict(workspace: Workspace, slot: int, fixes: FixSettings) -> Verdict:
     guess, logs = workspace.guesses[slot], workspace.logs[slot]
     possible = [guess.object] if guess and guess.object else []
     has_sensed, under = bool(logs["num_steps"].any() or possible), _stepwise_target(workspace, slot, 0)
-    return Verdict(workspace.minds.atlas.memories[0], has_sensed, guess, possible, under)
+    best = None
+    if guess and guess.is_final and guess.symmetric is not None and not fixes.equal_rotation_error:
+        best = guess.symmetric[np.einsum("nij,ij->n", guess.symmetric, workspace.truth(slot)).argmax()]
+    return Verdict(workspace.minds.atlas.memories[0], has_sensed, guess, possible, under, best)
 
 
 def _spokesman(labels: Sequence[str], by_majority: bool) -> int:

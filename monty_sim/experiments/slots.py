@@ -17,7 +17,7 @@ from monty_kernels.sense.percept import PERCEPT
 from monty_sim import threads
 from monty_sim.experiments.episode import Episode
 from monty_sim.experiments.staging import pivot
-from monty_sim.model.learner import Guess
+from monty_sim.model.beliefs import Goal, Guess
 from monty_sim.model.minds import Minds, TooManyHypotheses
 from monty_sim.world.actions import action_table
 from monty_sim.world.batch import Batch
@@ -33,9 +33,10 @@ class Workspace:
     def __init__(self, world: Environment, rules: Rules, minds: Minds) -> None:
         size = len(minds.modules)
         self.rules, self.minds, self.batch = rules, minds, Batch([world] * size)
-        self.episodes: dict[int, Episode] = {}  # By slot, as are the next three.
+        self.episodes: dict[int, Episode] = {}  # By slot, as are the next four.
         self.generators: dict[int, np.random.Generator] = {}  # For users' parts, made when asked for.
         self.guesses: dict[int, Guess | None] = {}  # Of a user's learner.
+        self._goals: dict[int, Goal] = {}  # The last that it set.
         self._trails: dict[int, np.ndarray] = {}
         self.progress, self.pilots = np.zeros(size, PROGRESS), np.zeros(size, PILOT)
         self.actions = np.zeros((size, 2), ACTION)
@@ -54,6 +55,7 @@ class Workspace:
     def enter(self, episode: Episode, world: Environment, slot: int) -> None:
         self.episodes[slot], self.batch[slot], self.guesses[slot] = episode, world, None
         self.generators.pop(slot, None)
+        self._goals.pop(slot, None)
         for array in (self.progress, self.actions, self.percepts, self.filters, self.logs, self.pilots):
             array[slot : slot + 1].view(np.uint8).fill(0)
         self.progress["streams"][slot] = np.frombuffer(hashlib.sha256(f"{episode.key}-loop".encode()).digest(), "<u8")
@@ -62,6 +64,15 @@ class Workspace:
         if self.rules.motion["is_moving"][0]:
             self.progress["pivot"][slot] = pivot(episode.target.object, episode.target.scale)
         self.minds.reset(slot)
+
+    def take_guess(self, slot: int, guess: Guess) -> None:
+        """Its goal becomes the first module's, unless that only repeats the last."""
+        self.guesses[slot], goal, last = guess, guess.goal, self._goals.get(slot)
+        self.progress["done"][slot] |= guess.is_final
+        if goal and not (last and np.array_equal([goal.location, goal.direction], [last.location, last.direction])):
+            module, self._goals[slot] = self.minds.modules[slot, 0], goal
+            module["has_goal"], module["goal_confidence"] = True, goal.confidence
+            module["goal_location"], module["goal_direction"] = goal.location, goal.direction
 
     def set_scene(self, slot: int, scene: Scene) -> None:
         self.batch[slot] = self.batch[slot].with_scene(scene)
@@ -81,13 +92,14 @@ class Workspace:
         self.logs["trail"][slot] = [trail.ctypes.data for trail in self._trails[slot]]
 
     def trails(self, slot: int) -> list[np.ndarray]:
-        return [
-            trail[:count].copy() for trail, count in zip(self._trails[slot], self.logs["num_steps"][slot], strict=True)
-        ]
+        """Each module's percepts, named."""
+        trails = zip(self._trails[slot], self.logs["num_steps"][slot], strict=True)
+        return [self.minds.atlas.wiring.named(trail[:count]) for trail, count in trails]
 
     def step(self, chosen: np.ndarray, stages: int) -> None:
         """Run these stages of one step in each slot."""
         if stages & THINK:
+            self.minds.changes += 1
             for slot in chosen[self.minds.lack_room(chosen)].tolist():
                 self._make_room(slot)
         slots = self._slots()

@@ -9,7 +9,7 @@ import numpy as np
 from monty_sim.errors import InputError
 from monty_sim.experiments.episode import Episode
 from monty_sim.experiments.slots import Workspace
-from monty_sim.model.learner import Beliefs, Guess, KeptBeliefs
+from monty_sim.model.beliefs import Beliefs, Guess, KeptBeliefs
 from monty_sim.model.memory import Memory
 from monty_sim.world.actions import Action, from_rows
 from monty_sim.world.arrays import IMAGES, WorldArrays
@@ -48,7 +48,7 @@ class Senses:
     @property
     def percepts(self) -> np.ndarray:
         """(episodes, patches) records, read by field: `percepts["on_object"]`."""
-        return self._handed(self._workspace.percepts[self.slots])
+        return self._handed(self._workspace.minds.atlas.wiring.named(self._workspace.percepts[self.slots]))
 
     @property
     def counters(self) -> dict[str, np.ndarray]:

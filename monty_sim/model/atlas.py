@@ -2,25 +2,36 @@
 
 import weakref
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from monty_kernels.compile import aligned_zeros
 from monty_kernels.match.index import list_candidates
-from monty_kernels.match.state import GRAPH
+from monty_kernels.match.state import FEATURES, GRAPH
 from monty_kernels.render.cluster import sort_into_blocks
 from monty_kernels.simd import LANES, QUAD
 from monty_sim import threads
-from monty_sim.config.schema import LearnerSettings
-from monty_sim.model.memory import Graph, Memory
+from monty_sim.features import BUILT_IN
+from monty_sim.model.graph import Graph, fields_of
+from monty_sim.model.memory import Memory
+from monty_sim.model.wiring import Wiring
 from monty_sim.records import Layout
 
 CELLS_PER_REACH = 2  # Finer cells list fewer nodes, but the lists then leave the processor's cache.
 MOST_CELLS = 128  # Along a graph's longest side.
 FAR = 1e9  # Where padding lies.
 
-_layouts: weakref.WeakKeyDictionary[Graph, dict[tuple[float, int], Layout]] = weakref.WeakKeyDictionary()
+
+class Use(NamedTuple):
+    """What a graph's layout depends on."""
+
+    reach: float
+    neighbors: int
+    features: tuple[str, ...]  # In the order of its channel's table.
+
+
+_layouts: weakref.WeakKeyDictionary[Graph, dict[Use, Layout]] = weakref.WeakKeyDictionary()
 
 
 def _aligned(array: np.ndarray) -> np.ndarray:
@@ -38,9 +49,9 @@ def _spheres(locations: np.ndarray) -> np.ndarray:
     return spheres
 
 
-def _node_arrays(graph: Graph, order: np.ndarray, locations: np.ndarray) -> dict[str, np.ndarray]:
+def _node_arrays(graph: Graph, order: np.ndarray, locations: np.ndarray, use: Use) -> dict[str, np.ndarray]:
     padding, vectors = (0, -len(order) % LANES), graph.pose_vectors[order]
-    nodes = np.hstack([locations, vectors[:, 0], graph.hsv[order], graph.principal_curvatures_log[order]])
+    nodes = np.column_stack([locations, vectors[:, 0], *(fields_of(graph)[name][order] for name in use.features)])
     nodes = np.pad(nodes.T, ((0, 0), padding))
     nodes[:3, len(order) :] = FAR
     poses = aligned_zeros((3, nodes.shape[1], QUAD))
@@ -53,8 +64,8 @@ def _node_arrays(graph: Graph, order: np.ndarray, locations: np.ndarray) -> dict
     }
 
 
-def _lay_out(graph: Graph, reach: float, neighbors: int) -> Layout:
-    order = np.arange(len(graph), dtype=np.int32)
+def _lay_out(graph: Graph, use: Use) -> Layout:
+    (reach, neighbors, _), order = use, np.arange(len(graph), dtype=np.int32)
     sort_into_blocks(np.ascontiguousarray(graph.location.T), order)
     stored = graph.location[order].astype(np.float64)
     extent = np.ptp(stored, axis=0) + 2 * reach
@@ -65,35 +76,47 @@ def _lay_out(graph: Graph, reach: float, neighbors: int) -> Layout:
     starts, entries = list_candidates(in_cells, reach / cell_size, neighbors, np.zeros(cells, np.int32))
     longest = np.diff(starts).max()
 
-    arrays = _node_arrays(graph, order, stored - origin)
+    arrays = _node_arrays(graph, order, stored - origin, use)
     arrays |= {"starts": starts, "entries": np.pad(entries, (0, longest + 2 * QUAD))}
     counts = {"node_count": len(graph), "block_count": -(-len(graph) // LANES), "entry_count": len(arrays["entries"])}
+    counts["feature_count"] = len(arrays["nodes"]) - FEATURES
     return Layout.of_one(GRAPH, arrays, origin=origin, cell_size=cell_size, cells=cells, longest_list=longest, **counts)
 
 
+def _laid_out(wanted: Sequence[tuple[Graph, Use]]) -> dict[tuple[Graph, Use], Layout]:
+    """Only the layouts last asked for stay cached, so that a sweep's memory stays level."""
+    held: dict[tuple[Graph, Use], Any] = {(graph, use): _layouts.get(graph, {}).get(use) for graph, use in wanted}
+    new = [key for key, layout in held.items() if layout is None]
+    for graph, _ in new:
+        _layouts.pop(graph, None)
+
+    def lay_out(share: np.ndarray) -> None:
+        for key in (new[index] for index in share):
+            held[key] = _lay_out(*key)
+
+    lay_out(np.arange(min(len(new), 1)))  # Compile on this thread.
+    threads.spread(lay_out, np.arange(1, len(new)), least=4, most=4)
+    for (graph, use), layout in held.items():
+        _layouts.setdefault(graph, {})[use] = layout
+    return held
+
+
 class Atlas:
-    """The memories of an agent's modules. `graphs[module, i]` is the GRAPH of `names[i]`, or padding."""
+    """The memories of an agent's modules. `graphs[channel, i]` is the GRAPH of `names[i]`, or padding."""
 
-    def __init__(self, memories: Sequence[Memory], settings: LearnerSettings) -> None:
+    def __init__(self, memories: Sequence[Memory], wiring: Wiring) -> None:
+        wiring.check_model(memories)
         self.memories, self.names = list(memories), list(dict.fromkeys(name for memory in memories for name in memory))
-        self._settings, key = settings, (settings.max_match_distance, settings.neighbors)
-        every = [graph for memory in memories for graph in memory.values()]
-        self._held: dict[Graph, Any] = {graph: _layouts.get(graph, {}).get(key) for graph in every}
-        new = [graph for graph, layout in self._held.items() if layout is None]
-
-        def lay_out(share: np.ndarray) -> None:
-            for graph in (new[index] for index in share):
-                _layouts.pop(graph, None)  # Only the last layout is cached, so that a sweep's memory stays level.
-                self._held[graph] = layout = _lay_out(graph, *key)
-                _layouts[graph] = {key: layout}
-
-        lay_out(np.arange(min(len(new), 1)))  # Compile on this thread.
-        threads.spread(lay_out, np.arange(1, len(new)), least=4, most=4)
+        self.wiring, places = wiring, dict[tuple[int, int], tuple[Graph, Use]]()
+        for channel, (module, memory) in enumerate(zip(wiring.modules, memories, strict=True)):
+            learner, features = module.settings.learner, tuple(row.name for row in (*BUILT_IN, *module.table))
+            use = Use(learner.max_match_distance, learner.neighbors, features)
+            places |= {(channel, i): (memory[name], use) for i, name in enumerate(self.names) if name in memory}
+        self._held = _laid_out(list(places.values()))
         self.graphs = np.zeros((len(memories), max(1, len(self.names))), GRAPH)
-        for row, memory in zip(self.graphs, memories, strict=True):
-            for index, name in enumerate(self.names):
-                if name in memory:
-                    row[index] = self._held[memory[name]].records[0]
+        self.origins = np.zeros((*self.graphs.shape, 3))  # Each `Graph.origin`.
+        for place, key in places.items():
+            self.graphs[place], self.origins[place] = self._held[key].records[0], key[0].origin
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Atlas, (self.memories, self._settings)  # Addresses must not travel.
+        return Atlas, (self.memories, self.wiring)  # Addresses must not travel.

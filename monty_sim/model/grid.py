@@ -1,16 +1,17 @@
 """Learning without labels: an object as a grid of voxels, each of which averages what was sensed in it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from monty_sim.config.schema import LearningSettings
-from monty_sim.model.memory import FIELDS, Graph
+from monty_sim.features import BUILT_IN, Feature
+from monty_sim.model.graph import Fields, Graph, fields_of, graph_of
 
 LEAST_INSIDE = 0.9  # The share of an episode's percepts that must fall in the grid for it to count.
 
-Fields = dict[str, np.ndarray]  # As `FIELDS`, with a leading axis.
+Table = tuple[Feature, ...]  # The features beyond the built-in ones.
 
 
 class Grid(NamedTuple):
@@ -19,10 +20,10 @@ class Grid(NamedTuple):
     visits: np.ndarray
     fields: Fields
 
-    def graph(self, max_nodes: int) -> Graph:
+    def graph(self, max_nodes: int, table: Table, origin: Any) -> Graph:
         """The most visited voxels."""
         top = np.argsort(-self.visits, kind="stable")[:max_nodes]
-        return Graph(**{name: array[top] for name, array in self.fields.items()})
+        return graph_of({name: array[top] for name, array in self.fields.items()}, table, origin)
 
 
 def _sums(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -51,35 +52,57 @@ def _mean_poses(poses: np.ndarray, defined: np.ndarray, groups: np.ndarray, firs
     return _frames(normals, np.where(is_vague[:, None], first[:, 1], _sums(poses[:, 1] * signs[:, None], groups)))
 
 
-def _averages(seen: Fields, groups: np.ndarray, firsts: np.ndarray) -> Fields:
-    counts, angles = np.bincount(groups), 2 * np.pi * seen["hsv"][:, 0]
-    means = {
-        name: _sums(seen[name], groups) / counts[:, None] for name in ("location", "hsv", "principal_curvatures_log")
-    }
-    means["hsv"][:, 0] = np.arctan2(_sums(np.sin(angles), groups), _sums(np.cos(angles), groups)) / (2 * np.pi) % 1
+def _columns(fields: Fields, table: Table, kind: str) -> list[np.ndarray]:
+    """Views of the features' columns of this kind."""
+    rows = [(row, fields[row.name].reshape(-1, row.width)) for row in (*BUILT_IN, *table)]
+    return [values[:, k] for row, values in rows for k in range(row.width) if row.kind[k] == kind]
+
+
+def _commonest(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """In each group. Ties go to the least."""
+    pairs, counts = np.unique(np.column_stack([groups, values]), axis=0, return_counts=True)
+    pairs = pairs[np.lexsort((-counts, pairs[:, 0]))]
+    return pairs[np.unique(pairs[:, 0], return_index=True)[1], 1]
+
+
+def _averages(seen: Fields, groups: np.ndarray, firsts: np.ndarray, table: Table) -> Fields:
+    counts, names = np.bincount(groups), ["location", *(row.name for row in (*BUILT_IN, *table))]
+    means = {name: np.ascontiguousarray((_sums(seen[name], groups).T / counts).T) for name in names}
+    for mean, values in zip(_columns(means, table, "circular"), _columns(seen, table, "circular"), strict=True):
+        angles = 2 * np.pi * values
+        mean[:] = np.arctan2(_sums(np.sin(angles), groups), _sums(np.cos(angles), groups)) / (2 * np.pi) % 1
+    for mean, values in zip(_columns(means, table, "category"), _columns(seen, table, "category"), strict=True):
+        mean[:] = _commonest(values, groups)
     means["pose_fully_defined"] = (2 * np.bincount(groups, seen["pose_fully_defined"]) >= counts).astype(float)
     return means | {"pose_vectors": _mean_poses(seen["pose_vectors"], seen["pose_fully_defined"], groups, firsts)}
 
 
-def _blend(old: Fields, new: Fields, new_share: np.ndarray, by_visits: bool) -> Fields:
+def _blend(old: Fields, new: Fields, new_share: np.ndarray, by_visits: bool, table: Table) -> Fields:
     """Poses by their shares of the visits. Monty takes all else half and half, and minds neither that hue wraps nor
     that a principal direction may point either way.
     """
     share = new_share if by_visits else np.full(len(new_share), 0.5)
+    circular = list(zip(_columns(old, table, "circular"), _columns(new, table, "circular"), strict=True))
+    for before, after in circular[0 if by_visits else 1 :]:  # Hue comes first.
+        after -= np.rint(after - before)
     if by_visits:
-        new["hsv"][:, 0] -= np.rint(new["hsv"][:, 0] - old["hsv"][:, 0])
         new["pose_vectors"][np.vecdot(new["pose_vectors"][:, 1], old["pose_vectors"][:, 1]) < 0, 1:] *= -1
     blended = {name: old[name] + ((new[name] - old[name]).T * share).T for name in old}
-    blended["hsv"][:, 0] %= 1
-    before, after = Rotation.from_matrix(old["pose_vectors"]), Rotation.from_matrix(new["pose_vectors"])
-    turn = (before.inv() * after).as_rotvec()
+    for column in _columns(blended, table, "circular"):
+        column %= 1
+    for column, before, after in zip(*(_columns(each, table, "category") for each in (blended, old, new)), strict=True):
+        column[:] = np.where(new_share < 0.5, before, after)
+    start, end = Rotation.from_matrix(old["pose_vectors"]), Rotation.from_matrix(new["pose_vectors"])
+    turn = (start.inv() * end).as_rotvec()
     angle = np.linalg.norm(turn, axis=1)  # The chordal mean of two rotations lies on the arc between them.
     part = np.arctan2(new_share * np.sin(angle), 1 - new_share + new_share * np.cos(angle))
-    poses = before * Rotation.from_rotvec(turn * (part / np.maximum(angle, 1e-12))[:, None])
+    poses = start * Rotation.from_rotvec(turn * (part / np.maximum(angle, 1e-12))[:, None])
     return blended | {"pose_vectors": poses.as_matrix()}
 
 
-def updated(grid: Grid | None, seen: Fields, settings: LearningSettings, by_visits: bool = False) -> Grid | None:
+def updated(
+    grid: Grid | None, seen: Fields, settings: LearningSettings, by_visits: bool = False, table: Table = ()
+) -> Grid | None:
     """The grid, or a new one, with one episode's percepts; as it was if too many of them lie outside it."""
     lattice = np.rint(seen["location"] / settings.voxel_size).astype(np.int64)
     centre = lattice[0] if grid is None else grid.centre
@@ -89,7 +112,7 @@ def updated(grid: Grid | None, seen: Fields, settings: LearningSettings, by_visi
         return grid
     flat = np.ravel_multi_index(tuple(indices[inside].T), (settings.voxels,) * 3)
     voxels, firsts, groups, visits = np.unique(flat, return_index=True, return_inverse=True, return_counts=True)
-    fields = _averages({name: seen[name][inside] for name in FIELDS}, groups, firsts)
+    fields = _averages({name: array[inside] for name, array in seen.items()}, groups, firsts, table)
     if grid is None:
         return Grid(centre, voxels, visits, fields)
 
@@ -97,7 +120,8 @@ def updated(grid: Grid | None, seen: Fields, settings: LearningSettings, by_visi
     visits[new] += grid.visits[old]
     if len(old):
         pairs = ({name: array[at] for name, array in each.items()} for each, at in ((grid.fields, old), (fields, new)))
-        for name, array in _blend(next(pairs), next(pairs), 1 - grid.visits[old] / visits[new], by_visits).items():
+        blended = _blend(next(pairs), next(pairs), 1 - grid.visits[old] / visits[new], by_visits, table)
+        for name, array in blended.items():
             fields[name][new] = array
     voxels, kept = np.unique(np.concatenate([voxels, grid.voxels]), return_index=True)
     fields = {name: np.concatenate([array, grid.fields[name]])[kept] for name, array in fields.items()}
@@ -106,4 +130,4 @@ def updated(grid: Grid | None, seen: Fields, settings: LearningSettings, by_visi
 
 def grid_of(graph: Graph, settings: LearningSettings) -> Grid | None:
     """A stored graph as a grid that learning can go on with; None if it does not fit in one."""
-    return updated(None, {name: getattr(graph, name).astype(float) for name in FIELDS}, settings)
+    return updated(None, {name: a.astype(float) for name, a in fields_of(graph).items()}, settings, table=graph.table)

@@ -1,20 +1,20 @@
 """The learning modules of a batch of episodes: their arrays, and the room for their hypotheses."""
 
+import threading
+from typing import Any
+
 import numpy as np
 
 from monty_kernels.compile import aligned_zeros
 from monty_kernels.match import state
 from monty_kernels.match.hypotheses import ROWS
 from monty_kernels.match.sampling import UNDEFINED_VARIANTS
-from monty_kernels.match.state import BELIEF, MATCHING_RULES, MODULE
+from monty_kernels.match.state import BELIEF, MODULE
 from monty_kernels.match.step import MOST_HYPOTHESES, MOST_STEPS_WORTH
 from monty_kernels.simd import LANES
-from monty_sim.config.schema import Config, LearnerSettings
 from monty_sim.errors import InputError
 from monty_sim.model.atlas import Atlas
-from monty_sim.records import one_record
 
-WEIGHTS = (2.0, 0.5, 0.5, 1.0, 1.0)
 STATES = {state.UNDECIDED: None, state.MATCH: "match", state.NO_MATCH: "no_match", state.TIME_OUT: "time_out"}
 
 
@@ -22,36 +22,11 @@ class TooManyHypotheses(InputError):
     """The settings let one episode's hypotheses grow without bound."""
 
 
-def _cutoff(threshold: str | float) -> tuple[int, float]:
-    if not isinstance(threshold, str):
-        return state.ABOVE_NUMBER, threshold
-    if threshold.endswith("%"):
-        return state.ABOVE_SHARE, float(threshold[:-1]) / 100
-    return {"all": state.SCORE_ALL, "mean": state.ABOVE_MEAN, "median": state.ABOVE_MEDIAN}[threshold], 0.0
-
-
-def matching_rules(config: Config) -> np.ndarray:
-    settings, fixes, modules = config.learner, config.fixes, len(config.agent.patch_ids)
-    # With several patches, Monty's weights are keyed to a name that none of them has.
-    weights = settings.weights or (WEIGHTS if modules == 1 or fixes.weights else (1.0,) * len(WEIGHTS))
-    cutoff_kind, cutoff = _cutoff(settings.evidence_threshold)
-    return one_record(
-        MATCHING_RULES,
-        settings,
-        fixes,
-        weights=np.divide(weights, sum(weights)),
-        margin=settings.x_percent_threshold / 100,
-        path_similarity_threshold=settings.path_similarity_threshold or (0.02 if fixes.unique_radius else 0.1),
-        cutoff_kind=cutoff_kind,
-        cutoff=cutoff,
-        deciders=sum(1 << index for index in set(settings.deciders or range(modules))),
-    )
-
-
-def _most_added(atlas: Atlas, settings: LearnerSettings) -> np.ndarray:
+def _most_added(atlas: Atlas) -> np.ndarray:
     """For each module and graph, the columns that one step can write."""
-    share = min(settings.sampling_multiplier, UNDEFINED_VARIANTS) if settings.burst_sampling else UNDEFINED_VARIANTS
-    return np.rint(atlas.graphs["node_count"] * share).astype(np.int64) + LANES
+    learners = (module.settings.learner for module in atlas.wiring.modules)
+    shares = [[each.sampling_multiplier if each.burst_sampling else UNDEFINED_VARIANTS] for each in learners]
+    return np.rint(atlas.graphs["node_count"] * np.minimum(shares, UNDEFINED_VARIANTS)).astype(np.int64) + LANES
 
 
 def _capacities(columns: np.ndarray) -> np.ndarray:
@@ -59,10 +34,10 @@ def _capacities(columns: np.ndarray) -> np.ndarray:
     return (-(-columns // LANES) | 1) * LANES
 
 
-def first_capacities(atlas: Atlas, settings: LearnerSettings) -> np.ndarray:
-    return _capacities(
-        _most_added(atlas, settings) * (min(settings.burst_steps, 10) + 2 if settings.burst_sampling else 2)
-    )
+def first_capacities(atlas: Atlas) -> np.ndarray:
+    learners = (module.settings.learner for module in atlas.wiring.modules)
+    steps = [[min(each.burst_steps, 10) + 2 if each.burst_sampling else 2] for each in learners]
+    return _capacities(_most_added(atlas) * steps)
 
 
 class _Room:
@@ -83,16 +58,26 @@ class _Room:
 class Minds:
     """Hypotheses take most of the memory, so a slot is lent room for them only from its first step to its last."""
 
-    def __init__(self, size: int, atlas: Atlas, settings: LearnerSettings) -> None:
-        self.atlas, self._capacities = atlas, first_capacities(atlas, settings)
+    def __init__(self, size: int, atlas: Atlas) -> None:
+        self.atlas, self._capacities = atlas, first_capacities(atlas)
         self.modules = np.zeros((size, len(atlas.graphs)), MODULE)
         self.beliefs = np.zeros((size, *atlas.graphs.shape), BELIEF)
         self._fresh = np.zeros(atlas.graphs.shape, BELIEF)
         self._fresh["evidence"], self._fresh["possible"] = -np.inf, atlas.graphs["node_count"] > 0
-        self._fresh["most_added"] = _most_added(atlas, settings)
+        self._fresh["most_added"] = _most_added(atlas)
         self._limit = max(MOST_HYPOTHESES, MOST_STEPS_WORTH * int(self._fresh["most_added"].sum()))
         self._lent: dict[int, _Room] = {}
         self._spare: list[_Room] = []
+        self.changes = 0  # It grows whenever hypotheses may have changed.
+        self.lock = threading.Lock()  # For a learner on its own, which users may step and read from several threads.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"lock": None, "_spare": []}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, lock=threading.Lock())
+        for slot, room in self._lent.items():
+            self.beliefs["table"][slot] = room.addresses
 
     def reset(self, slot: int, forgetting: str | None = None) -> None:
         """Start an episode. Graphs that the object `forgetting` went into are left out of it."""
@@ -110,7 +95,7 @@ class Minds:
         """Make sure that the slot's modules can take another step. Threads may do so for different slots."""
         beliefs = self.beliefs[slot]
         if beliefs["count"].sum() > self._limit:
-            self._lent.pop(slot, None)
+            self._take_back(slot)
             raise TooManyHypotheses(
                 f"the episode holds over {self._limit:,} hypotheses, which is the limit; raise "
                 "learner.deletion_trigger_slope, or lower learner.burst_trigger_slope or learner.sampling_multiplier"
@@ -131,6 +116,12 @@ class Minds:
         counts, added, capacities = (self.beliefs[name][slots] for name in ("count", "most_added", "capacity"))
         return (counts + added > capacities).any(axis=(1, 2)) | (counts.sum(axis=(1, 2)) > self._limit)
 
+    def _take_back(self, slot: int) -> _Room | None:
+        self.beliefs["table"][slot] = self.beliefs["capacity"][slot] = 0
+        self.changes += 1
+        return self._lent.pop(slot, None)
+
     def release(self, slot: int) -> None:
-        if slot in self._lent:
-            self._spare.append(self._lent.pop(slot))
+        """The slot's hypotheses are gone. What it concluded from them stays."""
+        if room := self._take_back(slot):
+            self._spare.append(room)

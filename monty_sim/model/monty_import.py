@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from monty_sim.errors import InputError
-from monty_sim.model.memory import Graph, Memory
+from monty_sim.model.graph import Graph, graph_of
+from monty_sim.model.memory import Memory
 
 _FEATURE_SHAPES = {"pose_vectors": (3, 3), "pose_fully_defined": (), "hsv": (3,), "principal_curvatures_log": (2,)}
 _STORAGE_TYPES = {"FloatStorage": "<f4", "DoubleStorage": "<f8"}
@@ -121,4 +122,4 @@ def _graph(archive: _Archive, name: str, channels: dict[str, _StandIn]) -> Graph
         for feature, shape in _FEATURE_SHAPES.items()
     }
     features["pose_fully_defined"] = features["pose_fully_defined"] != 0  # A voxel may hold a blend.
-    return Graph(archive.array(fields["pos"]), **features)
+    return graph_of({"location": archive.array(fields["pos"]), **features})

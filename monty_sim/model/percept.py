@@ -2,54 +2,33 @@
 
 import functools
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
 
-from monty_kernels.compile import aligned_zeros
 from monty_kernels.kinematics.body import SENSOR
-from monty_kernels.sense.fits import Pixels
-from monty_kernels.sense.percept import PERCEPT, SENSING_RULES, extract_one
+from monty_kernels.sense.custom import customise_one
+from monty_kernels.sense.percept import PERCEPT, extract_one
 from monty_kernels.sense.surface import BACKGROUND
-from monty_kernels.simd import LANES
-from monty_sim.config.schema import FixSettings, SensingSettings
+from monty_sim.config.loading import load_config
 from monty_sim.errors import InputError, unknown
-from monty_sim.model.memory import FIELDS, checked_field
-from monty_sim.records import one_record
+from monty_sim.features import PERCEPT_FIELDS, Feature
+from monty_sim.functions.compiling import take_fault
+from monty_sim.model.graph import FIELDS, checked_field, checked_values
+from monty_sim.model.rules import pixel_tables, sensing_rules
+from monty_sim.model.wiring import Wiring
 from monty_sim.world.environment import body_array, sensor_row
 from monty_sim.world.transforms import padded_depth
 from monty_sim.world.values import AgentState, Camera, Pose, assign, number
-
-SURFACE_REACH = 0.05  # Metres. The surface agent's patch feels nothing beyond.
-FILTERS = ("none", "distance", "full")  # As the kernels number them.
-
-
-def sensing_rules(settings: SensingSettings, fixes: FixSettings, is_surface: bool) -> np.ndarray:
-    reach, kind = SURFACE_REACH if is_surface else BACKGROUND, FILTERS.index(settings.filter)
-    return one_record(SENSING_RULES, settings, fixes, reach=reach, is_surface=is_surface, filter=kind)
-
-
-@functools.lru_cache(maxsize=8)
-def pixel_tables(camera: Camera, is_exact: bool = False) -> Pixels:
-    """Monty takes the outer pixels' centres to lie on the frustum's edge."""
-    height, width = camera.resolution
-    rows, columns = np.indices(camera.resolution)
-    distance = np.hypot(rows - height // 2, columns - width // 2)
-    x = (2 * columns - (width - 1)) / max(width - (not is_exact), 1) * camera.half_width
-    y = ((height - 1) - 2 * rows) / max(height - (not is_exact), 1) * camera.half_width * height / width
-    weight = np.maximum(np.exp(-0.5 * (distance * 2.13 / width) ** 2), 1e-30)
-    tables = aligned_zeros((4, -(-height * width // LANES) * LANES))
-    tables[:, : height * width] = np.reshape([x, y, distance <= width / 3.2, weight], (4, -1))
-    return Pixels(*tables)
 
 
 @dataclass(frozen=True, eq=False)
 class Percept:
     """A point on a surface, in the world. With a location alone, it only tells the learner that the sensor moved.
 
-    The rows of `pose_vectors` are the normal and the two principal directions.
+    The rows of `pose_vectors` are the normal and the two principal directions. `features` holds any further ones.
     """
 
     location: Any
@@ -57,6 +36,8 @@ class Percept:
     pose_fully_defined: bool = False
     hsv: Any = None
     principal_curvatures_log: Any = None
+    _: KW_ONLY
+    features: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         missing = [name for name in FIELDS if getattr(self, name) is None]
@@ -64,7 +45,15 @@ class Percept:
             raise InputError(f"a percept has a location alone or all its features, but this one lacks {missing[0]}")
         for name in FIELDS.keys() - missing:
             assign(self, **{name: checked_field("a percept", name, getattr(self, name), ())})
-        assign(self, pose_fully_defined=bool(self.pose_fully_defined))
+        assign(self, pose_fully_defined=bool(self.pose_fully_defined), features=dict(self.features))
+
+    @staticmethod
+    def from_record(record: np.void) -> "Percept":
+        """One of `senses.percepts`, as the stock learner gets it: a location alone, unless it was processed."""
+        if not record["processed"]:
+            return Percept(record["location"])
+        further = {name: record[name].copy() for name in record.dtype.names or () if name not in PERCEPT_FIELDS}
+        return Percept(*(record[name] for name in FIELDS), features=further)
 
     @staticmethod
     def from_observation(
@@ -74,6 +63,7 @@ class Percept:
         *,
         surface: bool = False,
         max_depth: float | None = None,
+        features: Iterable[Any] = (),
     ) -> "Percept":
         """What Monty's sensor module extracts from a step of an `Environment`, without noise.
 
@@ -86,37 +76,62 @@ class Percept:
         seen = observations[agent_id][sensor_id]
         if "depth" not in seen:
             return Percept(seen["location"])
-        found = extract_record(seen, state[agent_id], sensor_id, surface, max_depth)
-        return Percept(*(found[name] for name in FIELDS)) if found["valid"] else Percept(found["location"])
+        return Percept.from_record(extract_record(seen, state[agent_id], sensor_id, surface, max_depth, features))
 
-    def _fill(self, record: np.void) -> None:
-        record["processed"] = self.pose_vectors is not None
-        for name in FIELDS if record["processed"] else ["location"]:
-            record[name] = getattr(self, name)
+
+def fill_record(record: np.void, percept: Percept, table: tuple[Feature, ...]) -> None:
+    """Into a named PERCEPT, for a module with these further features."""
+    record["location"] = percept.location
+    record["on_object"] = record["valid"] = record["processed"] = percept.pose_vectors is not None
+    if percept.pose_vectors is None:
+        return
+    for name in percept.features.keys() - set(record.dtype.names or ()):
+        raise InputError(f"the percept has the feature {name}, which the learner's memory lacks")
+    for name in FIELDS:
+        record[name] = getattr(percept, name)
+    logs = percept.principal_curvatures_log
+    record["principal_curvatures"] = np.copysign(np.expm1(np.abs(logs).clip(max=13)), logs)
+    for row in table:
+        if row.name not in percept.features:
+            raise InputError(f"the percept lacks the feature {row.name}, which the learner's memory has")
+        record[row.name] = checked_values("a percept", row, percept.features[row.name], ())
+
+
+@functools.lru_cache(maxsize=8)
+def _lone_module(is_surface: bool, features: tuple[Any, ...]) -> Wiring:
+    agent = {"kind": "surface" if is_surface else "distant"}
+    return Wiring(load_config("data_collection", agent=agent, sensing={"features": features}))
 
 
 def extract_record(
-    seen: Mapping[str, Any], agent: Any, sensor_id: str, surface: bool = False, max_depth: float | None = None
+    seen: Mapping[str, Any],
+    agent: Any,
+    sensor_id: str,
+    surface: bool = False,
+    max_depth: float | None = None,
+    features: Iterable[Any] = (),
 ) -> np.void:
-    """The PERCEPT of one sensor's depth and colour."""
-    sensor, out = agent.sensors[sensor_id], np.zeros(1, PERCEPT)
-    camera = sensor.camera or Camera()
+    """The named PERCEPT of one sensor's depth and colour."""
+    sensor, out, wiring = agent.sensors[sensor_id], np.zeros(1, PERCEPT), _lone_module(surface, tuple(features))
+    camera, rules = sensor.camera or Camera(), sensing_rules(wiring, wiring.modules[0])
     if np.shape(seen["depth"]) != camera.resolution:
         raise InputError(f"the depth image has shape {np.shape(seen['depth'])}, but the camera {camera.resolution}")
     centre = camera.resolution[0] // 2, camera.resolution[1] // 2
-    color, rules = tuple(map(float, seen["rgba"][centre][:3])), sensing_rules(SensingSettings(), FixSettings(), surface)
     if max_depth is not None:
         if not number("max_depth", max_depth) > 0:
             raise InputError(f"max_depth must be above 0, not {max_depth}")
         rules["reach"] = max_depth
     elif not surface and seen["depth"][centre] > BACKGROUND:
         warnings.warn(f"a surface beyond {BACKGROUND:g} m counts as background; pass a greater max_depth", stacklevel=3)
-    extract_one(
-        (padded_depth(seen["depth"], max(BACKGROUND, max_depth or 0)), color),
-        body_array(Pose(agent.position, agent.rotation)),
-        np.array([sensor_row(Pose(sensor.position, sensor.rotation), camera)], SENSOR),
-        pixel_tables(camera),
-        rules,
-        out,
-    )
-    return out[0]
+    depth, pixels = padded_depth(seen["depth"], max(BACKGROUND, max_depth or 0)), pixel_tables(camera)
+    bodies = body_array(Pose(agent.position, agent.rotation))
+    sensors = np.array([sensor_row(Pose(sensor.position, sensor.rotation), camera)], SENSOR)
+    extract_one((depth, tuple(map(float, seen["rgba"][centre][:3]))), bodies, sensors, pixels, rules, out)
+    if wiring.modules[0].features and out["valid"][0]:
+        if np.shape(seen["rgba"]) != (*camera.resolution, 4):
+            raise InputError(f"the rgba image has shape {np.shape(seen['rgba'])}, but the camera {camera.resolution}")
+        faults = np.zeros((1, 3), np.int64)
+        customise_one((depth, bodies, sensors), np.array(seen["rgba"], np.uint8).ravel(), pixels, rules, out, faults[0])
+        if fault := take_fault(faults):
+            raise fault
+    return wiring.named(out)[0]

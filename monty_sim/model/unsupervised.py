@@ -5,19 +5,24 @@ import itertools
 import numpy as np
 
 from monty_kernels.match.state import MATCH, NO_MATCH
-from monty_sim.config.schema import LearningSettings
+from monty_sim.model.graph import fields_of
 from monty_sim.model.grid import Grid, grid_of, updated
-from monty_sim.model.memory import FIELDS, Memory
+from monty_sim.model.memory import Memory
 from monty_sim.model.supervised import moved
+from monty_sim.model.wiring import Parts
+from monty_sim.world.values import Vec
 
 
 class GrowingMemory:
-    def __init__(self, memory: Memory, settings: LearningSettings, by_visits: bool) -> None:
-        self.memory, self._settings, self._by_visits = memory, settings, by_visits
+    """A new graph gets `home` as its origin, though its own frame is only that in which it was first seen."""
+
+    def __init__(self, memory: Memory, module: Parts, by_visits: bool, home: Vec) -> None:
+        self.memory, self._by_visits, self._home = memory, by_visits, home
+        self._settings, self._table = module.settings.learning, module.table
         self._grids: dict[str, Grid | None] = {}
 
     def learn(self, percepts: np.ndarray, module: np.void, names: list[str], target: str) -> None:
-        """Store an episode's PERCEPT records as the last state of the MODULE, whose graphs have `names`, says.
+        """Store an episode's named percepts as the last state of the MODULE, whose graphs have `names`, says.
 
         `target` is only noted, for scoring.
         """
@@ -34,8 +39,10 @@ class GrowingMemory:
         else:
             return
         grid = self._grids[name] = updated(
-            self._grids.get(name), {key: percepts[key] for key in FIELDS}, self._settings, self._by_visits
+            self._grids.get(name), fields_of(percepts, self._table), self._settings, self._by_visits, self._table
         )
         if grid is not None:
             targets = self.memory.targets | {name: sorted({*self.memory.targets.get(name, ()), target})}
-            self.memory = Memory({**self.memory, name: grid.graph(self._settings.max_nodes)}, targets)
+            origin = self.memory[name].origin if name in self.memory else self._home
+            graph = grid.graph(self._settings.max_nodes, self._table, origin)
+            self.memory = Memory({**self.memory, name: graph}, targets)

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageDraw
 from scipy.spatial.transform import Rotation
 
-from monty_sim.model.memory import Graph
-from monty_sim.pictures.charts import draw_evidence, picture_of
+from monty_sim.charts import draw_evidence, picture_of
+from monty_sim.model.graph import Graph
 from monty_sim.pictures.views import distance_to_fit
 from monty_sim.world.environment import Environment
 from monty_sim.world.scene import Light, Scene

@@ -12,9 +12,10 @@ import jinja2
 import numpy as np
 from PIL import Image
 
+from monty_sim import charts
 from monty_sim.errors import InputError
-from monty_sim.experiments.base import Progress
-from monty_sim.pictures import animations, charts
+from monty_sim.experiments.setup import Progress
+from monty_sim.pictures import animations
 from monty_sim.report.replay import Replay, replay
 from monty_sim.report.stored import StoredRun
 from monty_sim.results.summary import CORRECT, Tally

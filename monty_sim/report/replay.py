@@ -8,9 +8,9 @@ import numpy as np
 
 from monty_sim.config.loading import load_config
 from monty_sim.errors import InputError
-from monty_sim.experiments.base import Progress
 from monty_sim.experiments.episode import Episode
 from monty_sim.experiments.kinds import experiment_class
+from monty_sim.experiments.setup import Progress
 from monty_sim.experiments.step import Step
 from monty_sim.report.stored import StoredRun
 from monty_sim.results.tables import Row

@@ -9,7 +9,7 @@ from monty_sim.config.loading import load_config
 from monty_sim.config.schema import Config
 from monty_sim.errors import InputError
 from monty_sim.experiments.episode import choose_objects
-from monty_sim.model.store import MODEL_FILE
+from monty_sim.model.archive import MODEL_FILE
 from monty_sim.objects import ObjectLibrary
 from monty_sim.results.episodes import read_episodes
 from monty_sim.results.folder import REPLACEMENT, SUMMARY, UNFINISHED

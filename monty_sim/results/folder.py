@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from monty_sim.config.schema import GivenModel
 from monty_sim.errors import InputError
+from monty_sim.functions.saving import SAVED
 from monty_sim.storage import has_locks
 
 SUMMARY = "summary.json"  # It marks finished results, so it is the first to go and the last to come.
@@ -23,7 +24,7 @@ REPLACEMENT, _MOVING_UP = "replacement.partial", "replacement.whole"
 
 RESULT_NAMES = (
     *("config.yaml", "episodes.csv", SUMMARY, UNFINISHED, "eval_stats.csv", "train_stats.csv", "tracebacks.txt"),
-    *("model.npz", INPUT_MODEL, "profile.prof", "live.png", "episodes"),
+    *("model.npz", INPUT_MODEL, "profile.prof", "live.png", "episodes", SAVED),
     *("comparison.csv", "journal.sqlite", "journal.sqlite-journal"),
 )
 SWEEP_NAMES = ("runs", "models", "sweep.json")  # Common words, so they are ours only beside the last.

@@ -8,11 +8,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from monty_sim.config.loading import dump_config, load_config
+from monty_sim.config.loading import dump_config, functions_in, load_config
 from monty_sim.config.schema import Config, GivenModel
-from monty_sim.model.store import MODEL_FILE, save_model
+from monty_sim.functions.saving import save_functions
+from monty_sim.model.archive import MODEL_FILE
+from monty_sim.model.store import save_model
 from monty_sim.results.folder import (
     INPUT_MODEL,
     SUMMARY,
@@ -25,9 +27,6 @@ from monty_sim.results.folder import (
 from monty_sim.results.summary import RESULTS_VERSION, Tally
 from monty_sim.results.tables import Row, Table, read_table
 from monty_sim.storage import write_text
-
-if TYPE_CHECKING:
-    from monty_sim.experiments.episode import Episode
 
 
 @dataclass(frozen=True)
@@ -81,25 +80,26 @@ class Recorder(ExitStack):
                 config = _set_inputs_aside(config, self._out, self.folder)
             if isinstance(config.model, GivenModel) and any(config.model):
                 save_model(self.folder, config.model, INPUT_MODEL)
+            save_functions(functions_in(config), self.folder)
             plan = {"version": RESULTS_VERSION, "episodes": episodes, "stand_ins": stand_ins}
             write_text(self.folder / UNFINISHED, json.dumps(plan) + "\n")
             write_text(self.folder / "config.yaml", dump_config(config))
             self._table("episodes.csv")
 
-    def add(self, episode: "Episode") -> None:
-        self.tally.add(episode.row)
+    def add(self, row: Row, montys_rows: Iterable[Row], traceback: str | None) -> None:
+        self.tally.add(row)
         if self.folder is None:
-            self._rows.append(episode.row)
+            self._rows.append(row)
             return
-        self._table("episodes.csv").add(episode.row)
-        for row in episode.data.get("eval_stats", ()):
+        self._table("episodes.csv").add(row)
+        for each in montys_rows:
             for name in self._montys_tables:
-                self._table(name).add(row)
+                self._table(name).add(each)
         for table in self._tables.values():
             table.flush()
-        if episode.traceback:
+        if traceback:
             with (self.folder / "tracebacks.txt").open("a", encoding="utf-8") as file:
-                file.write(f"Episode {episode.number}\n{episode.traceback}\n")
+                file.write(f"Episode {row['episode']}\n{traceback}\n")
 
     def finish(self, additions: dict[str, Any]) -> Results:
         summary = self.tally.summary() | {"stand_ins": self._stand_ins} | additions

@@ -20,10 +20,10 @@ import distributed
 import monty_sim
 from monty_kernels.cache import source_hash
 from monty_sim import threads
-from monty_sim.config.classes import find_class
-from monty_sim.config.loading import with_classes
+from monty_sim.config.loading import with_code
 from monty_sim.errors import InputError
 from monty_sim.experiments.base import timing_compilation
+from monty_sim.functions.contents import is_own, with_helpers
 from monty_sim.storage import atomic
 from monty_sim.sweeps.tasks import Job, Queue, Task, perform
 from monty_sim.sweeps.textures import Textures, pack
@@ -103,11 +103,13 @@ def _work(cargo: str, clients_version: str, task: Task) -> Outcome:
 
 
 def _portable(job: Job) -> Job:
-    """Users' classes travel as code, unless they come from an installed package."""
-    for module in (inspect.getmodule(find_class(name)) for name in job.config.users_classes):
-        if module is not None and "site-packages" not in Path(getattr(module, "__file__", None) or "").parts:
+    """Users' classes and functions travel as code, unless they come from an installed package."""
+    config = with_code(job.config)
+    helpers = [each for function in config.users_functions for each in with_helpers(function)]
+    for module in map(inspect.getmodule, [*config.users_classes, *helpers]):
+        if module is not None and is_own(module.__name__):
             cloudpickle.register_pickle_by_value(module)
-    return job._replace(config=with_classes(job.config))
+    return job._replace(config=config)
 
 
 class Cluster:

@@ -13,6 +13,8 @@ from monty_sim.config.classes import class_path
 from monty_sim.config.loading import Source, load_config, normalised, parse_yaml, split_assignment
 from monty_sim.config.schema import Config, GivenModel
 from monty_sim.errors import InputError
+from monty_sim.functions.marks import plain_function
+from monty_sim.functions.saving import SAVED, function_path
 from monty_sim.model.store import model_digest
 
 MAX_SETTINGS = 10_000
@@ -38,14 +40,20 @@ def plain(value: Any) -> Any:
     """As JSON holds it."""
     if isinstance(value, GivenModel):
         return f"model-{model_digest(value)[:8]}"
-    return json.loads(
-        json.dumps(value, default=lambda item: class_path(item) if isinstance(item, type) else repr(item))
-    )
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, type):
+        return class_path(value)
+    value = function_path(plain_function(value) or value)
+    return value if value is None or isinstance(value, str | int | float) else repr(value)
 
 
 def cell(value: Any) -> Any:
-    """As a table shows it."""
-    return json.dumps(plain(value), ensure_ascii=False) if isinstance(value, list | dict) else plain(value)
+    """As a table shows it. A saved function is its name and the start of its digest."""
+    shown = json.dumps(plain(value), ensure_ascii=False) if isinstance(value, list | dict) else plain(value)
+    return re.sub(rf"{SAVED}/(\w+-[0-9a-f]{{10}})\.py:\w+", r"\1", shown) if isinstance(shown, str) else shown
 
 
 @dataclass(frozen=True, eq=False)

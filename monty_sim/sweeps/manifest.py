@@ -8,9 +8,10 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from monty_sim.config.loading import dump_settings, flatten, load_config
+from monty_sim.config.loading import dump_settings, flatten, functions_in, load_config
 from monty_sim.config.schema import Config
 from monty_sim.errors import InputError
+from monty_sim.functions.saving import save_functions, with_saved_in
 from monty_sim.storage import write_text
 from monty_sim.sweeps.grid import Grid, Setting, plain
 
@@ -58,13 +59,14 @@ class Manifest:
         stored = {"version": SWEEP_VERSION, "presets": presets, "grid": self.grid.axes | axes}
         stored["given"] = {name: sorted(config.given) for name, config in self.grid.presets.items()}
         stored |= {key: getattr(self, key) for key in ("sizes", "models", "contents", "baseline", "stand_ins")}
+        save_functions(functions_in([*self.grid.presets.values(), self.grid.axes]), folder)
         write_text(folder / MANIFEST, json.dumps(plain(stored)) + "\n")
 
     @staticmethod
     def read(folder: Path) -> "Manifest":
         path = folder / MANIFEST
         try:
-            stored = json.loads(path.read_bytes())
+            stored = with_saved_in(folder, json.loads(path.read_bytes()))
             if stored["version"] != SWEEP_VERSION:
                 raise InputError(f"it has version {stored['version']}, and this monty-sim reads {SWEEP_VERSION}")
             presets = {name: load_config(settings) for name, settings in stored["presets"].items()}

@@ -9,12 +9,17 @@ from typing import Any
 
 from monty_sim.config.schema import GivenModel
 from monty_sim.errors import InputError
-from monty_sim.experiments.base import MontyExperiment, Progress
+from monty_sim.experiments.base import task_of
 from monty_sim.experiments.episode import with_default_folders
-from monty_sim.experiments.inputs import class_files, input_paths, stand_ins
+from monty_sim.experiments.inputs import code_files, stand_ins
 from monty_sim.experiments.kinds import make_experiment
+from monty_sim.experiments.pretrained import Pretraining, function_digests
+from monty_sim.experiments.setup import Progress
+from monty_sim.experiments.tasks.base import Task
+from monty_sim.experiments.tasks.recognise import Evaluate
+from monty_sim.model.archive import MODEL_FILE
 from monty_sim.model.memory import Memory
-from monty_sim.model.store import MODEL_FILE, load_for_modules, load_model, model_digest, save_model
+from monty_sim.model.store import load_for_modules, load_model, model_digest, save_model
 from monty_sim.objects import ObjectLibrary, WorldObject
 from monty_sim.sweeps.grid import Grid, Setting
 from monty_sim.sweeps.journal import Journal
@@ -29,6 +34,10 @@ def _digest(thing: WorldObject) -> str:
         return "broken"
 
 
+def _pretraining(task: Task) -> Pretraining | None:
+    return task.pretraining if isinstance(task, Evaluate) else None
+
+
 class Preparation:
     def __init__(self, grid: Grid, library: Mapping[str, WorldObject] | None) -> None:
         self.grid, self._library = grid, library
@@ -37,66 +46,68 @@ class Preparation:
         self._stored_model = lru_cache(maxsize=2)(load_model)
         self.sizes = [self._checked_size(setting) for setting in grid.settings]
 
-    def _experiment(self, setting: Setting) -> MontyExperiment:
+    def _task(self, setting: Setting) -> Task:
         config = setting.config if self._library is not None else with_default_folders(setting.config)
-        return make_experiment(config, self._library_of(*config.folders) if self._library is None else self._library)
+        library = self._library_of(*config.folders) if self._library is None else self._library
+        return task_of(make_experiment(config, library))
 
     def _checked_size(self, setting: Setting) -> int:
         try:
-            experiment = self._experiment(setting)
+            task = self._task(setting)
             if setting.config.plot:
                 raise InputError("a sweep has no live plot")
             if setting.config.profile:
                 warnings.warn("profile has no effect: a sweep times no stages; profile one run", stacklevel=1)
             if setting.config.model:
-                experiment._start_from(self._given_model(setting.config.model, len(setting.config.agent.patch_ids)))
-            experiment._check()
+                task.setup.memories = self._given_model(setting.config.model, len(setting.config.patch_ids))
+            task.check()
         except InputError as error:
             raise InputError(f"{error} (in {' '.join(f'{k}={v}' for k, v in setting.columns.items())})") from None
-        return len(experiment._plan)
+        return len(task.plan)
 
     def inputs(self) -> list[Path]:
-        paths = set[Path]()
-        for experiment in map(self._experiment, self.grid.settings):
-            paths.update(input_paths(experiment.config, experiment._pretraining_config(), experiment.objects))
-        return sorted(paths)
+        return sorted({path for task in map(self._task, self.grid.settings) for path in task.inputs()})
 
     def manifest(self, baseline: dict[str, Any] | None) -> Manifest:
         """This loads every object."""
         contents: dict[str, dict[str, None]] = {}  # One name may stand for several things.
         models, digest_of_model = [], cache(lambda *key: model_digest(self._given_model(*key)))
         standing_in: dict[str, None] = {}
-        for experiment in map(self._experiment, self.grid.settings):
-            found = {f"the object {name!r}": _digest(thing) for name, thing in experiment.objects.items()}
-            for whose, config in {"the": experiment.config, OF_PRETRAINING: experiment._pretraining_config()}.items():
-                if config and config.model:
-                    found[f"{whose} model"] = digest_of_model(config.model, len(config.agent.patch_ids))
-                for path in class_files(config) if config else ():
+        for task in map(self._task, self.grid.settings):
+            found = {f"the object {name!r}": _digest(thing) for name, thing in task.setup.objects.items()}
+            pretraining = _pretraining(task)
+            configs = {"the": task.config} | ({OF_PRETRAINING: pretraining.config} if pretraining else {})
+            for whose, config in configs.items():
+                if config.model:
+                    found[f"{whose} model"] = digest_of_model(config.model, len(config.patch_ids))
+                for path in code_files(config):
                     found[f"{whose} file {path.name}"] = hashlib.sha256(path.read_bytes()).hexdigest()
+                for name, digest in function_digests(config).items():
+                    found[f"{whose} function {name.rpartition(':')[2]}"] = digest
             for name, digest in found.items():
                 contents.setdefault(name, {})[digest[:16]] = None
-            is_given = isinstance(experiment.config.model, GivenModel)
-            models.append(found["the model"][:16] if is_given else experiment._pretraining_key())
-            standing_in |= dict.fromkeys(stand_ins(experiment.config, experiment.objects, experiment._library))
+            is_given = isinstance(task.config.model, GivenModel)
+            models.append(found["the model"][:16] if is_given else pretraining.key() if pretraining else None)
+            standing_in |= dict.fromkeys(stand_ins(task.config, task.setup.objects, task.setup.library))
         digests = {name: " ".join(each) for name, each in contents.items()}
         return Manifest(self.grid, self.sizes, models, digests, baseline, list(standing_in))
 
     def job(self, setting: Setting, folder: Path, journal: Journal, progress: Progress) -> Job:
         """A model that has to be pretrained is kept in the folder, for all the settings that share it."""
-        experiment, config = self._experiment(setting), setting.config
+        task, config = self._task(setting), setting.config
         memories: list[Memory] | None = None
         if config.model:
-            memories = self._given_model(config.model, len(config.agent.patch_ids))
+            memories = self._given_model(config.model, len(config.patch_ids))
             if isinstance(config.model, GivenModel):  # Replays need it.
                 save_model(folder / "models" / model_digest(memories)[:16], memories)
-        elif key := experiment._pretraining_key():
-            place, experiment._progress = folder / "models" / key, progress
+        elif pretraining := _pretraining(task):
+            place, task.setup.progress = folder / "models" / pretraining.key(), progress
             if not (place / MODEL_FILE).exists():
-                memories = experiment._atlas().memories
+                memories = pretraining.learn()
                 if any(memories):
                     save_model(place, memories)
             if (place / MODEL_FILE).exists():
                 memories = self._stored_model(place)
-                if journal.first_digest(key, digest := model_digest(memories)) != digest:
+                if journal.first_digest(place.name, digest := model_digest(memories)) != digest:
                     raise InputError(f"cannot resume: the model {place} has changed")
-        return Job(experiment.config, experiment.objects, memories)
+        return Job(task.config, task.setup.objects, memories)

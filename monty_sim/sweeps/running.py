@@ -12,7 +12,8 @@ from typing import Any
 from monty_sim.config.loading import Source, load_config
 from monty_sim.config.presets import DEFAULT
 from monty_sim.errors import InputError
-from monty_sim.experiments.base import Progress, timing_compilation
+from monty_sim.experiments.base import timing_compilation
+from monty_sim.experiments.setup import Progress
 from monty_sim.objects import WorldObject
 from monty_sim.results.folder import (
     REPLACEMENT,

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from monty_sim.config.schema import Config
-from monty_sim.experiments.base import MontyExperiment
+from monty_sim.experiments.base import MontyExperiment, execute, task_of
 from monty_sim.experiments.episode import Chosen, Episode
 from monty_sim.experiments.kinds import make_experiment
 from monty_sim.model.memory import Memory
@@ -59,7 +59,7 @@ class Queue:
 def experiment_of(job: Job, seed: int) -> MontyExperiment:
     experiment = make_experiment(job.config.model_copy(update={"seed": seed}), Chosen(job.objects))
     if job.memories is not None:
-        experiment._start_from(job.memories)
+        task_of(experiment).setup.memories = job.memories
     return experiment
 
 
@@ -75,7 +75,7 @@ def perform(
     `tidy()` is called after each episode, and now and then while the objects are prepared.
     """
     experiment, held = experiment_of(job, task.seed), list[str]()
-    experiment._progress = lambda *_: tidy()
+    task_of(experiment).setup.progress = lambda *_: tidy()
 
     def report(episode: Episode) -> None:
         tidy()
@@ -87,7 +87,7 @@ def perform(
         else:
             emit(task.first + episode.number - task.episodes.start, [entry])
 
-    experiment._execute(task.episodes, folder / task.folder, report)
+    execute(experiment, task.episodes, folder / task.folder, report)
     if held:
-        experiment._conclude()
+        task_of(experiment).conclude()
         emit(task.first, held)

@@ -1,25 +1,33 @@
 """Dropping points that add nothing to a graph."""
 
+from typing import NamedTuple
+
 from monty_kernels import simd
 from monty_kernels.compile import Array, kernel
-from monty_kernels.simd import LANES, fma, load
+from monty_kernels.simd import LANES, absolute, fma, load
 
-# A point is nine float32: location (3), normal (3), hue, and both log curvatures.
-POINT = 9
+FEATURES = 6  # A point is float32: its location (3), its normal (3), and then its features.
+
+
+class Likeness(NamedTuple):
+    """How alike two points must be for the later one to be dropped."""
+
+    distance: float
+    cosine: float  # The least, between their normals.
+    gaps: Array  # The greatest, for each feature;
+    periods: Array  # and after how much each wraps round.
 
 
 @kernel
-def thin(points: Array, settled: int, limits: tuple[float, float, float, float], blocks: Array, keep: Array) -> None:
+def thin(points: Array, settled: int, likeness: Likeness, blocks: Array, keep: Array) -> None:
     """Keep the first `settled` points, and each later one unless a similar point nearby was kept before it.
 
-    `limits` is (distance, the normals' least cosine, hue, log curvature). `blocks`, (n, POINT, 16), is scratch
-    filled with infinity.
+    `blocks`, (n, a point's width, 16), is scratch filled with infinity.
     """
-    distance, cosine, hue_limit, curvature_limit = limits
-    kept = 0
+    (distance, cosine, gaps, periods), width, kept = likeness, points.shape[1], 0
     for index in range(len(points)):
         point, keep[index] = points[index], True
-        for at in range(0, (kept + LANES - 1) // LANES * POINT * LANES if index >= settled else 0, POINT * LANES):
+        for at in range(0, (kept + LANES - 1) // LANES * width * LANES if index >= settled else 0, width * LANES):
             x, y = load(blocks, at) - point[0], load(blocks, at + LANES) - point[1]
             z = load(blocks, at + 2 * LANES) - point[2]
             similar = fma(x, x, fma(y, y, z * z)) < distance * distance
@@ -27,14 +35,13 @@ def thin(points: Array, settled: int, limits: tuple[float, float, float, float],
                 continue
             facing = load(blocks, at + 3 * LANES) * point[3] + load(blocks, at + 4 * LANES) * point[4]
             similar &= fma(load(blocks, at + 5 * LANES), point[5], facing) >= cosine
-            hue = simd.absolute(load(blocks, at + 6 * LANES) - point[6])
-            similar &= simd.minimum(hue, 1.0 - hue) <= hue_limit
-            for field in range(7, POINT):
-                similar &= simd.absolute(load(blocks, at + field * LANES) - point[field]) <= curvature_limit
+            for k in range(len(gaps)):
+                gap = absolute(load(blocks, at + (FEATURES + k) * LANES) - point[FEATURES + k])
+                similar &= simd.minimum(gap, absolute(periods[k] - gap)) <= gaps[k]
             if simd.bits(similar):
                 keep[index] = False
                 break
         if keep[index]:
-            for field in range(POINT):
+            for field in range(width):
                 blocks[kept // LANES, field, kept % LANES] = point[field]
             kept += 1

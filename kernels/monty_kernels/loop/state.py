@@ -5,7 +5,6 @@ from typing import NamedTuple
 from monty_kernels.compile import Array, Record, inner, record
 from monty_kernels.loop.clock import nanoseconds
 from monty_kernels.random import STREAMS
-from monty_kernels.sense.fits import Pixels
 
 # The stages of a step, as bits.
 PERCEIVE, THINK, ACT = 1, 2, 4
@@ -59,7 +58,7 @@ class Slots(NamedTuple):
     sensors: Array  # (modules + 1,) SENSOR: the patches, then the view finder
     scenes: Array  # (objects,) INSTANCE
     actions: Array  # (k,) ACTION: what the next step begins with
-    percepts: Array  # (modules,) PERCEPT
+    percepts: Array  # (channels,) PERCEPT
     filters: Array  # (modules,) FILTER
     modules: Array  # (modules,) MODULE
     beliefs: Array  # (modules, graphs) BELIEF
@@ -68,15 +67,15 @@ class Slots(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """What all episodes share. The first five are arrays of one record."""
+    """What all episodes share. An *input channel* is one source of a module's percepts; channel i is patch i."""
 
-    sensing: Array
-    matching: Array
-    policy: Array
+    sensing: Array  # (modules + 1,) SENSING_RULES: the patches, then the view finder
+    features: Array  # (channels,) FEATURES
+    matching: Array  # (modules,) MATCHING_RULES
+    policy: Array  # These three hold one record.
     limits: Array
     motion: Array
-    patch: Pixels
-    finder: Pixels
+    pixels: Array  # (4, pixels) float32: each sensor's `Pixels`, side by side
 
 
 @inner

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from monty_kernels.compile import Array, Record, inner, kernel
+from monty_kernels.compile import Array, Record, allocating, inner, kernel
 from monty_kernels.geometry import matrix, put_mat, quat, transpose
 from monty_kernels.kinematics.actions import act, clear
 from monty_kernels.kinematics.motion import drift
 from monty_kernels.loop import state
 from monty_kernels.loop.acting import Cockpit, needs_view_finder, steer_distant, steer_surface
 from monty_kernels.loop.clock import nanoseconds
-from monty_kernels.loop.perceiving import capture, perceive
+from monty_kernels.loop.perceiving import SensorModule, capture, make_bench, perceive, pixels_of
 from monty_kernels.loop.state import Rules, Slots, charge
 from monty_kernels.loop.thinking import think
 from monty_kernels.match.state import Learners
@@ -17,62 +17,71 @@ from monty_kernels.match.step import has_room
 from monty_kernels.policy.state import SURFACE, VOCUS2
 from monty_kernels.policy.surface import FACED
 from monty_kernels.render.scene import Canvas
-from monty_kernels.sense.fits import QUADRIC_SCRATCH
 
 
 @inner
-def _move_target(target: Record, logs: Array, progress: Record, motion: Record) -> None:
-    drift(target, progress.pivot, motion)
-    for index in range(len(logs)):
-        put_mat(logs[index].true_rotation, transpose(matrix(quat(target.rotation))))
+def _move(slots: Slots, slot: int, motion: Record) -> None:
+    """The agent takes its actions, and the target drifts."""
+    progress, target, logs = slots.progress[slot], slots.scenes[slot, 0], slots.logs[slot]
+    act(slots.bodies[slot], slots.actions[slot])
+    clear(slots.actions[slot])
+    if motion.is_moving and progress.monty_step:
+        drift(target, progress.pivot, motion)
+        for index in range(len(logs)):
+            put_mat(logs[index].true_rotation, transpose(matrix(quat(target.rotation))))
+    charge(progress, state.KINEMATICS)
+
+
+@inner
+def _has_fault(modules: Array) -> bool:
+    faults = 0
+    for index in range(len(modules)):
+        faults += modules[index].fault[0] != 0
+    return faults > 0
+
+
+@allocating
+def _steer(canvas: Canvas, eye: tuple, rules: Rules, cockpit: Cockpit) -> None:
+    """`eye` is the view finder's."""
+    policy, finder = rules.policy[0], len(rules.sensing) - 1
+    if needs_view_finder(policy, cockpit.pilot, cockpit.percept):
+        capture(canvas, eye, rules.sensing[finder], cockpit.progress, policy.kind == VOCUS2, np.inf)
+    if policy.kind >= SURFACE:
+        steer_surface(canvas, eye, policy, cockpit)
+    else:
+        steer_distant(canvas, eye, pixels_of(rules, finder), policy, cockpit)
+    charge(cockpit.progress, state.POLICY)
 
 
 @kernel
 def advance(chosen: Array, canvas: Canvas, slots: Slots, graphs: Array, rules: Rules, stages: int, until: int) -> None:
     """Run the `stages` (bits) of a step in each chosen slot, and go on stepping `until` that time on the clock.
 
-    An episode also stops when its modules need more room for hypotheses.
+    An episode also stops when its modules need more room for hypotheses, and ends at a fault of a user's function.
     """
-    scratch = np.empty(QUADRIC_SCRATCH)
-    sensing, policy = rules.sensing[0], rules.policy[0]
+    bench = make_bench(canvas, rules.sensing)
     for slot in chosen:
-        progress, body, sensors, scene = (
-            slots.progress[slot],
-            slots.bodies[slot],
-            slots.sensors[slot],
-            slots.scenes[slot],
-        )
-        percepts, logs, actions = slots.percepts[slot], slots.logs[slot], slots.actions[slot]
-        learners = Learners(slots.modules[slot], slots.beliefs[slot], graphs)
-        cockpit = Cockpit(progress, slots.pilots[slot], percepts[0], learners.modules, actions)
+        progress, body = slots.progress[slot], slots.bodies[slot]
+        sensors, scene, percepts, logs = slots.sensors[slot], slots.scenes[slot], slots.percepts[slot], slots.logs[slot]
+        modules = slots.modules[slot]
+        learners = Learners(modules, slots.beliefs[slot], graphs, rules.matching, rules.features)
+        cockpit = Cockpit(progress, slots.pilots[slot], percepts[0], modules, slots.actions[slot])
         progress.last_tick = nanoseconds()
         while not progress.done and (not stages & state.THINK or has_room(learners.beliefs)):
             if stages & state.PERCEIVE:
-                act(body, actions)
-                clear(actions)
-                if rules.motion[0].is_moving and progress.monty_step:
-                    _move_target(scene[0], logs, progress, rules.motion[0])
-                charge(progress, state.KINEMATICS)
-                # Unless Python looks on, only the learner and the move after FACED read curvatures.
+                _move(slots, slot, rules.motion[0])
+                # Unless Python or a transform looks on, only the learner and the move after FACED read features.
                 is_read = until == 0 or not progress.is_motor_only or cockpit.pilot.last_move == FACED
-                for index in range(len(percepts)):
+                for index in range(len(modules)):
+                    setup = pixels_of(rules, index), rules.sensing[index], rules.features[index]
+                    out = SensorModule(percepts[index], slots.filters[slot, index], logs[index], modules[index].fault)
                     eye = body, sensors[index], scene
-                    capture(
-                        canvas, eye, sensing, progress, np.False_, sensing.reach
-                    )  # A literal would compile it twice.
-                    out = percepts[index], slots.filters[slot, index], logs[index], scratch[: len(scratch) * is_read]
-                    perceive(canvas, eye, rules.patch, sensing, progress, out)
-            if stages & state.THINK:
-                think(learners, percepts, logs, progress, rules.matching[0], rules.limits[0])
+                    perceive(bench, eye, setup, progress, out, is_read or rules.sensing[index].transform_count > 0)
+            if stages & state.THINK and not _has_fault(modules):
+                think(learners, percepts, logs, progress, rules.limits[0])
                 charge(progress, state.MATCHING)
+            progress.done |= _has_fault(modules)
             if stages & state.ACT and not progress.done:
-                eye = body, sensors[len(percepts)], scene
-                if needs_view_finder(policy, cockpit.pilot, cockpit.percept):
-                    capture(canvas, eye, sensing, progress, policy.kind == VOCUS2, np.inf)
-                if policy.kind >= SURFACE:
-                    steer_surface(canvas, eye, policy, cockpit)
-                else:
-                    steer_distant(canvas, eye, rules.finder, policy, cockpit)
-                charge(progress, state.POLICY)
+                _steer(canvas, (body, sensors[len(modules)], scene), rules, cockpit)
             if progress.last_tick >= until:
                 break

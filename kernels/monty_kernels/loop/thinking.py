@@ -41,9 +41,9 @@ def _note_percept(percept: Record, log: Record, limits: Record) -> None:
 
 
 @allocating
-def think(learners: Learners, percepts: Array, logs: Array, progress: Record, rules: Record, limits: Record) -> None:
-    modules, any_processed = learners.modules, False
-    for index in range(len(percepts)):
+def think(learners: Learners, percepts: Array, logs: Array, progress: Record, limits: Record) -> None:
+    modules, rules, any_processed = learners.modules, learners.rules[0], False
+    for index in range(len(modules)):
         modules[index].has_goal = False
         if percepts[index].processed:
             _note_percept(percepts[index], logs[index], limits)
@@ -56,9 +56,9 @@ def think(learners: Learners, percepts: Array, logs: Array, progress: Record, ru
     elif not progress.is_motor_only:
         progress.monty_matching_step += any_processed
         if limits.matches:
-            match(learners, percepts, rules, progress.streams)
+            match(learners, percepts, progress.streams)
         if limits.matches and any_processed:
-            is_over = conclude(learners, percepts, progress.monty_matching_step, rules)
+            is_over = conclude(learners, percepts, progress.monty_matching_step)
             for index in range(len(modules)):
                 _note_verdict(modules[index], learners.beliefs[index], logs[index], percepts[index].processed, rules)
             progress.is_exploring = is_over and limits.explores_after_matching
@@ -66,4 +66,4 @@ def think(learners: Learners, percepts: Array, logs: Array, progress: Record, ru
         progress.done |= not progress.is_exploring and progress.monty_matching_step >= limits.max_matching_steps
     progress.done |= progress.monty_step >= limits.max_total_steps
     if progress.done:
-        time_out(learners, rules)
+        time_out(learners)

@@ -12,28 +12,13 @@ from monty_kernels import simd
 from monty_kernels.compile import Array, Record, aligned_empty, allocating, array_at, inlined, inner
 from monty_kernels.match import neighbors
 from monty_kernels.match.hypotheses import PLACE, ROTATION, Vectors, dots, rows, set_rows, table_of
-from monty_kernels.match.neighbors import Search, closeness_of, make_search
-from monty_kernels.match.state import pose_vectors
+from monty_kernels.match.neighbors import Search, make_search
+from monty_kernels.match.pairs import PAIR_ROWS, WORST, Probe, Sensed, best_of_montys, best_of_users
 from monty_kernels.selection import within
-from monty_kernels.simd import LANES, QUAD, Vector, element, fma, load, maximum, minimum, put_element, store
+from monty_kernels.simd import LANES, QUAD, Vector, element, load, maximum, minimum, put_element, store
 
-WORST = -1.0  # The gain of a hypothesis with no node near it.
 LINE = 32  # Entries in a cache line.
 RANKS = 128  # Lists are sorted by length up to this.
-
-Single = tuple[np.float32, np.float32, np.float32]
-
-
-class Probe(NamedTuple):
-    """What scoring needs of the percept, in the world's frame, and of the rules."""
-
-    displacement: Single
-    normal: Single
-    direction: Single
-    is_defined: bool
-    reach: np.float32
-    flatness: np.float32  # How much more a distance along the normal counts.
-    neighbors: int
 
 
 class Lists(NamedTuple):
@@ -54,15 +39,20 @@ class Scratch(NamedTuple):
     queue: Lists  # In the order of the owners, longest first.
     ranks: Array
     search: Search
+    pairs: Array  # For a user's score; see pairs.py.
+    fault: Array
 
 
 @allocating
-def make_scratch(spots: Array, hypotheses: int, longest_list: int) -> Scratch:
+def make_scratch(spots: Array, hypotheses: int, longest_list: int, probe: Probe, fault: Array) -> Scratch:
     size = (hypotheses // LANES + 3) * LANES
     quads = aligned_empty(3 * QUAD * size, np.float32).reshape(3, QUAD * size)
     ints, ranks = aligned_empty(6 * size, np.int32).reshape(6, size), aligned_empty(RANKS, np.int32)
     lists, queue = Lists(ints[0], ints[1], ints[2]), Lists(ints[3], ints[4], ints[5])
-    return Scratch(spots, quads[0], quads[1], quads[2], lists, queue, ranks, make_search(longest_list))
+    search = make_search(longest_list)
+    room = (len(search.nearest) // LANES | 1) * LANES if probe.score else 0
+    pairs = aligned_empty(PAIR_ROWS * room, np.float32).reshape(PAIR_ROWS, room)
+    return Scratch(spots, quads[0], quads[1], quads[2], lists, queue, ranks, search, pairs, fault)
 
 
 @inlined
@@ -136,22 +126,13 @@ def _line_up(lists: Lists, owners: int, ranks: Array, queue: Lists) -> None:
 @inlined
 def _best_scores(graph: Record, probe: Probe, scratch: Scratch, first: int, cut: Vector, found: int) -> Vector:
     """For the queue's hypotheses from `first` on, whose nearest nodes fill `found` vectors."""
-    normals, directions = pose_vectors(graph, 0), pose_vectors(graph, 1)
     place = simd.gather(scratch.places, 0, scratch.queue.owners, first)
     normal = simd.gather(scratch.normals, 0, scratch.queue.owners, first)
     direction = simd.gather(scratch.directions, 0, scratch.queue.owners, first) if probe.is_defined else normal
-    nearest, best = scratch.search.nearest, simd.floats(WORST)
-    for at in range(0, found * LANES, LANES):
-        (x, y, z, score), stored = simd.gather(scratch.spots, 0, nearest, at), simd.gather(normals, 0, nearest, at)
-        offset = x - place[0], y - place[1], z - place[2]
-        square, left = dots(offset, offset), fma(simd.absolute(dots(offset, normal)), -probe.flatness, probe.reach)
-        counts = (closeness_of(square, probe.reach) >= cut) & (square < left * simd.absolute(left))
-        score += 0.5 - simd.sqrt(minimum(maximum(fma(dots(stored, normal), -0.5, 0.5), 0.0), 1.0))
-        if probe.is_defined:
-            cosine = dots(simd.gather(directions, 0, nearest, at), direction)
-            score = fma(0.5 - simd.sqrt(maximum(1.0 - cosine * cosine, 0.0)), stored[3], score)
-        best = maximum(simd.where(counts, score, WORST), best)
-    return best
+    sensed, nearest = Sensed(place[:3], normal[:3], direction[:3], cut), scratch.search.nearest
+    if probe.score:
+        return best_of_users(graph, probe, sensed, (scratch.spots, nearest, scratch.pairs), found, scratch.fault)
+    return best_of_montys(graph, probe, sensed, scratch.spots, nearest, found)
 
 
 @inlined

@@ -9,23 +9,24 @@ import numpy as np
 
 from monty_kernels.compile import Array, Record, allocating, array_at, inner, record
 from monty_kernels.geometry import Mat, add, cross, dot, scale
+from monty_kernels.seams import FAULT
 from monty_kernels.simd import LANES, QUAD
 
 # Nodes are sorted into blocks of 16 neighbours, and numbered by their *lane* in that order. Padding lies far away.
 # A *quad* is four floats that `simd.gather` reads together, or where they start: QUAD times a lane or a hypothesis.
-FEATURE_COUNT = 5  # Hue, saturation, value, and both log curvatures.
-LOCATION, NORMAL, FEATURES, NODE_ROWS = 0, 3, 6, 6 + FEATURE_COUNT
+LOCATION, NORMAL, FEATURES = 0, 3, 6  # The rows of a graph's nodes. The last are as in its table of features.
 
 GRAPH = record(
     node_count="i8",  # 0 for padding.
     block_count="i8",
+    feature_count="i8",
     origin=("f8", 3),  # The low corner of a grid of cells that reaches past every node.
     cell_size="f8",
     cells=("i8", 3),
     longest_list="i8",
     entry_count="i8",
     # The rest are addresses.
-    nodes="i8",  # (NODE_ROWS, lanes) float32
+    nodes="i8",  # (FEATURES + feature_count, lanes) float32
     poses="i8",  # (3, lanes * QUAD) float32: each pose vector, and after it 1 if the pose is fully defined
     spheres="i8",  # (4, blocks, up to a multiple of 16) float32: each block's centre and radius
     numbers="i8",  # (lanes,) int32: each lane's index in the graph as stored
@@ -87,6 +88,7 @@ MODULE = record(
     goal_rotation=("f8", (3, 3)),
     goals_attempted="i8",
     goals_achieved="i8",
+    fault=FAULT,  # Of a user's function in it or in its sensor module.
 )
 
 SCORE_ALL, ABOVE_NUMBER, ABOVE_SHARE, ABOVE_MEAN, ABOVE_MEDIAN = range(5)
@@ -94,8 +96,8 @@ SCORE_ALL, ABOVE_NUMBER, ABOVE_SHARE, ABOVE_MEAN, ABOVE_MEDIAN = range(5)
 MATCHING_RULES = record(
     neighbors="i8",
     max_match_distance="f8",
-    tolerances=("f8", FEATURE_COUNT),
-    weights=("f8", FEATURE_COUNT),  # They sum to 1.
+    score="i8",  # The address of a user's, or 0.
+    voters="u8",  # Bits: the modules whose votes it takes.
     margin="f8",  # x_percent_threshold / 100
     object_evidence_threshold="f8",
     path_similarity_threshold="f8",
@@ -113,6 +115,7 @@ MATCHING_RULES = record(
     vote_evidence_threshold="f8",
     goals="?",
     goal_distance="f8",
+    # From here on, all modules have the same.
     min_steps="i8",
     match_count="i8",
     deciders="u8",  # Bits: the modules whose matches count.
@@ -124,16 +127,18 @@ MATCHING_RULES = record(
 
 
 class Learners(NamedTuple):
-    """One episode's modules. A graph has the same index in each."""
+    """One episode's modules. An object has the same index in each, and a graph for each input channel."""
 
     modules: Array  # (modules,) MODULE
-    beliefs: Array  # (modules, graphs) BELIEF
-    graphs: Array  # (modules, graphs) GRAPH
+    beliefs: Array  # (modules, objects) BELIEF
+    graphs: Array  # (channels, objects) GRAPH
+    rules: Array  # (modules,) MATCHING_RULES
+    features: Array  # (channels,) FEATURES
 
 
 @allocating
 def nodes_of(graph: Record) -> Array:
-    return array_at(graph.nodes, (NODE_ROWS, graph.block_count * LANES), np.float32)
+    return array_at(graph.nodes, (FEATURES + graph.feature_count, graph.block_count * LANES), np.float32)
 
 
 @allocating

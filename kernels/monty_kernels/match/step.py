@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from monty_kernels.compile import Array, Record, allocating, inner, kernel
+from monty_kernels.compile import Array, allocating, inner, kernel
 from monty_kernels.geometry import put, vec
 from monty_kernels.match import goals, voting
 from monty_kernels.match.refining import refine, remember
@@ -24,63 +24,74 @@ def has_room(beliefs: Array) -> bool:
 
 
 @allocating
-def match(learners: Learners, percepts: Array, rules: Record, streams: Array) -> None:
+def _vote(learners: Learners, percepts: Array) -> None:
+    """Among the modules that processed a percept."""
+    modules, beliefs, graphs, rules, _ = learners
+    present = heard = np.uint64(0)
+    for index in range(len(modules)):
+        if percepts[index].processed:
+            present, heard = present | np.uint64(1) << np.uint64(index), heard | rules[index].voters
+    if present & heard:
+        votes = voting.collect(learners, present & heard)
+        for index in range(len(modules)):
+            if percepts[index].processed and rules[index].voters & present:
+                voting.receive(votes, learners, index)
+                take_stock(modules[index], beliefs[index], graphs[index], rules[index])
+
+
+@allocating
+def match(learners: Learners, percepts: Array, streams: Array) -> None:
     """Update each module that has a processed percept, let it set a goal, and exchange votes."""
-    modules, beliefs, graphs = learners
-    voters = 0
+    modules, beliefs, graphs, rules, _ = learners
     for index in range(len(modules)):
         module = modules[index]
         put(module.last_location, vec(percepts[index].location))
         if percepts[index].processed:
             goals.note_arrival(module, percepts[index])
-            update(module, beliefs[index], graphs[index], percepts[index], rules)
+            update(learners, index, percepts[index])
             remember(module, percepts[index])
             if module.match_count == 0:
                 module.state = NO_MATCH
-            if rules.goals:
-                goals.propose(module, beliefs[index], graphs[index], rules, streams)
-            voters += 1
-    if voters > 1:
-        votes = voting.collect(learners, percepts, rules)
-        for index in range(len(modules)):
-            if percepts[index].processed:
-                voting.receive(votes, learners, index, rules)
-                take_stock(modules[index], beliefs[index], graphs[index], rules)
-    can_recover = len(modules) > 1 or rules.no_match_recovery  # In Monty, a lone module's no_match is for good.
+            if rules[index].goals:
+                goals.propose(module, beliefs[index], graphs[index], rules[index], streams)
+    _vote(learners, percepts)
+    can_recover = len(modules) > 1 or rules[0].no_match_recovery  # In Monty, a lone module's no_match is for good.
     for index in range(len(modules) if can_recover else 0):
         if modules[index].state == NO_MATCH and modules[index].match_count:
             modules[index].state = UNDECIDED
 
 
 @allocating
-def conclude(learners: Learners, percepts: Array, matching_steps: int, rules: Record) -> bool:
+def conclude(learners: Learners, percepts: Array, matching_steps: int) -> bool:
     """After a step on which some module processed a percept: whether matching is over."""
-    modules, beliefs, graphs = learners
+    modules, beliefs, graphs, rules, _ = learners
     lost, matches = 0, 0
     for index in range(len(modules)):
         lost += modules[index].state == NO_MATCH
-    if lost == len(modules) or matching_steps <= rules.min_steps:
+    if lost == len(modules) or matching_steps <= rules[0].min_steps:
         return lost == len(modules)
     for index in range(len(modules)):
         if modules[index].updates:
-            judge(modules[index], beliefs[index], graphs[index], percepts[index].processed, rules)
-        matches += modules[index].state == MATCH and rules.deciders >> np.uint64(index) & np.uint64(1) != 0
-    return matches >= rules.match_count
+            judge(modules[index], beliefs[index], graphs[index], percepts[index].processed, rules[index])
+        matches += modules[index].state == MATCH and voting.is_among(index, rules[0].deciders)
+    return matches >= rules[0].match_count
 
 
 @allocating
-def time_out(learners: Learners, rules: Record) -> None:
-    modules, beliefs, graphs = learners
+def time_out(learners: Learners) -> None:
+    modules, beliefs, graphs, rules, _ = learners
     for index in range(len(modules)):
         if modules[index].state == UNDECIDED:
             modules[index].state = TIME_OUT
-            if rules.refine_pose:
-                refine(modules[index], beliefs[index], graphs[index], rules)
+            if rules[index].refine_pose:
+                refine(modules[index], beliefs[index], graphs[index], rules[index])
 
 
 @kernel
-def feed(learners: Learners, percepts: Array, matching_steps: int, rules: Array, streams: Array) -> None:
+def feed(learners: Learners, percepts: Array, matching_steps: int, streams: Array) -> None:
     """One step of modules that stand alone. `matching_steps` counts this one, or is 0 if none processes."""
-    match(learners, percepts, rules[0], streams)
+    for index in range(len(learners.modules)):
+        learners.modules[index].has_goal = False
+    match(learners, percepts, streams)
     if matching_steps:
-        conclude(learners, percepts, matching_steps, rules[0])
+        conclude(learners, percepts, matching_steps)

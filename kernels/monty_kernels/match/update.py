@@ -8,12 +8,14 @@ from monty_kernels import simd
 from monty_kernels.compile import Array, Record, aligned_empty, allocating, inner
 from monty_kernels.geometry import Vec, add, mat, put, put_mat, sub, vec
 from monty_kernels.match import hypotheses, state
-from monty_kernels.match.features import make_node_scores, score_features
+from monty_kernels.match.features import make_node_scores, score_features, take_terms
 from monty_kernels.match.hypotheses import BORN, EVIDENCE, FIRST_EVIDENCE, HISTORY, WINDOW, row, set_row, table_of
+from monty_kernels.match.pairs import Probe, Single
 from monty_kernels.match.sampling import UNDEFINED_VARIANTS, sample
-from monty_kernels.match.scoring import Probe, Single, make_scratch, move_and_score
-from monty_kernels.match.state import nearest_rotation
+from monty_kernels.match.scoring import make_scratch, move_and_score
+from monty_kernels.match.state import Learners, nearest_rotation
 from monty_kernels.selection import first_greatest, within
+from monty_kernels.sense.features import CURVATURES
 from monty_kernels.simd import LANES, load
 
 GRACE = 5  # Records that a hypothesis gathers before it can be deleted.
@@ -27,7 +29,7 @@ def _single(v: Vec) -> Single:
 
 @inner
 def _probe(module: Record, percept: Record, rules: Record) -> Probe:
-    curvature = max(abs(percept.principal_curvatures_log[0]), abs(percept.principal_curvatures_log[1]))
+    curvature = max(abs(percept.features[CURVATURES]), abs(percept.features[CURVATURES + 1]))
     normal, direction, _ = mat(percept.pose_vectors)
     return Probe(
         _single(sub(vec(percept.location), vec(module.anchor))),
@@ -37,6 +39,7 @@ def _probe(module: Record, percept: Record, rules: Record) -> Probe:
         np.float32(rules.max_match_distance),
         np.float32(1 / (curvature + 0.5)),
         rules.neighbors,
+        rules.score,
     )
 
 
@@ -157,22 +160,25 @@ def _share_to_sample(module: Record, rules: Record) -> float:
 
 
 @allocating
-def update(module: Record, beliefs: Array, graphs: Array, percept: Record, rules: Record) -> None:
-    """Match a processed percept. Each belief has room for its `most_added` more hypotheses."""
+def update(learners: Learners, own: int, percept: Record) -> None:
+    """Module `own` matches a processed percept. Each belief has room for its `most_added` more hypotheses."""
+    module, beliefs = learners.modules[own], learners.beliefs[own]
+    graphs, rules = learners.graphs[own], learners.rules[own]
     lanes, longest_list, most_held = LANES, 0, 0
     for index in range(len(graphs)):
         lanes, most_held = max(lanes, graphs[index].block_count * LANES), max(most_held, beliefs[index].count)
         longest_list = max(longest_list, graphs[index].longest_list)
     scores, gains = make_node_scores(lanes), aligned_empty(most_held + LANES, np.float32)
-    scratch = make_scratch(scores.spots, most_held, longest_list)
-
     share, probe = _share_to_sample(module, rules), _probe(module, percept, rules)
+    scratch = make_scratch(scores.spots, most_held, longest_list, probe, module.fault)
+    take_terms(percept, learners.features[own], scores)
+
     module.updates, module.best_slope = module.updates + 1, -np.inf
     for index in range(len(graphs)):
         belief, graph = beliefs[index], graphs[index]
         hypotheses.delete_doomed(belief, module.updates - 1)
         if belief.count or share:
-            score_features(graph, percept, rules, scores)
+            score_features(graph, probe.is_defined, scores)
         if belief.count:
             move_and_score(belief, graph, probe, scratch, gains)
             _amend_gains(belief, index == module.mlh_graph, gains, module, rules)

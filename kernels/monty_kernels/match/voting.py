@@ -34,6 +34,11 @@ class Ballot(NamedTuple):
 
 
 @inner
+def is_among(module: int, bits: np.uint64) -> bool:
+    return bits >> np.uint64(module) & np.uint64(1) != 0
+
+
+@inner
 def _scale(module: Record, beliefs: Array) -> tuple[float, float]:
     """The gain and offset that take a module's evidences to between -1 and 1."""
     lows, high = simd.floats(np.inf), module.mlh_evidence
@@ -62,21 +67,20 @@ def _cast(belief: Record, sender: int, scale: Array, threshold: float, votes: Ar
 
 
 @allocating
-def collect(learners: Learners, percepts: Array, rules: Record) -> tuple[Array, Array]:
-    """The votes of all modules that processed a percept, and where those about each graph start."""
-    modules, beliefs, _ = learners
+def collect(learners: Learners, senders: np.uint64) -> tuple[Array, Array]:
+    """The votes of these modules (bits), and where those about each graph start."""
+    modules, beliefs = learners.modules, learners.beliefs
     votes, starts, scales = np.empty(4096, VOTE), np.zeros(beliefs.shape[1] + 1, np.int64), np.empty((len(modules), 2))
     for index in range(len(modules)):
-        if percepts[index].processed:
+        if is_among(index, senders):
             scales[index, 0], scales[index, 1] = _scale(modules[index], beliefs[index])
     while True:
         count = 0
         for graph in range(beliefs.shape[1]):
             for index in range(len(modules)):
-                if percepts[index].processed:
-                    count = _cast(
-                        beliefs[index, graph], index, scales[index], rules.vote_evidence_threshold, votes, count
-                    )
+                if is_among(index, senders):
+                    threshold = learners.rules[index].vote_evidence_threshold
+                    count = _cast(beliefs[index, graph], index, scales[index], threshold, votes, count)
             starts[graph + 1] = count
         if count <= len(votes):
             return votes, starts
@@ -84,12 +88,12 @@ def collect(learners: Learners, percepts: Array, rules: Record) -> tuple[Array, 
 
 
 @inner
-def _deliver(votes: Array, learners: Learners, receiver: int, graph: int, rules: Record, out: Array) -> int:
-    """Fill columns of `out` with the others' votes, as x, y, z and value on the receiver's graph. Answer how many."""
-    (modules, _, graphs), count = learners, 0
+def _deliver(votes: Array, learners: Learners, receiver: int, graph: int, out: Array) -> int:
+    """Fill columns of `out` with its voters' votes, as x, y, z and value on the receiver's graph. Answer how many."""
+    modules, graphs, rules, count = learners.modules, learners.graphs, learners.rules[receiver], 0
     for i in range(len(votes)):
         vote = votes[i]
-        if vote.sender != receiver:
+        if is_among(vote.sender, rules.voters):
             offset, rotation = sub(vec(modules[receiver].anchor), vec(modules[vote.sender].anchor)), mat(vote.rotation)
             # Monty turns the offset by the inverse of the rotation that it applies to movements.
             offset = apply(rotation, offset) if rules.vote_rotation else apply_transposed(rotation, offset)
@@ -185,13 +189,13 @@ def _support(ballot: Ballot, home: int, table: Array, i: int, reach: float, held
 
 
 @allocating
-def receive(cast: tuple[Array, Array], learners: Learners, receiver: int, rules: Record) -> None:
-    """Add to each of the receiver's hypotheses the support of the other modules."""
-    (votes, starts), reach = cast, rules.max_match_distance
+def receive(cast: tuple[Array, Array], learners: Learners, receiver: int) -> None:
+    """Add to each of the receiver's hypotheses the support of its voters."""
+    (votes, starts), reach = cast, learners.rules[receiver].max_match_distance
     work = np.empty((4, starts[-1] + LANES), np.float32)
     for graph in range(len(starts) - 1):
         belief = learners.beliefs[receiver, graph]
-        count = _deliver(votes[starts[graph] : starts[graph + 1]], learners, receiver, graph, rules, work)
+        count = _deliver(votes[starts[graph] : starts[graph + 1]], learners, receiver, graph, work)
         if count and belief.count:
             ballot, table = _make_ballot(work, count, learners.graphs[receiver, graph], reach), table_of(belief)
             homes = np.empty(belief.count + LANES, np.int32)

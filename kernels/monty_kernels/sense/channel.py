@@ -8,15 +8,14 @@ from monty_kernels import random, simd
 from monty_kernels.compile import Array, Record, inner, record
 from monty_kernels.geometry import X, Y, Z, about, add, compose, dot, mat, norm, put, put_mat, rotate, sub, vec
 from monty_kernels.random import PERCEPT_NOISE
+from monty_kernels.sense.features import COLUMNS, gap_between
 from monty_kernels.sense.surface import BACKGROUND
 from monty_kernels.simd import LANES
 
 NO_FILTER, DISTANCE_FILTER, FULL_FILTER = range(3)
 
 # The last percept that passed. All zeros at the start of an episode.
-FILTER = record(
-    location=("f8", 3), normal=("f8", 3), hsv=("f8", 3), curvatures=("f8", 2), rejected="i8", has_passed="?"
-)
+FILTER = record(location=("f8", 3), normal=("f8", 3), features=("f8", COLUMNS), rejected="i8", has_passed="?")
 
 
 @inner
@@ -29,17 +28,17 @@ def add_depth_noise(depth: Array, pixels: int, rules: Record, streams: Array) ->
 
 
 @inner
-def add_noise(percept: Record, has_features: bool, rules: Record, streams: Array) -> None:
+def add_noise(percept: Record, has_features: bool, rules: Record, table: Record, streams: Array) -> None:
     if has_features and rules.pose_noise:
         x, y, z = random.normal3(streams, PERCEPT_NOISE, math.radians(rules.pose_noise))
         turn, vectors = compose(about(Z, z), compose(about(Y, y), about(X, x))), mat(percept.pose_vectors)
         put_mat(percept.pose_vectors, (rotate(turn, vectors[0]), rotate(turn, vectors[1]), rotate(turn, vectors[2])))
-    if has_features and rules.hsv_noise:
-        hue, saturation, value = add(vec(percept.hsv), random.normal3(streams, PERCEPT_NOISE, rules.hsv_noise))
-        put(percept.hsv, (hue % 1 if rules.hue_wrap else min(max(hue, 0.0), 1.0), saturation, value))
-    if has_features and rules.curvature_noise:
-        for k in range(2):
-            percept.principal_curvatures_log[k] += random.normal(streams, PERCEPT_NOISE, rules.curvature_noise)
+    for k in range(table.count if has_features else 0):
+        if table.noise[k]:
+            value = percept.features[table.column[k]] + random.normal(streams, PERCEPT_NOISE, table.noise[k])
+            if table.period[k] == 1:
+                value = min(max(value, 0.0), 1.0) if table.is_clipped[k] else value % 1
+            percept.features[table.column[k]] = value
     if has_features and rules.flip_chance:
         percept.pose_fully_defined ^= random.uniform(streams, PERCEPT_NOISE) < rules.flip_chance
     if rules.location_noise:
@@ -47,28 +46,24 @@ def add_noise(percept: Record, has_features: bool, rules: Record, streams: Array
 
 
 @inner
-def _features_changed(percept: Record, last: Record) -> bool:
-    hue, saturation, value = sub(vec(percept.hsv), vec(last.hsv))
-    curvatures = percept.principal_curvatures_log
-    return (
-        last.rejected >= 20
-        or max(min(abs(hue), 1 - abs(hue)), abs(saturation), abs(value)) > 0.1
-        or dot(vec(percept.pose_vectors[0]), vec(last.normal)) <= math.cos(math.pi / 4)
-        or max(abs(curvatures[0] - last.curvatures[0]), abs(curvatures[1] - last.curvatures[1])) > 2
-    )
+def _features_changed(percept: Record, last: Record, table: Record) -> bool:
+    for k in range(table.count):
+        if gap_between(table, k, percept.features[table.column[k]], last.features[k]) > table.change[k]:
+            return True
+    return last.rejected >= 20 or dot(vec(percept.pose_vectors[0]), vec(last.normal)) <= math.cos(math.pi / 4)
 
 
 @inner
-def passes(percept: Record, last: Record, rules: Record) -> bool:
+def passes(percept: Record, last: Record, rules: Record, table: Record) -> bool:
     """Whether a valid percept differs enough from the last that passed."""
     if rules.filter != NO_FILTER and last.has_passed:
         moved = norm(sub(vec(percept.location), vec(last.location))) > rules.filter_distance
-        if not (moved or (rules.filter == FULL_FILTER and _features_changed(percept, last))):
+        if not (moved or (rules.filter == FULL_FILTER and _features_changed(percept, last, table))):
             last.rejected += 1
             return False
     put(last.location, vec(percept.location))
     put(last.normal, vec(percept.pose_vectors[0]))
-    put(last.hsv, vec(percept.hsv))
-    put(last.curvatures, (percept.principal_curvatures_log[0], percept.principal_curvatures_log[1]))
+    for k in range(table.count):
+        last.features[k] = percept.features[table.column[k]]
     last.rejected, last.has_passed = 0, True
     return True

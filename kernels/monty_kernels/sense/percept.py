@@ -7,15 +7,14 @@ import numpy as np
 from monty_kernels.compile import Array, Record, inner, kernel, record
 from monty_kernels.geometry import ZERO, Mat, Vec, Z, add, apply, apply_transposed, cross, matrix, put, put_mat, unit
 from monty_kernels.kinematics.body import world_pose
+from monty_kernels.sense.features import BUILT_IN, COLUMNS, CURVATURES, HSV
 from monty_kernels.sense.fits import QUADRIC_SCRATCH, Pixels, coverage, curvatures, fit_normal, fit_quadric
 from monty_kernels.sense.surface import BACKGROUND, centre_pixel, on_surface, surface_span
 
 PERCEPT = record(
     location=("f8", 3),  # Of the centre pixel, in the world.
     pose_vectors=("f8", (3, 3)),  # Rows: the normal, then the directions of k1 and k2, in the world.
-    hsv=("f8", 3),
     principal_curvatures=("f8", 2),  # k1 >= k2 per metre; convex is negative. Never noisy.
-    principal_curvatures_log=("f8", 2),
     object_coverage="f8",
     min_depth="f8",
     mean_depth="f8",
@@ -23,7 +22,10 @@ PERCEPT = record(
     on_object="?",
     valid="?",  # On the object, and both fits succeeded.
     processed="?",  # Valid, and passed on to the learning module.
+    features=("f8", COLUMNS),  # See features.py.
 )
+
+MOST_TRANSFORMS = 16
 
 SENSING_RULES = record(
     reach="f8",  # Depths from here on are off the object.
@@ -31,17 +33,23 @@ SENSING_RULES = record(
     depth_noise="f8",
     location_noise="f8",
     pose_noise="f8",  # Degrees.
-    hsv_noise="f8",
-    curvature_noise="f8",
     flip_chance="f8",
     filter="i8",
     filter_distance="f8",
+    pixel_start="i8",  # Where the sensor's pixels lie in `Rules.pixels`.
+    pixel_count="i8",
+    # Users' functions, by address.
+    feature_count="i8",
+    feature_functions=("i8", COLUMNS),
+    feature_columns=("i8", COLUMNS),  # The first that each fills.
+    images="i8",  # Bits: those that they read.
+    transform_count="i8",
+    transforms=("i8", MOST_TRANSFORMS),
     # Fixes to Monty's behaviour.
     normal_fit="?",
     curvature_fit="?",
     placeholder_normal="?",
     background_noise="?",
-    hue_wrap="?",
 )
 
 DISTINCT_CURVATURES = 10.0  # Per metre. A smaller gap leaves their directions undefined.
@@ -86,7 +94,9 @@ def extract(view: tuple, pixels: Pixels, rules: Record, scratch: Array, percept:
     percept.min_depth, percept.object_coverage = least if count else 0.0, count / (sensor.height * sensor.width)
     percept.on_object = on_surface(depth[centre_pixel(sensor)], span)
     put(percept.location, add(position, apply(to_world, centre)))
-    put(percept.hsv, to_hsv(color) if depth[centre_pixel(sensor)] < rules.reach else ZERO)
+    for column in range(BUILT_IN, COLUMNS):
+        percept.features[column] = 0.0
+    put(percept.features[HSV:], to_hsv(color) if depth[centre_pixel(sensor)] < rules.reach else ZERO)
 
     valid, k1, k2, first, second = False, 0.0, 0.0, ZERO, ZERO
     placeholder = apply(to_world, Z) if rules.placeholder_normal else Z  # One that faces the sensor causes no turn.
@@ -98,10 +108,8 @@ def extract(view: tuple, pixels: Pixels, rules: Record, scratch: Array, percept:
         normal = apply(to_world, basis[2])
     put_mat(percept.pose_vectors, (normal, apply(to_world, first), apply(to_world, second)))
     put(percept.principal_curvatures, (k1, k2))
-    put(
-        percept.principal_curvatures_log,
-        (math.copysign(math.log1p(abs(k1)), k1), math.copysign(math.log1p(abs(k2)), k2)),
-    )
+    logs = math.copysign(math.log1p(abs(k1)), k1), math.copysign(math.log1p(abs(k2)), k2)
+    put(percept.features[CURVATURES:], logs)
     percept.pose_fully_defined = k1 - k2 >= DISTINCT_CURVATURES
     percept.valid = percept.processed = valid
 

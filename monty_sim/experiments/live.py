@@ -1,19 +1,25 @@
 """A window that follows an episode: what the agent sees, and the evidence for each object."""
 
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from matplotlib import pyplot
+from matplotlib.figure import Figure
 
+from monty_sim.charts import draw_evidence
 from monty_sim.experiments.step import Step
-from monty_sim.pictures.charts import draw_evidence
 from monty_sim.storage import atomic
 
 
 class LivePlot:
     def __init__(self) -> None:
-        self.figure, self._axes = pyplot.subplots(1, 3, figsize=(11, 3.6), width_ratios=(1, 1, 2), layout="constrained")
         self._history: list[dict[str, np.float64]] = []
+
+    @cached_property
+    def figure(self) -> Figure:
+        """The window opens when it is first drawn."""
+        return pyplot.subplots(1, 3, figsize=(11, 3.6), width_ratios=(1, 1, 2), layout="constrained")[0]
 
     def show(self, step: Step) -> None:
         """Draw the first episode of the step, if its first module has just matched a percept."""
@@ -22,11 +28,11 @@ class LivePlot:
         if not step.percepts["processed"][0, 0]:
             return
         self._history.append(step.beliefs[0][0].evidence)
-        for axes, sensor in zip(self._axes, (step.sensor_ids[-1], step.sensor_ids[0]), strict=False):
+        for axes, sensor in zip(self.figure.axes, (step.sensor_ids[-1], step.sensor_ids[0]), strict=False):
             axes.clear()
             axes.imshow(step.render(sensor, ["rgba"])["rgba"][0])
             axes.set(title=sensor, xticks=[], yticks=[])
-        chart = self._axes[2]
+        chart = self.figure.axes[2]
         chart.clear()
         draw_evidence(chart, self._history, step.episodes[0].object)
         chart.set_title(f"Episode {step.episodes[0].number}: {step.episodes[0].object}", parse_math=False)

@@ -1,0 +1,1 @@
+"""What the runner does with episodes: collect, pretrain, evaluate, or learn without labels."""

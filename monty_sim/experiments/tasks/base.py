@@ -1,0 +1,89 @@
+"""The part of an experiment that differs from kind to kind."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from monty_kernels.loop.state import TIMED
+from monty_sim.config.classes import is_users
+from monty_sim.errors import InputError
+from monty_sim.experiments.episode import Episode, Plan, build
+from monty_sim.experiments.inputs import input_paths
+from monty_sim.experiments.rules import make_rules
+from monty_sim.experiments.setup import Setup
+from monty_sim.experiments.slots import Workspace
+from monty_sim.experiments.step import Step
+from monty_sim.model.atlas import Atlas
+from monty_sim.model.memory import Memory
+from monty_sim.model.wiring import Wiring
+
+BATCH_BYTES = 1_500_000_000  # A batch that would need more is made smaller.
+EPISODE_BYTES = 8_000_000_000  # An episode that would need more is refused.
+SLOT_BYTES = 20_000
+COUNTERS = ("positioning_steps", "monty_step", "monty_matching_step", "num_steps", "lm_step", "lm_steps_indv_ts")
+
+
+class Task:
+    """On its own, it explores and keeps nothing. The runner calls `seat` and `harvest`, and `learn` follows in order.
+
+    `limits` replace the config's. `by_epoch` is as for `Plan`.
+    """
+
+    columns: Sequence[str] = COUNTERS  # Of episodes.csv, after the common ones. A failed episode leaves them empty.
+    builds_on_earlier = False  # Whether an episode's course depends on those before it.
+    watch: Callable[[Step], None] | None = None  # Like the hook `post_step`, for the task's own use.
+
+    def __init__(self, setup: Setup, mode: str, by_epoch: bool = False, **limits: Any) -> None:
+        self.setup, self.config, self.mode = setup, setup.config, mode
+        self.plan, self.wiring = Plan(setup.config, setup.objects, mode, by_epoch), Wiring(setup.config)
+        self.rules = make_rules(self.wiring, **limits)
+        self.episode_bytes = SLOT_BYTES
+
+    # Before the episodes.
+
+    def check(self) -> None:
+        """Refuse what cannot run, as far as that shows without pretraining."""
+        if is_users(self.config.policy.name):
+            build(self.config.policy)
+        self.batch_size(in_lockstep=False)
+
+    def inputs(self) -> list[Path]:
+        """The files and folders that it reads."""
+        return input_paths(self.config, self.setup.objects)
+
+    def load(self) -> None:
+        """Load what episodes need, if that has not been done."""
+        _ = self.plan.broken
+
+    def batch_size(self, in_lockstep: bool) -> int:
+        if (needed := self.episode_bytes) > EPISODE_BYTES:
+            raise InputError(f"one episode would need {needed / 1e9:.0f} GB; the limit is {EPISODE_BYTES / 1e9:.0f}")
+        return max(1, min(self.config.batch_size, BATCH_BYTES // needed))
+
+    def atlas(self) -> Atlas:
+        """What the modules match against."""
+        return Atlas([Memory({})] * len(self.wiring.modules), self.wiring)
+
+    def users_learner(self) -> Any:
+        return None
+
+    # For each episode.
+
+    def seat(self, episode: Episode, workspace: Workspace, slot: int) -> None:
+        """Prepare the slot that an episode has just taken."""
+        workspace.progress["is_exploring"][slot] = True
+
+    def harvest(self, episode: Episode, workspace: Workspace, slot: int) -> None:
+        """Take what is wanted from a finished episode's slot, before another takes it."""
+        for name, values in workspace.counters(slot).items():  # Of the first module, where they differ.
+            episode.row[name] = count if (count := values.item(0)) >= 0 else None
+        episode.data["stage_seconds"] = dict(zip(TIMED, workspace.progress["nanoseconds"][slot] / 1e9, strict=True))
+
+    def learn(self, episode: Episode) -> None:
+        """For each episode that did not fail, in the order of their numbers."""
+
+    # After them.
+
+    def conclude(self) -> dict[str, Any]:
+        """Save what the run made, and answer additions to its summary."""
+        return {}

@@ -1,0 +1,1 @@
+"""Users' features, transforms and scores: marking them, naming and storing them, and compiling them."""

@@ -1,0 +1,217 @@
+"""Compiling a small loop around a user's function, for kernels to call by its address. See monty_kernels/seams.py."""
+
+import linecache
+import re
+import threading
+from collections import namedtuple
+from collections.abc import Callable
+from types import CellType, FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numba import types
+
+from monty_kernels import seams
+from monty_kernels.compile import array_at, inlined, read_only
+from monty_kernels.match.pairs import ANSWER, IS_PAIR, PAIR_ROWS, TERMS, Pair, pair_at
+from monty_kernels.sense.custom import IMAGES, PATCH, check_values
+from monty_kernels.sense.percept import PERCEPT
+from monty_sim.errors import InputError
+from monty_sim.features import Feature
+from monty_sim.functions.contents import digest, helper, members, names_in, values_in, with_helpers
+from monty_sim.functions.marks import FEATURE, SCORE, TRANSFORM
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": False, "_nrt": True, "no_cfunc_wrapper": True}
+
+
+class Compiled(NamedTuple):
+    address: int
+    title: str  # Such as "the feature contrast".
+    place: str  # Its file and line.
+    loop: Any  # Keeps the code alive.
+
+
+class FunctionFault(InputError):
+    """A user's function raised, or answered what cannot be used."""
+
+
+_by_content: dict[tuple[Any, ...], Compiled] = {}
+_by_address: dict[int, Compiled] = {}
+_lock = threading.Lock()
+
+
+def _jitted(function: FunctionType, made: dict[FunctionType, Any]) -> Any:
+    """With bounds checks, and with its helpers compiled likewise."""
+    if function in made:
+        return made[function]
+
+    def compiled(value: Any) -> Any:
+        if inner := members(value, function):
+            value = ModuleType(value.__name__)
+            vars(value).update({name: compiled(each) for name, each in inner.items() if not members(each, function)})
+        return _jitted(callee, made) if (callee := helper(value, function)) else value
+
+    code, scope = function.__code__, {"__name__": function.__module__, "__builtins__": function.__builtins__}
+    cells = {name: CellType() for name in code.co_freevars}
+    copy = FunctionType(code, scope, function.__name__, function.__defaults__, tuple(cells.values()))
+    copy.__kwdefaults__ = function.__kwdefaults__
+    made[function] = numba.njit(boundscheck=True, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(copy)
+    for name, value in values_in(function).items():
+        if name in cells:
+            cells[name].cell_contents = compiled(value)
+        else:
+            scope[name] = compiled(value)
+    return made[function]
+
+
+def _refusal(title: str, function: FunctionType, error: Exception, fields: Any) -> InputError:
+    """numba's account runs to pages. Its first lines have the reason."""
+    text, code = re.sub(r"\x1b\[[\d;]*m", "", str(error)), function.__code__
+    lines = [line.strip() for line in text.splitlines() if line.strip() and "mode pipeline" not in line] or [""]
+    reason = " ".join(lines[: 2 if lines[0].endswith(":") else 1]).replace(">>> ", "") or type(error).__name__
+    if found := re.match(r"Unknown attribute '(\w+)' of type (Pair|Patch|Record)|Field '(\w+)' was not found", reason):
+        reason = f"its argument has no {found[1] or found[3]!r}, but has {', '.join(fields)}"
+    files = {each.__code__.co_filename for each in with_helpers(function)}
+    places = [(file, int(line)) for file, line in re.findall(r"(?m)^During: .* at (.+) \((\d+)\)$", text)]
+    loc = getattr(error, "loc", None)
+    places += [(loc.filename, loc.line)] if loc else []
+    places += [(code.co_filename, int(line)) for line in re.findall(r"(?:Raised from|[Ll]ine) (\d+)", text)[:1]]
+    file, line = next((at for at in places if at[0] in files), (code.co_filename, code.co_firstlineno))
+    source = linecache.getline(file, line).strip()
+    return InputError(
+        f"numba cannot compile {title} ({file}, line {line}): {reason:.300}" + f"\n    {source}" * bool(source)
+    )
+
+
+def _compiled(role: str, function: FunctionType, key: Any, argument: Any, around: Callable[[Any, Any], Any]) -> int:
+    """`around(jitted, return type)` makes the loop, and `key` is whatever else that depends on."""
+    title, key = f"the {role.replace('_', ' ')} {function.__name__}", (role, function.__name__, digest(function), key)
+    with _lock:
+        if key not in _by_content:
+            try:
+                jitted = _jitted(function, {})
+                jitted.get_call_template((argument,), {})
+                loop = around(jitted, jitted.nopython_signatures[0].return_type)
+                loop = numba.njit(types.int64(*seams.ARGUMENTS), no_cpython_wrapper=True, **_OPTIONS)(loop)
+            except Exception as error:  # numba's errors share no base class.
+                fields = {FEATURE: IMAGES, SCORE: TERMS}.get(role) or argument.fields
+                raise _refusal(title, function, error, fields) from None
+            result, code = loop.overloads[loop.signatures[0]], function.__code__
+            address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+            place = f"{code.co_filename}, line {code.co_firstlineno}"
+            _by_content[key] = _by_address[address] = Compiled(address, title, place, loop)
+        return _by_content[key].address
+
+
+def _is_number(kind: Any) -> bool:
+    return isinstance(types.unliteral(kind), types.Integer | types.Float | types.Boolean)
+
+
+def compile_score(function: FunctionType) -> int:
+    def around(score: Any, answer: Any) -> Any:
+        if not _is_number(answer):
+            raise TypeError(f"it must answer one number on every path, not {answer}")
+
+        def loop(address: int, stride: int, count: int) -> int:
+            pairs = array_at(address, (PAIR_ROWS, stride), np.float32)
+            for i in range(count):
+                if pairs[IS_PAIR, i]:
+                    pairs[ANSWER, i] = score(pair_at(pairs, i))
+            return seams.FINE
+
+        return loop
+
+    example = Pair(*(True if term in ("is_near", "has_directions") else np.float32(0) for term in TERMS))
+    return _compiled(SCORE, function, None, numba.typeof(example), around)
+
+
+def images_read(function: FunctionType) -> int:
+    """Bits for those that it names. Only these are computed, and only these does its patch have."""
+    names = {name for each in with_helpers(function) for name in names_in(each)}
+    return sum(1 << bit for bit, name in enumerate(IMAGES) if name in names)
+
+
+def _flags(feature: Feature, kind: str) -> int:
+    return sum(1 << column for column, each in enumerate(feature.kind) if each == kind)
+
+
+_PIXELS: dict[str, tuple[Any, tuple[int, ...]]] = {
+    "depth": (np.float32, ()),
+    "rgba": (np.uint8, (4,)),
+    "points": (np.float64, (3,)),
+    "on_object": (np.bool_, ()),
+}
+
+
+def _image_reader(before: Any, name: str) -> Any:
+    """A function of a PATCH that answers the images of `before`, and then this one."""
+    dtype, channels = _PIXELS[name]
+    return inlined(lambda at: before(at) + (read_only(array_at(at[name], (at.height, at.width) + channels, dtype)),))
+
+
+def compile_feature(function: FunctionType, feature: Feature) -> int:
+    names = [name for bit, name in enumerate(IMAGES) if images_read(function) >> bit & 1] or ["depth"]
+    patch_of: Any = namedtuple("Patch", names)  # type: ignore[misc]
+    width, circular, whole = feature.width, _flags(feature, "circular"), _flags(feature, "category")
+
+    def around(compute: Any, answer: Any) -> Any:
+        parts = answer if isinstance(answer, types.BaseTuple) else [getattr(answer, "dtype", answer)]
+        if not all(map(_is_number, parts)):
+            raise TypeError(f"it must answer numbers on every path, not {answer}")
+        images = inlined(lambda at: ())
+        for name in names:
+            images = _image_reader(images, name)
+
+        def loop(address: int, target: int, _: int) -> int:
+            values = np.asarray(compute(patch_of(*images(array_at(address, 1, PATCH)[0])))).ravel()
+            if len(values) != width:
+                return seams.WRONG_WIDTH
+            out = array_at(target, width, np.float64)
+            for k in range(width):
+                out[k] = values[k]
+            return check_values(out, circular, whole)
+
+        return loop
+
+    kinds = [types.Array(numba.from_dtype(_PIXELS[n][0]), 2 + len(_PIXELS[n][1]), "C", readonly=True) for n in names]
+    return _compiled(FEATURE, function, None, types.BaseTuple.from_types(kinds, patch_of), around)
+
+
+def compile_transform(function: FunctionType, overlay: np.dtype, features: tuple[Feature, ...]) -> int:
+    """`overlay` names the fields of a PERCEPT, in which the `features` lie side by side."""
+    kinds = Feature("", tuple(kind for feature in features for kind in feature.kind), (), ())
+    circular, whole = _flags(kinds, "circular") & ~1, _flags(kinds, "category")  # Monty's hue may be exactly 1.
+    record, geometry = numba.from_dtype(overlay), PERCEPT.fields["pose_fully_defined"][1] // 8  # type: ignore[index]
+
+    def around(transform: Any, answer: Any) -> Any:
+        if answer not in (types.none, record):
+            raise TypeError(f"it must edit the percept in place, and not answer {answer}")
+
+        def loop(address: int, _: int, __: int) -> int:
+            transform(array_at(address, 1, overlay)[0])
+            status = check_values(array_at(address, geometry, np.float64), 0, 0)
+            return status or check_values(array_at(address, 1, PERCEPT)[0].features, circular, whole)
+
+        return loop
+
+    return _compiled(TRANSFORM, function, (overlay, kinds), record, around)
+
+
+def take_fault(faults: np.ndarray) -> FunctionFault | None:
+    """The first of these (n, 3) faults as an error, if there is one. They are cleared."""
+    errors = []
+    for address, status, exception in faults[faults[:, 0] != 0].tolist():
+        what = {
+            seams.RAISED: "raised",
+            seams.NOT_FINITE: f"gave NaN, or a number beyond ±{seams.LARGEST:.0f}",
+            seams.WRONG_WIDTH: "answered more or fewer numbers than its width",
+            seams.NOT_WHOLE: "gave a category that is not a whole number",
+        }[status]
+        try:
+            seams.raise_again(exception)
+        except Exception as error:
+            what += f" {type(error).__name__}: {' '.join(str(error).split())}".removesuffix(": ")
+        errors.append(FunctionFault(f"{_by_address[address].title} ({_by_address[address].place}) {what}"))
+    faults[:] = 0
+    return errors[0] if errors else None

@@ -1,0 +1,123 @@
+"""The modules' settings as the records that sensing and matching read. Users' functions are compiled here."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from monty_kernels.compile import aligned_zeros
+from monty_kernels.match import state
+from monty_kernels.match.state import MATCHING_RULES
+from monty_kernels.sense.features import COLUMNS, ENDLESS, FEATURES
+from monty_kernels.sense.fits import Pixels
+from monty_kernels.sense.percept import MOST_TRANSFORMS, SENSING_RULES
+from monty_kernels.sense.surface import BACKGROUND
+from monty_kernels.simd import LANES
+from monty_sim.features import BUILT_IN, CURVATURES, HSV
+from monty_sim.functions.compiling import compile_feature, compile_score, compile_transform, images_read
+from monty_sim.model.wiring import Parts, Wiring
+from monty_sim.records import fixes_in, one_record, settings_but
+from monty_sim.world.values import Camera
+
+SURFACE_REACH = 0.05  # Metres. The surface agent's patch feels nothing beyond.
+FILTERS = ("none", "distance", "full")  # As the kernels number them.
+CHANGES = {HSV.name: (0.1, 0.1, 0.1), CURVATURES.name: (2.0, 2.0)}  # For others, the filter takes the tolerance.
+
+
+@functools.lru_cache(maxsize=8)
+def pixel_tables(camera: Camera, is_exact: bool = False) -> Pixels:
+    """Monty takes the outer pixels' centres to lie on the frustum's edge."""
+    height, width = camera.resolution
+    rows, columns = np.indices(camera.resolution)
+    distance = np.hypot(rows - height // 2, columns - width // 2)
+    x = (2 * columns - (width - 1)) / max(width - (not is_exact), 1) * camera.half_width
+    y = ((height - 1) - 2 * rows) / max(height - (not is_exact), 1) * camera.half_width * height / width
+    weight = np.maximum(np.exp(-0.5 * (distance * 2.13 / width) ** 2), 1e-30)
+    tables = aligned_zeros((4, -(-height * width // LANES) * LANES))
+    tables[:, : height * width] = np.reshape([x, y, distance <= width / 3.2, weight], (4, -1))
+    return Pixels(*tables)
+
+
+def _padded(values: Any, length: int = COLUMNS) -> list[Any]:
+    return [*values, *[0] * (length - len(values))]
+
+
+def _bits(modules: Any) -> int:
+    return sum(1 << index for index in set(modules))
+
+
+def sensing_rules(wiring: Wiring, module: Parts, pixels: range = range(0)) -> np.ndarray:
+    """`pixels` is where its tables lie in `Rules.pixels`."""
+    settings, is_surface = module.settings.sensing, wiring.config.agent.kind == "surface"
+    features = [compile_feature(*pair) for pair in zip(module.features, module.table, strict=False)]
+    transforms = [compile_transform(each, wiring.overlay, wiring.features) for each in module.transforms]
+    in_table = "hsv_noise", "curvature_noise", "feature_noise"
+    return one_record(
+        SENSING_RULES,
+        **settings_but(settings, *in_table, "filter", "features", "transforms"),
+        **fixes_in(SENSING_RULES, wiring.config.fixes),
+        reach=SURFACE_REACH if is_surface else BACKGROUND,
+        is_surface=is_surface,
+        filter=FILTERS.index(settings.filter),
+        pixel_start=pixels.start,
+        pixel_count=len(pixels),
+        feature_count=len(features),
+        feature_functions=_padded(features),
+        feature_columns=_padded([wiring.columns[row.name] for row in module.table]),
+        images=functools.reduce(int.__or__, map(images_read, module.features), 0),
+        transform_count=len(transforms),
+        transforms=_padded(transforms, MOST_TRANSFORMS),
+    )
+
+
+def feature_table(wiring: Wiring, module: Parts) -> np.ndarray:
+    sensing, learner, fixes = module.settings.sensing, module.settings.learner, wiring.config.fixes
+    rows, usual = (*BUILT_IN, *module.table), HSV.weight + CURVATURES.weight
+    noises = {HSV.name: sensing.hsv_noise, CURVATURES.name: sensing.curvature_noise} | sensing.feature_noise
+    # With several patches, Monty's weights are keyed to a name that none of them has.
+    built_in = learner.weights or (usual if len(wiring.modules) == 1 or fixes.weights else (1.0,) * len(usual))
+    weights = [*built_in, *(weight for row in module.table for weight in row.weight)]
+    columns = {
+        "column": [wiring.columns[row.name] + k for row in rows for k in range(row.width)],
+        "period": [1.0 if kind == "circular" else ENDLESS for row in rows for kind in row.kind],
+        "noise": [noises.get(row.name, 0.0) for row in rows for _ in row.kind],
+        "is_clipped": [not fixes.hue_wrap],
+        "change": [change for row in rows for change in CHANGES.get(row.name, row.tolerance)],
+        "tolerance": [*learner.tolerances, *(tolerance for row in module.table for tolerance in row.tolerance)],
+        "weight": np.divide(weights, sum(weights) or 1),
+    }
+    return one_record(FEATURES, count=len(weights), **{name: _padded(values) for name, values in columns.items()})
+
+
+def _cutoff(threshold: str | float) -> tuple[int, float]:
+    if not isinstance(threshold, str):
+        return state.ABOVE_NUMBER, threshold
+    if threshold.endswith("%"):
+        return state.ABOVE_SHARE, float(threshold[:-1]) / 100
+    return {"all": state.SCORE_ALL, "mean": state.ABOVE_MEAN, "median": state.ABOVE_MEDIAN}[threshold], 0.0
+
+
+def matching_rules(wiring: Wiring, module: Parts) -> np.ndarray:
+    settings, fixes = module.settings.learner, wiring.config.fixes
+    cutoff_kind, cutoff = _cutoff(settings.evidence_threshold)
+    converted = "score", "x_percent_threshold", "path_similarity_threshold", "evidence_threshold", "deciders"
+    return one_record(
+        MATCHING_RULES,
+        **settings_but(settings, "name", "args", "tolerances", "weights", *converted),
+        **fixes_in(MATCHING_RULES, fixes),
+        score=compile_score(module.score) if module.score else 0,
+        margin=settings.x_percent_threshold / 100,
+        path_similarity_threshold=settings.path_similarity_threshold or (0.02 if fixes.unique_radius else 0.1),
+        cutoff_kind=cutoff_kind,
+        cutoff=cutoff,
+        deciders=_bits(settings.deciders or range(len(wiring.modules))),
+        voters=_bits(module.settings.voters),
+    )
+
+
+def learner_rules(wiring: Wiring) -> tuple[np.ndarray, np.ndarray]:
+    """`Learners.rules` and `Learners.features`."""
+    matching = [matching_rules(wiring, module) for module in wiring.modules]
+    return np.hstack(matching, dtype=MATCHING_RULES), np.hstack(
+        [feature_table(wiring, m) for m in wiring.modules], dtype=FEATURES
+    )
