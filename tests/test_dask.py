@@ -100,3 +100,13 @@ def test_an_unreachable_scheduler(tmp_path, monkeypatch):
         deaf.bind(("127.0.0.1", 0))
         ms.sweep(out=tmp_path / "out", scheduler=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
     assert not list(tmp_path.iterdir())
+
+
+def test_users_functions_travel_to_the_workers(cluster, tmp_path):
+    cluster.add_workers(1)
+    edges = f"{shutil.copy(ROOT / 'examples/texture_feature.py', tmp_path)}:edges"
+    grid = {"learner.score": [None, ms.score(lambda pair: pair.default - 20 * pair.distance)]}
+    settings = {"objects": ["mug", "dice"], "epochs": 1, "modules": [{"sensing": {"features": [edges]}}]}
+    rows = ms.sweep(grid=grid, out=tmp_path / "dask", scheduler=cluster.address, **settings).rows
+    assert rows == ms.sweep(grid=grid, out=tmp_path / "local", **settings).rows
+    assert rows[0]["highest_evidence"] > rows[2]["highest_evidence"]

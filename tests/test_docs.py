@@ -8,7 +8,7 @@ from monty_sim.config.loading import flatten
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/getting-started.md", "docs/world.md", "docs/extending.md", "docs/sweeps.md"]
+    "page", ["README.md", *(f"docs/{name}.md" for name in ("getting-started", "world", "extending", "ideas", "sweeps"))]
 )
 def test_a_pages_python_runs(page, tmp_path):
     code = "\n".join(re.findall(r"(?s)```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8")))

@@ -6,9 +6,16 @@ import pytest
 from commands import ROOT, monty_sim, python
 
 
-@pytest.mark.parametrize("name", ["custom_policy", "custom_positioning", "custom_learner", "own_scans"])
+@pytest.mark.parametrize(
+    "name", ["custom_policy", "custom_positioning", "custom_learner", "own_scans", "wrapped_learner"]
+)
 def test_an_example_recognises_its_objects(name):
     assert int(re.match(r"(\d+)% correct", python(ROOT / "examples" / f"{name}.py").stdout)[1]) >= 80
+
+
+def test_a_texture_feature_tells_apart_what_the_default_features_confuse():
+    usual, textured = map(int, re.findall(r"(\d+)% correct", python(ROOT / "examples/texture_feature.py").stdout))
+    assert usual <= 75 and textured >= 95
 
 
 def test_a_config_names_a_users_class(tmp_path):

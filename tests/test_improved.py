@@ -6,7 +6,7 @@ import trimesh
 from scipy.spatial.transform import Rotation
 
 import monty_sim as ms
-from monty_sim.experiments.pretraining import pretraining_config
+from monty_sim.experiments.pretrained import pretraining_config
 from monty_sim.experiments.scoring import Truth, Verdict, degrees_between, episode_columns
 from monty_sim.model.graph import FIELDS
 from monty_sim.objects.symmetry import symmetries

@@ -7,15 +7,16 @@ import monty_sim as ms
 import naive_model
 from monty_kernels.sense.percept import PERCEPT
 from monty_sim.config.schema import LearningSettings
-from monty_sim.model import grid, store
+from monty_sim.model import archive, grid
 from monty_sim.model.graph import FIELDS
 from monty_sim.model.supervised import extended
+from monty_sim.model.wiring import Wiring
 from naive_model import random_graph
 from worlds import LIBRARY
 
 
 def records(graph):
-    percepts = np.zeros(len(graph), PERCEPT)
+    percepts = Wiring(ms.load_config()).named(np.zeros(len(graph), PERCEPT))
     for name in FIELDS:
         percepts[name] = getattr(graph, name)
     return percepts
@@ -87,8 +88,8 @@ def test_a_cut_model_is_refused(saved, length, cause):
 def test_models_that_do_not_fit_are_refused(saved):
     with pytest.raises(ms.InputError, match="built for 1 learning module.*has 5"):
         ms.run("randrot_noise_10distinctobj_5lms_dist_agent", model=saved.parent)
-    np.savez(saved, **dict(np.load(saved)) | {"version": store.MODEL_VERSION + 1})
-    with pytest.raises(ms.InputError, match="version 2"):
+    np.savez(saved, **dict(np.load(saved)) | {"version": archive.MODEL_VERSION + 1})
+    with pytest.raises(ms.InputError, match="version 3"):
         ms.Memory.load(saved.parent)
     with pytest.raises(ms.InputError, match="no model at"):
         ms.Memory.load(saved.parent / "elsewhere")

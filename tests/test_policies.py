@@ -13,6 +13,7 @@ from monty_kernels.policy.state import PILOT
 from monty_kernels.policy.vocus import vocus2
 from monty_kernels.sense.percept import PERCEPT
 from monty_sim.experiments.rules import make_rules
+from monty_sim.model.wiring import Wiring
 from monty_sim.world.actions import from_rows
 from monty_sim.world.environment import body_array
 
@@ -67,7 +68,7 @@ def steer(rules, pilots, percepts, bodies, finders, ahead, actions):
 def next_action(pilots, coverage, ahead=1.0, normal=(0, 0, 1)):
     percepts, actions = np.zeros(1, PERCEPT), np.zeros(1, ACTION)
     percepts["object_coverage"], percepts["mean_depth"], percepts["pose_vectors"][0, 0] = coverage, 0.025, normal
-    rules = make_rules(ms.load_config("data_collection_surf_agent")).policy
+    rules = make_rules(Wiring(ms.load_config("data_collection_surf_agent"))).policy
     steer(rules, pilots, percepts, body_array(ms.Pose()), np.zeros(1, SENSOR), ahead, actions)
     return from_rows(actions)[0]
 

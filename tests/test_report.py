@@ -49,7 +49,8 @@ def test_the_report_opens_offline_and_keeps_names_as_text(runs, page):
     assert "not visible" in page.inner_text("body")
     assert [text[:29] for text in page.locator(".warning").all_inner_texts()] == ["second: Built-in shapes stood"]
     page.locator("input").first.press("End")
-    assert page.locator("figcaption").first.inner_text().split()[-3] != "1"
+    assert page.locator("figcaption").locator("output").first.inner_text() != "1"
+    assert page.locator(".hypotheses").first.evaluate("image => image.style.objectPosition").endswith("100%")
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert not noise and [url for url in requests if not url.startswith("data:")] == [address]
 

@@ -27,6 +27,12 @@ KINDS = {
         {"epochs": 2, "learner.min_steps": 10, "learner.object_evidence_threshold": 5, "limits.max_total_steps": 400},
     ),
 }
+
+
+def grey(percept):
+    percept.hsv[1] = 0.125
+
+
 OTHER_VALUES = {
     "name": "other",
     "mode": None,  # These four choose the kind, or are fixed.
@@ -55,6 +61,11 @@ OTHER_VALUES = {
     "policy.args": {"x": 1},
     "learner.args": {"x": 1},
     "sensing.filter": "distance",
+    "sensing.features": [ms.feature(lambda patch: patch.depth[0, 0], name="corner", tolerance=0.001)],
+    "sensing.feature_noise": {"corner": 1},
+    "sensing.transforms": [grey],
+    "learner.score": lambda pair: pair.default / 2,
+    "modules": [{"patch": {"zoom": 5}}],
     "learner.tolerances": [0.01] * 5,
     "learner.weights": [0, 0, 0, 1, 0],
     "learner.evidence_threshold": "mean",

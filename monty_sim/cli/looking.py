@@ -95,7 +95,7 @@ def report(
     model: Annotated[Path | None, typer.Option(metavar="DIR", help="Where the run's model is now.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a file that is not a report.")] = False,
 ) -> None:
-    """Write one self-contained HTML page. Replaying an episode runs any user's class that its config names."""
+    """Write one self-contained HTML page. Replaying an episode runs any class or function that its config names."""
     common.start(None)
     from monty_sim.report.page import write_report
     from monty_sim.report.stored import StoredRun

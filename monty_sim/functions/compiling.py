@@ -1,6 +1,8 @@
 """Compiling a small loop around a user's function, for kernels to call by its address. See monty_kernels/seams.py."""
 
+import builtins
 import linecache
+import math
 import re
 import threading
 from collections import namedtuple
@@ -14,6 +16,7 @@ from numba import types
 
 from monty_kernels import seams
 from monty_kernels.compile import array_at, inlined, read_only
+from monty_kernels.exponential import exp
 from monty_kernels.match.pairs import ANSWER, IS_PAIR, PAIR_ROWS, TERMS, Pair, pair_at
 from monty_kernels.sense.custom import IMAGES, PATCH, check_values
 from monty_kernels.sense.percept import PERCEPT
@@ -41,6 +44,12 @@ _by_address: dict[int, Compiled] = {}
 _lock = threading.Lock()
 
 
+def _with(module: ModuleType, /, **changes: Any) -> ModuleType:
+    copy = ModuleType(module.__name__)
+    vars(copy).update(vars(module) | changes)
+    return copy
+
+
 def _jitted(function: FunctionType, made: dict[FunctionType, Any]) -> Any:
     """With bounds checks, and with its helpers compiled likewise."""
     if function in made:
@@ -48,11 +57,16 @@ def _jitted(function: FunctionType, made: dict[FunctionType, Any]) -> Any:
 
     def compiled(value: Any) -> Any:
         if inner := members(value, function):
-            value = ModuleType(value.__name__)
-            vars(value).update({name: compiled(each) for name, each in inner.items() if not members(each, function)})
+            value = _with(
+                value, **{name: compiled(each) for name, each in inner.items() if not members(each, function)}
+            )
+        if (value is math or value is np) and "exp" in names_in(function):
+            value = _with(value, exp=exp)
+        if value is math.exp or value is np.exp:
+            return exp
         return _jitted(callee, made) if (callee := helper(value, function)) else value
 
-    code, scope = function.__code__, {"__name__": function.__module__, "__builtins__": function.__builtins__}
+    code, scope = function.__code__, {"__name__": function.__module__, "__builtins__": vars(builtins)}
     cells = {name: CellType() for name in code.co_freevars}
     copy = FunctionType(code, scope, function.__name__, function.__defaults__, tuple(cells.values()))
     copy.__kwdefaults__ = function.__kwdefaults__

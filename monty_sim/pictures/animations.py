@@ -1,7 +1,6 @@
 """A learned graph as it turns, and an episode as it goes."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib import colormaps
@@ -12,16 +11,14 @@ from scipy.spatial.transform import Rotation
 
 from monty_sim.charts import draw_evidence, picture_of
 from monty_sim.model.graph import Graph
+from monty_sim.pictures.hypotheses import PAPER
+from monty_sim.pictures.replays import Replay
 from monty_sim.pictures.views import distance_to_fit
 from monty_sim.world.environment import Environment
 from monty_sim.world.scene import Light, Scene
 from monty_sim.world.values import Camera, Pose
 
-if TYPE_CHECKING:
-    from monty_sim.report.replay import Replay
-
 TURNS = 36
-PAPER = (238, 241, 245)
 HIDDEN = 0.008  # Metres behind the visible surface at which a point counts as on the far side.
 
 
@@ -50,7 +47,7 @@ def turntable(graph: Graph, side: int) -> list[Image.Image]:
     return frames
 
 
-def path_pictures(replay: "Replay", side: int, count: int | None = None) -> list[np.ndarray]:
+def path_pictures(replay: Replay, side: int, count: int | None = None) -> list[np.ndarray]:
     """The two broadest sides of the target, under the first `count` places that were sensed."""
     target, camera = replay.episode.target, Camera((side, side), 3)
     mesh, rest = target.object.at_scale(target.scale)
@@ -80,7 +77,7 @@ def path_pictures(replay: "Replay", side: int, count: int | None = None) -> list
     return pictures
 
 
-def episode_frames(replay: "Replay") -> list[Image.Image]:
+def episode_frames(replay: Replay) -> list[Image.Image]:
     """The view finder, the patch and the path so far, above the evidence with a line at the present."""
     side, frames = len(replay.frames[0].views[0]), []
     figure = Figure(figsize=(7, 7 / 3), dpi=max(3 * side / 7, 30), layout="constrained")

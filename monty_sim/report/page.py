@@ -16,7 +16,9 @@ from monty_sim import charts
 from monty_sim.errors import InputError
 from monty_sim.experiments.setup import Progress
 from monty_sim.pictures import animations
-from monty_sim.report.replay import Replay, replay
+from monty_sim.pictures.hypotheses import hypotheses_picture
+from monty_sim.pictures.replays import Replay
+from monty_sim.report.replay import replay
 from monty_sim.report.stored import StoredRun
 from monty_sim.results.summary import CORRECT, Tally
 from monty_sim.results.tables import Row
@@ -83,12 +85,15 @@ def _shown(found: Replay) -> dict[str, Any]:
     strip = np.vstack([np.hstack(frame.views) for frame in found.frames])
     path = np.hstack(animations.path_pictures(found, SIDE + 64))
     has_evidence = any(found.evidence)
+    has_hypotheses = any(each.total for frame in found.frames for each in frame.contenders)
+    hypotheses = np.vstack([hypotheses_picture(frame, SIDE) for frame in found.frames]) if has_hypotheses else None
     return {
         "number": found.number,
         "row": found.episode.row,
         "is_faithful": found.is_faithful,
         "steps": [frame.step for frame in found.frames],
         "views": _uri(Image.fromarray(strip), "jpeg"),
+        "hypotheses": None if hypotheses is None else _uri(Image.fromarray(hypotheses).quantize(64)),
         "path": _uri(Image.fromarray(path)),
         "evidence": _uri(charts.evidence_picture(found.evidence, found.episode.object)) if has_evidence else None,
     }

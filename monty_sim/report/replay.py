@@ -1,10 +1,9 @@
 """Running a stored episode again from its seed, to see what was not logged."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from monty_sim.config.loading import load_config
 from monty_sim.errors import InputError
@@ -12,28 +11,13 @@ from monty_sim.experiments.episode import Episode
 from monty_sim.experiments.kinds import experiment_class
 from monty_sim.experiments.setup import Progress
 from monty_sim.experiments.step import Step
+from monty_sim.pictures.replays import Contender, Frame, Replay
 from monty_sim.report.stored import StoredRun
 from monty_sim.results.tables import Row
 from monty_sim.world.arrays import WorldArrays
 
 MOST_FRAMES = 60
-
-
-@dataclass
-class Frame:
-    step: int
-    percepts: int  # Processed so far, by the first module.
-    views: list[np.ndarray]  # RGB: the view finder, then the patch.
-
-
-@dataclass
-class Replay:
-    number: int
-    episode: Any = None
-    is_faithful: bool = True  # It ended as the stored row says.
-    frames: list[Frame] = field(default_factory=list)
-    path: list[np.ndarray] = field(default_factory=list)  # Each processed location, in the target's frame.
-    evidence: list[dict[str, np.float64]] = field(default_factory=list)  # After each of those.
+MOST_HYPOTHESES = 1500  # Of an object, in a frame.
 
 
 def _view(step: Step, sensor_id: str, side: int) -> np.ndarray:
@@ -43,19 +27,30 @@ def _view(step: Step, sensor_id: str, side: int) -> np.ndarray:
     return WorldArrays(bodies, sensors, scenes).observe(step._index(sensor_id), ["rgba"])["rgba"][0, ..., :3]
 
 
-def _record(found: Replay, step: Step, side: int, stride: int) -> None:
-    from scipy.spatial.transform import Rotation
+def _contenders(step: Step, place: np.ndarray | None) -> list[Contender]:
+    """`place` is where the sensor is in the target's frame, if it is on an object."""
+    beliefs, target, memory = step.beliefs[0][0], step.episodes[0].object, step._workspace.minds.atlas.memories[0]
+    evidence, found = beliefs.evidence, []
+    for name in sorted(memory, key=lambda name: (name != target, -evidence[name]))[:2]:
+        location, _, values = beliefs.hypotheses[name]
+        top = np.argsort(-values)[:MOST_HYPOTHESES]
+        truth = place + memory[name].origin if name == target and place is not None else None
+        found.append(Contender(name, memory[name], len(values), location[top], values[top], truth))
+    return found
 
+
+def _record(found: Replay, step: Step, side: int, stride: int) -> None:
     percept, count = step.percepts[0, 0], int(step.counters["monty_step"][0])
+    position, rotation = (array[0, 0] for array in step.object_poses)
+    place = Rotation.from_quat(rotation, scalar_first=True).apply(percept["location"] - position, inverse=True)
     if percept["processed"]:
-        position, rotation = (array[0, 0] for array in step.object_poses)
-        found.path.append(
-            Rotation.from_quat(rotation, scalar_first=True).apply(percept["location"] - position, inverse=True)
-        )
+        found.path.append(place)
         found.evidence.append(step.beliefs[0][0].evidence)
     if (count - 1) % stride == 0 or step._workspace.progress["done"][step.slots[0]]:
         views = [_view(step, name, side) for name in (step.sensor_ids[-1], step.sensor_ids[0])]
-        found.frames.append(Frame(count, len(found.path), views))
+        found.frames.append(
+            Frame(count, len(found.path), views, _contenders(step, place if percept["on_object"] else None))
+        )
 
 
 def replay(run: StoredRun, number: int, side: int, progress: Progress, row: Row | None = None) -> Replay:

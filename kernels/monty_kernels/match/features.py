@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from monty_kernels import simd
-from monty_kernels.compile import Array, Record, aligned_empty, allocating, inner
+from monty_kernels.compile import Array, Record, aligned_empty, allocating, inlined, inner
 from monty_kernels.match.hypotheses import row, rows
 from monty_kernels.match.state import FEATURES, LOCATION, nodes_of, pose_vectors
-from monty_kernels.sense.features import COLUMNS
-from monty_kernels.simd import LANES, QUAD, absolute, element, fma, maximum
+from monty_kernels.sense.features import BUILT_IN, COLUMNS, HSV
+from monty_kernels.simd import LANES, QUAD, Vector, absolute, element, fma, maximum
 
 SENSED, PERIOD, SLOPE, WEIGHT = range(QUAD)
 
@@ -33,6 +33,15 @@ def take_terms(percept: Record, table: Record, out: NodeScores) -> None:
         out.terms[k, SLOPE], out.terms[k, WEIGHT] = -1 / table.tolerance[k], table.weight[k]
 
 
+@inlined
+def _with_fit(score: Vector, stored: Vector, terms: Array, k: int, may_wrap: bool) -> Vector:
+    gap = absolute(stored - element(terms, QUAD * k + SENSED))
+    if may_wrap:
+        gap = simd.minimum(gap, absolute(element(terms, QUAD * k + PERIOD) - gap))
+    fit = maximum(fma(gap, element(terms, QUAD * k + SLOPE), 1.0), 0.0)
+    return fma(fit, element(terms, QUAD * k + WEIGHT), score)
+
+
 @inner
 def score_features(graph: Record, is_defined: bool, out: NodeScores) -> None:
     """Against the terms that were last taken."""
@@ -40,11 +49,10 @@ def score_features(graph: Record, is_defined: bool, out: NodeScores) -> None:
     normals, directions = pose_vectors(graph, 0), pose_vectors(graph, int(is_defined))
     for first in range(0, graph.node_count, LANES):
         score = simd.floats(0.0)
-        for k in range(count):
-            gap = absolute(row(nodes, FEATURES + k, first) - element(terms, QUAD * k + SENSED))
-            gap = simd.minimum(gap, absolute(element(terms, QUAD * k + PERIOD) - gap))
-            fit = maximum(fma(gap, element(terms, QUAD * k + SLOPE), 1.0), 0.0)
-            score = fma(fit, element(terms, QUAD * k + WEIGHT), score)
+        for k in range(BUILT_IN):  # Unrolled.
+            score = _with_fit(score, row(nodes, FEATURES + k, first), terms, k, k == HSV)
+        for k in range(BUILT_IN, count):
+            score = _with_fit(score, row(nodes, FEATURES + k, first), terms, k, True)
         for at in range(first * QUAD, (first + LANES) * QUAD, LANES):  # Scoring reads them in no order.
             simd.prefetch(normals, at)
             simd.prefetch(directions, at)

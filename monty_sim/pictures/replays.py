@@ -1,0 +1,37 @@
+"""What is kept of an episode that was run again, for pictures to be drawn from."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from monty_sim.model.graph import Graph
+
+
+class Contender(NamedTuple):
+    """One object's strongest hypotheses."""
+
+    name: str
+    graph: Graph
+    total: int  # Of all its hypotheses.
+    location: np.ndarray
+    evidence: np.ndarray
+    truth: np.ndarray | None  # Where on the graph the sensor really is, if this is the target.
+
+
+@dataclass
+class Frame:
+    step: int
+    percepts: int  # Processed so far, by the first module.
+    views: list[np.ndarray]  # RGB: the view finder, then the patch.
+    contenders: list[Contender]  # Of the first module: the target and its strongest rival, or the two strongest.
+
+
+@dataclass
+class Replay:
+    number: int
+    episode: Any = None
+    is_faithful: bool = True  # It ended as the stored row says.
+    frames: list[Frame] = field(default_factory=list)
+    path: list[np.ndarray] = field(default_factory=list)  # Each processed location, in the target's frame.
+    evidence: list[dict[str, np.float64]] = field(default_factory=list)  # After each of those.
