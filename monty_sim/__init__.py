@@ -26,6 +26,7 @@ _EXPORTS = {
     "model.percept": "Percept",
     "model.learner": "EvidenceLearner LearnerGroup",
     "model.beliefs": "Goal Guess",
+    "frames.frame": "Frame",
     "config.schema": "Config",
     "config.loading": "load_config",
     "experiments.episode": "Episode",

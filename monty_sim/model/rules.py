@@ -58,6 +58,7 @@ def sensing_rules(wiring: Wiring, module: Parts, pixels: range = range(0)) -> np
         **fixes_in(SENSING_RULES, wiring.config.fixes),
         reach=SURFACE_REACH if is_surface else BACKGROUND,
         is_surface=is_surface,
+        is_cut_out=False,
         filter=FILTERS.index(settings.filter),
         pixel_start=pixels.start,
         pixel_count=len(pixels),

@@ -9,7 +9,8 @@ from monty_kernels.compile import Array, Record, address_of, allocating, inner, 
 from monty_kernels.geometry import add, apply, matrix, put
 from monty_kernels.kinematics.body import world_pose
 from monty_kernels.sense.fits import Pixels
-from monty_kernels.sense.surface import on_surface, surface_span
+from monty_kernels.sense.percept import span_of
+from monty_kernels.sense.surface import on_surface
 
 IMAGES = ("depth", "rgba", "points", "on_object")  # Bit i of a module's `images` says that a feature reads the i-th.
 DEPTH, RGBA, POINTS, ON_OBJECT = (1 << bit for bit in range(len(IMAGES)))
@@ -46,7 +47,7 @@ def _fill_images(view: tuple, pixels: Pixels, rules: Record, images: Images) -> 
     for i in range(count if rules.images & DEPTH else 0):
         images.depth[i] = depth[i] if depth[i] < reach else 0
     if rules.images & ON_OBJECT:
-        span = surface_span(depth, sensor, rules.reach)
+        span = span_of(depth, sensor, rules)
         for i in range(count):
             images.on_object[i] = on_surface(depth[i], span)
     if rules.images & POINTS:

@@ -9,7 +9,7 @@ from monty_kernels.geometry import ZERO, Mat, Vec, Z, add, apply, apply_transpos
 from monty_kernels.kinematics.body import world_pose
 from monty_kernels.sense.features import BUILT_IN, COLUMNS, CURVATURES, HSV
 from monty_kernels.sense.fits import QUADRIC_SCRATCH, Pixels, coverage, curvatures, fit_normal, fit_quadric
-from monty_kernels.sense.surface import BACKGROUND, centre_pixel, on_surface, surface_span
+from monty_kernels.sense.surface import BACKGROUND, Span, centre_pixel, on_surface, surface_span
 
 PERCEPT = record(
     location=("f8", 3),  # Of the centre pixel, in the world.
@@ -30,6 +30,7 @@ MOST_TRANSFORMS = 16
 SENSING_RULES = record(
     reach="f8",  # Depths from here on are off the object.
     is_surface="?",  # Report depths and a placeholder normal even when the centre is off the object.
+    is_cut_out="?",  # The patch comes from a frame, with all but its surface already out of reach.
     depth_noise="f8",
     location_noise="f8",
     pose_noise="f8",  # Degrees.
@@ -63,6 +64,11 @@ def point_at(depth: Array, pixels: Pixels, pixel: int, reach: float) -> Vec:
 
 
 @inner
+def span_of(depth: Array, sensor: Record, rules: Record) -> Span:
+    return (-np.inf, rules.reach) if rules.is_cut_out else surface_span(depth, sensor, rules.reach)
+
+
+@inner
 def to_hsv(rgb: Vec) -> Vec:
     red, green, blue = rgb
     value, spread = max(red, green, blue), max(red, green, blue) - min(red, green, blue)
@@ -88,7 +94,7 @@ def extract(view: tuple, pixels: Pixels, rules: Record, scratch: Array, percept:
     """Fill a noise-free percept from `view`: (depth, the centre's colour, body, sensor)."""
     depth, color, body, sensor = view
     position, rotation = world_pose(body, sensor)
-    to_world, span = matrix(rotation), surface_span(depth, sensor, rules.reach)
+    to_world, span = matrix(rotation), span_of(depth, sensor, rules)
     centre = point_at(depth, pixels, centre_pixel(sensor), rules.reach)
     count, least, percept.mean_depth = coverage(depth, pixels, span)
     percept.min_depth, percept.object_coverage = least if count else 0.0, count / (sensor.height * sensor.width)

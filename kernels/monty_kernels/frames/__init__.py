@@ -1,0 +1,1 @@
+"""Camera frames: cutting patches from one, and checking poses against it."""

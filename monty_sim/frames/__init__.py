@@ -1,0 +1,1 @@
+"""Real cameras: frames, their files, and recognising the objects in them."""
