@@ -27,6 +27,7 @@ _EXPORTS = {
     "model.learner": "EvidenceLearner LearnerGroup",
     "model.beliefs": "Goal Guess",
     "frames.frame": "Frame",
+    "frames.tabletop": "tabletop",
     "config.schema": "Config",
     "config.loading": "load_config",
     "experiments.episode": "Episode",
