@@ -10,6 +10,7 @@ from monty_sim.experiments.pretrained import pretraining_config
 from monty_sim.experiments.scoring import Truth, Verdict, degrees_between, episode_columns
 from monty_sim.model.graph import FIELDS
 from monty_sim.objects.symmetry import symmetries
+from monty_sim.results.summary import Median
 from naive_model import random_graph
 from worlds import LIBRARY
 
@@ -71,8 +72,31 @@ def test_symmetries_follow_the_shape_and_heed_colour():
 def test_the_true_error_and_the_majority_label():
     memory = ms.Memory(dict.fromkeys("ab", random_graph(np.random.default_rng(0), 1)))
     half, off = (Rotation.from_euler("y", angle, degrees=True).as_matrix() for angle in (180, 170))
-    verdicts = [Verdict(memory, True, ms.Guess(name, off, is_final=True), [name], "a") for name in "abb"]
-    truth = Truth("a", np.eye(3), np.array([np.eye(3), half]))
+    verdicts = [
+        Verdict(memory, True, ms.Guess(name, off, is_final=True, position=[0, 0.03, 0]), [name], "a") for name in "abb"
+    ]
+    truth = Truth("a", np.eye(3), np.array([np.eye(3), half]), np.array([0.04, 0, 0]))
     row = episode_columns(verdicts, truth, by_majority=False)
     assert (row["primary_performance"], row["rotation_error"], row["true_rotation_error"]) == ("correct", 170, 10)
-    assert episode_columns(verdicts, truth, by_majority=True)["primary_performance"] == "confused"
+    assert row["position_error"] == 0.05
+    row = episode_columns(verdicts, truth, by_majority=True)
+    assert (row["primary_performance"], row["position_error"]) == ("confused", None)
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 100_000])
+def test_the_median_is_numpys_in_little_memory(count):
+    median, values = Median(), np.random.default_rng(count).uniform(1, 180, count)
+    for value in (None, *values.tolist()):
+        median.add(value)
+    assert median.value == pytest.approx(np.median(values), rel=5e-4) and Median().value is None
+    assert len(median._counts) < 20_000
+
+
+@pytest.mark.parametrize("limit", [15, 500])
+def test_objects_are_placed_at_a_time_out_and_at_a_match(limit):
+    settings = {"pretraining.settings": {"limits.max_exploratory_steps": 250}, "limits.max_matching_steps": limit}
+    results = ms.run(objects=["mug", "banana"], epochs=3, positions=[[0.02, 1.53, -0.01]], **settings)
+    errors = [row["position_error"] for row in results.rows]
+    assert results.summary["mean_position_error_metres"] == pytest.approx(np.mean(errors))
+    assert 0 < results.summary["median_position_error_metres"] == pytest.approx(np.median(errors), rel=5e-4)
+    assert max(row["position_error"] for row in results.rows if row["true_rotation_error"] < 10) < 0.01

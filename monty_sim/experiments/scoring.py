@@ -13,12 +13,13 @@ from monty_sim.experiments.slots import Workspace
 from monty_sim.model.beliefs import Beliefs, Guess
 from monty_sim.model.memory import Memory
 from monty_sim.results.summary import CORRECT
+from monty_sim.world.scene import Placement
 
 # An episode takes the first of these that any of its modules has.
 LABELS = ("correct", "confused", "no_match", "correct_mlh", "confused_mlh", "patch_off_object")
 COLUMNS = (
     *("primary_performance", "stepwise_performance", "stepwise_target_object"),
-    *("most_likely_object", "highest_evidence", "rotation_error", "true_rotation_error"),
+    *("most_likely_object", "highest_evidence", "rotation_error", "true_rotation_error", "position_error"),
 )
 
 
@@ -26,6 +27,7 @@ class Truth(NamedTuple):
     name: str
     rotation: np.ndarray  # A matrix, from the object to the world.
     symmetries: np.ndarray
+    position: np.ndarray  # Of the origin of the object's own frame, in the world.
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +61,11 @@ class Verdict:
         alike = truth @ symmetries if len(symmetries) else self.guess.rotation[None]
         return degrees_between(self.guess.rotation, alike[np.einsum("nij,ij->n", alike, self.guess.rotation).argmax()])
 
+    def position_error(self, target: str, truth: np.ndarray) -> float | None:
+        if self.guess is None or self.guess.position is None or self.label(target) not in CORRECT:
+            return None
+        return math.dist(self.guess.position, truth)
+
 
 def degrees_between(a: np.ndarray, b: np.ndarray) -> float:
     """The angle between two rotation matrices, rounded as Monty rounds it."""
@@ -70,6 +77,13 @@ def _stepwise_target(workspace: Workspace, slot: int, module: int) -> str:
     return next((at.object.name for at in scene or () if at.semantic_id == semantic_id), "no_label")
 
 
+def true_position(workspace: Workspace, slot: int, target: Placement) -> np.ndarray:
+    """Where the target is now, or where it began if a hook has taken it out of the scene."""
+    instances = workspace.batch._arrays.scenes[slot]
+    found = instances["position"][(instances["semantic_id"] == target.semantic_id) & (instances["mesh"] != 0)]
+    return found[0] if len(found) else np.array(target.position)
+
+
 def module_verdicts(workspace: Workspace, slot: int, fixes: FixSettings) -> list[Verdict]:
     verdicts, minds = [], workspace.minds
     for index, (module, log) in enumerate(zip(minds.modules[slot], workspace.logs[slot], strict=True)):
@@ -77,8 +91,10 @@ def module_verdicts(workspace: Workspace, slot: int, fixes: FixSettings) -> list
         guess, best = beliefs.most_likely, None
         if guess is not None and module["state"] == MATCH:
             best = log["symmetric_rotation"].T if log["was_symmetric"] and not fixes.equal_rotation_error else None
+            graph, rotation = module["detected_graph"], module["detected_rotation"].T
+            way = rotation @ (minds.atlas.origins[index, graph] - module["detected_location"])
             guess = Guess(
-                minds.atlas.names[module["detected_graph"]], module["detected_rotation"].T, guess.evidence, True
+                minds.atlas.names[graph], rotation, guess.evidence, True, position=module["detected_at"] + way
             )
         possible = [] if module["state"] == NO_MATCH else beliefs.possible_matches
         under = _stepwise_target(workspace, slot, index)
@@ -106,9 +122,9 @@ def _spokesman(labels: Sequence[str], by_majority: bool) -> int:
     return min(range(len(labels)), key=lambda index: order.index(labels[index]))
 
 
-def _mean(values: Iterable[float | None]) -> float | None:
+def _mean(values: Iterable[float | None], digits: int = 4) -> float | None:
     known = [value for value in values if value is not None]
-    return round(sum(known) / len(known), 4) if known else None
+    return round(sum(known) / len(known), digits) if known else None
 
 
 def episode_columns(verdicts: Sequence[Verdict], truth: Truth, by_majority: bool) -> dict[str, Any]:
@@ -125,7 +141,8 @@ def episode_columns(verdicts: Sequence[Verdict], truth: Truth, by_majority: bool
         "most_likely_object": guess.object,
         "highest_evidence": None if guess.evidence is None else round(float(guess.evidence), 4),
         "rotation_error": _mean(each.rotation_error(truth.name, truth.rotation) for each in scored),
-        "true_rotation_error": _mean(each.error_up_to_symmetry(*truth) for each in scored),
+        "true_rotation_error": _mean(each.error_up_to_symmetry(*truth[:3]) for each in scored),
+        "position_error": _mean((each.position_error(truth.name, truth.position) for each in scored), digits=6),
     }
 
 

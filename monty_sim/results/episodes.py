@@ -11,7 +11,7 @@ _RECOGNITION_COLUMNS = (
     *("primary_performance", "stepwise_performance", "most_likely_object", "monty_matching_step", "rotation_error"),
 )
 _WHOLE = ("episode", "epoch", "monty_step", "monty_matching_step")
-_REAL = ("rotation_error", "true_rotation_error", "highest_evidence", "mean_objects_per_graph")
+_REAL = ("rotation_error", "true_rotation_error", "position_error", "highest_evidence", "mean_objects_per_graph")
 
 
 def _check_columns(path: Path, row: Row) -> None:

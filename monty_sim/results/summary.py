@@ -1,11 +1,18 @@
 """A run's headline figures, tallied row by row so that memory does not grow with the run."""
 
-from collections import defaultdict
+from bisect import bisect_right
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 RESULTS_VERSION = 1
 CORRECT, BY_MLH = ("correct", "correct_mlh"), ("correct_mlh", "confused_mlh")
+MEDIANS = {  # Each with its column.
+    "median_rotation_error_degrees": "rotation_error",
+    "median_true_rotation_error_degrees": "true_rotation_error",
+    "median_position_error_metres": "position_error",
+}
 
 
 def stand_in_notice(names: Sequence[str]) -> str:
@@ -27,6 +34,24 @@ class Mean:
         return self.total / self.count if self.count else None
 
 
+class Median:
+    """Of the values added that are not None. They are counted by their first four digits, so memory stays small."""
+
+    def __init__(self) -> None:
+        self._counts = Counter[float]()
+
+    def add(self, value: float | None) -> None:
+        if value is not None:
+            self._counts[float(f"{value:.4g}")] += 1
+
+    @property
+    def value(self) -> float | None:
+        if not (values := sorted(self._counts)):
+            return None
+        ends = list(accumulate(self._counts[value] for value in values))
+        return sum(values[bisect_right(ends, rank)] for rank in ((ends[-1] - 1) // 2, ends[-1] // 2)) / 2
+
+
 def scores(row: Mapping[str, Any]) -> dict[str, float | None]:
     """What one episode adds to each mean. A failed episode counts as not correct."""
     if "primary_performance" not in row:
@@ -39,6 +64,7 @@ def scores(row: Mapping[str, Any]) -> dict[str, float | None]:
         "mean_matching_steps": row["monty_matching_step"],
         "mean_rotation_error_degrees": row["rotation_error"],
         "mean_true_rotation_error_degrees": row.get("true_rotation_error"),
+        "mean_position_error_metres": row.get("position_error"),
     }
     if "mean_objects_per_graph" in row:  # Learning without labels.
         found["first_epoch_new_percent"] = 100.0 * (label == "no_match") if row["epoch"] == 0 else None
@@ -51,6 +77,7 @@ class Tally:
         self.episodes = self.failed = self.monty_steps = 0
         self.first_error: str | None = None
         self._means: defaultdict[str, Mean] = defaultdict(Mean)
+        self._medians: defaultdict[str, Median] = defaultdict(Median)
         self._latest: dict[str, float] = {}
 
     def add(self, row: Mapping[str, Any]) -> None:
@@ -61,9 +88,11 @@ class Tally:
             self.first_error = self.first_error or f"episode {row['episode']} ({row['object']}): {row['error']}"
         for name, value in scores(row).items():
             self._means[name].add(value)
+        for name, column in MEDIANS.items() if "primary_performance" in row else ():
+            self._medians[name].add(row.get(column))
         self._latest |= {key: row[key] for key in ("mean_objects_per_graph", "mean_graphs_per_object") if row.get(key)}
 
     def summary(self) -> dict[str, Any]:
         figures = {"version": RESULTS_VERSION, "episodes": self.episodes, "failed_episodes": self.failed}
-        means = {name: mean.value for name, mean in self._means.items()}
-        return figures | {"first_error": self.first_error, "monty_steps": self.monty_steps} | means | self._latest
+        averages = {name: average.value for name, average in (self._means | self._medians).items()}
+        return figures | {"first_error": self.first_error, "monty_steps": self.monty_steps} | averages | self._latest

@@ -81,7 +81,8 @@ class Recognise(Task):
             verdicts = [scoring.users_verdict(workspace, slot, self.config.fixes)]
         else:
             verdicts = scoring.module_verdicts(workspace, slot, self.config.fixes)
-        truth = scoring.Truth(episode.object, workspace.truth(slot), self._symmetries(episode.target.object))
+        position = scoring.true_position(workspace, slot, episode.target)
+        truth = scoring.Truth(episode.object, workspace.truth(slot), self._symmetries(episode.target.object), position)
         episode.row |= scoring.episode_columns(verdicts, truth, self.config.fixes.majority_label)
         if self.setup.folder is not None:
             episode.data["eval_stats"] = monty_rows(episode, verdicts, workspace, slot)
