@@ -8,7 +8,14 @@ from monty_sim.config.loading import flatten
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", *(f"docs/{name}.md" for name in ("getting-started", "world", "extending", "ideas", "sweeps"))]
+    "page",
+    [
+        "README.md",
+        *(
+            f"docs/{name}.md"
+            for name in ("getting-started", "world", "extending", "ideas", "sweeps", "image-benchmark")
+        ),
+    ],
 )
 def test_a_pages_python_runs(page, tmp_path):
     code = "\n".join(re.findall(r"(?s)```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8")))

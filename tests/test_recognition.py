@@ -39,7 +39,9 @@ def test_the_rotation_is_found():
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_preset_makes_its_experiment(preset):
-    experiment = make_experiment(ms.load_config(preset, objects=NAMES))
+    config = ms.load_config(preset, objects=NAMES)
+    wall = ms.Frame(np.full((4, 4), 0.3), np.zeros((4, 4, 3), np.uint8), np.eye(3))
+    experiment = make_experiment(config, dict.fromkeys(NAMES, wall) if config.frames.are_stored else None)
     assert experiment.episode(1).object == "dice"
 
 

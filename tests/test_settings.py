@@ -94,6 +94,11 @@ OTHER_VALUES = {
     "learner.path_similarity_threshold": 1e-5,
     "folders": None,  # Paths are tested with the files that they name.
     "model": None,
+    "frames.folder": None,
+    "frames.condition": "dark",
+    "frames.intrinsics": [[500, 0, 320], [0, 500, 240], [0, 0, 1]],
+    "frames.radius": 0.01,
+    "frames.start": "surface",
     "plot": None,
 }
 # These do not move the results, and have tests of their own.

@@ -90,6 +90,25 @@ def _by_senses(config: Config) -> Iterator[Rule]:
     yield not is_positioned, "limits.max_positioning_steps", "nothing positions the agent"
 
 
+def _by_source(config: Config, kind: str, has_given_frames: bool) -> Iterator[Rule]:
+    frames = config.frames
+    if not (has_given_frames or frames.are_stored):
+        yield True, "frames", "this run looks at no frames; see frames.folder"
+        return
+    scene = "rotations positions light agent.position agent.patch.zoom agent.view_finder.zoom"
+    scene += " agent.view_finder.position limits.max_positioning_steps"
+    yield True, f"{scene} fixes.uniform_rotations fixes.background_noise", "a frame's scene and camera are as they were"
+    yield True, "fixes.equal_rotation_error", "a frame has no true rotation"
+    pretrains = kind != "data_collection" and config.mode == "eval" and not config.model
+    yield not pretrains, "folders scale", "a run on frames needs meshes only to pretrain"
+    files = "frames.folder frames.condition frames.hfov frames.intrinsics"
+    yield has_given_frames, files, "the library's frames are used, and have their own camera matrices"
+    yield frames.intrinsics is not None, "frames.hfov", "frames.intrinsics are given"
+    has_matrix = has_given_frames or frames.intrinsics is not None
+    yield has_matrix and not pretrains, "fixes.unprojection", "the frames have a camera matrix"
+    yield bool(frames.folder), "frames.condition", "frames.folder is given"
+
+
 def _as_if_all(config: Config, module: Module) -> Config:
     """The run with this module's settings as its own."""
     agent = config.agent.model_copy(update={"patch": module.patch})
@@ -102,13 +121,13 @@ def _own_keys(own: ModuleSettings) -> dict[str, str]:
     return {"agent." * name.startswith("patch.") + name: name for name in names}
 
 
-def idle_keys(config: Config, kind: str) -> dict[str, str]:
+def idle_keys(config: Config, kind: str, has_given_frames: bool = False) -> dict[str, str]:
     """The keys that cannot change this kind of experiment, each with the reason."""
     if not config.modules:
-        return _idle_in(config, kind)
+        return _idle_in(config, kind, has_given_frames)
     by_module, of_modules = [], dict[str, str]()
     for index, (own, module) in enumerate(zip(config.modules, config.each_module, strict=True)):
-        idle, replaced = _idle_in(_as_if_all(config, module), kind), _own_keys(own)
+        idle, replaced = _idle_in(_as_if_all(config, module), kind, has_given_frames), _own_keys(own)
         of_modules |= {f"modules.{index}.{name}": idle[key] for key, name in replaced.items() if key in idle}
         if own.voters and kind in ("pretraining", "data_collection"):
             of_modules[f"modules.{index}.voters"] = f"a {kind} experiment recognises nothing"
@@ -116,13 +135,14 @@ def idle_keys(config: Config, kind: str) -> dict[str, str]:
     return {key: why for key, why in by_module[0].items() if all(key in idle for idle in by_module)} | of_modules
 
 
-def _idle_in(config: Config, kind: str) -> dict[str, str]:
+def _idle_in(config: Config, kind: str, has_given_frames: bool) -> dict[str, str]:
     flat, idle = flat_settings(config), dict[str, str]()
     for holds, names, reason in (
         *_by_kind(config, kind),
         *_by_learner(config),
         *_by_policy(config),
         *_by_senses(config),
+        *_by_source(config, kind, has_given_frames),
     ):
         for name in names.split() if holds else ():
             idle = {key: reason for key in flat if f"{key}.".startswith(f"{name}.")} | idle

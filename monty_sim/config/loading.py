@@ -148,7 +148,7 @@ def _anchor(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
 
     def models(section: dict[str, Any], prefix: str = "") -> None:
         for key, value in section.items():
-            if prefix + key in ("model", "pretraining.settings.model"):
+            if prefix + key in ("model", "pretraining.settings.model", "frames.folder"):
                 section[key] = absolute(value)
             elif isinstance(value, dict):
                 models(value, f"{prefix}{key}.")

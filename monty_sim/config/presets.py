@@ -13,7 +13,9 @@ large_clamp dice flat_screwdriver""".split()  # noqa: SIM905
 
 DISTINCT = "mug bowl potted_meat_can spoon strawberry mustard_bottle dice golf_ball c_lego_duplo banana".split()  # noqa: SIM905
 SIMILAR = "mug e_cups knife fork spoon c_cups d_cups cracker_box sugar_box pudding_box".split()  # noqa: SIM905
-OBJECT_SETS = {"10distinctobj": DISTINCT, "10simobj": SIMILAR, "77obj": YCB_77}
+NUMENTA_LAB = """numenta_mug terracotta_mug montys_brain montys_heart ramen_pack kashmiri_chilli chip_pack harissa_oil
+cocktail_bitters cocktail_bible thousand_brains_jp hot_sauce""".split()  # noqa: SIM905
+OBJECT_SETS = {"10distinctobj": DISTINCT, "10simobj": SIMILAR, "77obj": YCB_77, "numenta_lab": NUMENTA_LAB}
 
 FACES = [[0, 0, 0], [0, 90, 0], [0, 180, 0], [0, 270, 0], [90, 0, 0], [90, 180, 0]]
 ROTATIONS = FACES + [[x, y, 0] for y in (45, 315, 135, 225) for x in (35, 325)]  # A cube's faces, then its corners.
@@ -61,6 +63,18 @@ _UNSUPERVISED: Layer = {
     },
     "limits": {"max_matching_steps": 4000, "max_total_steps": 4000},
 }
+_WORLD: Layer = {
+    "policy.turn_degrees": 20,
+    "learner": {"goals": False, "deletion_trigger_slope": 0.2},
+    "pretraining.preset": "only_surf_agent_training_numenta_lab_obj",
+}
+CONDITIONS = {  # Of Monty's image benchmark.
+    "standard": "in real images",
+    "dark": "in dark images",
+    "bright": "in bright images",
+    "hand_intrusion": "in images where a hand holds them",
+    "multi_object": "in images of several objects",
+}
 
 
 class Preset(NamedTuple):
@@ -73,7 +87,8 @@ def _pretraining(objects: str, how: str, *layers: Layer) -> Preset:
 
 
 def _described(objects: str) -> str:
-    return {"10distinctobj": "10 distinct objects", "10simobj": "10 similar objects", "77obj": "77 objects"}[objects]
+    kind = {"10distinctobj": "distinct ", "10simobj": "similar ", "numenta_lab": "lab "}.get(objects, "")
+    return f"{len(OBJECT_SETS[objects])} {kind}objects"
 
 
 def _benchmark(name: str, *layers: Layer) -> Preset:
@@ -135,6 +150,17 @@ PRESETS = {
     "surf_agent_unsupervised_10distinctobj": _unsupervised("10distinctobj"),
     "surf_agent_unsupervised_10distinctobj_noise": _unsupervised("10distinctobj", _NOISE),
     "surf_agent_unsupervised_10simobj": _unsupervised("10simobj"),
+    **{
+        f"{condition}_world_image_on_scanned_model".removeprefix("standard_"): Preset(
+            f"Recognise 12 lab objects {where}", (_RECOGNITION, _WORLD, {"frames.condition": condition})
+        )
+        for condition, where in CONDITIONS.items()
+    },
+    "randrot_noise_sim_on_scan_monty_world": Preset(
+        "Recognise 12 lab objects in simulation, as the image presets do",
+        (_RECOGNITION, _WORLD, _NOISE, {"objects": NUMENTA_LAB, "epochs": 10}),
+    ),
+    "only_surf_agent_training_numenta_lab_obj": _pretraining("numenta_lab", "by touch", _SURFACE),
     "only_surf_agent_training_10obj": _pretraining("10distinctobj", "by touch", _SURFACE),
     "only_surf_agent_training_10simobj": _pretraining("10simobj", "by touch", _SURFACE),
     "only_surf_agent_training_allobj": _pretraining("77obj", "by touch", _SURFACE),

@@ -155,6 +155,22 @@ class MotionSettings(Section):
         return any(self.shift + self.turn)
 
 
+class FrameSettings(Section):
+    """A camera's frames, which take the place of scenes."""
+
+    folder: str | None = None
+    condition: Annotated[str, Field(pattern=r"^\w+$")] | None = None
+    hfov: Annotated[Number, Field(ge=1, le=170)] = 54.201
+    intrinsics: tuple[Triple, Triple, Triple] | None = None
+    max_depth: Annotated[Positive, Field(le=1000)] = 0.4
+    radius: Annotated[Number, Field(ge=1e-4, le=10)] | None = None
+    start: Literal["centre", "surface"] | tuple[Whole, Whole] = "centre"
+
+    @property
+    def are_stored(self) -> bool:
+        return bool(self.folder or self.condition)
+
+
 class ProcedureSettings(Pluggable):
     name: NameOrClass = "GetGoodView"
 
@@ -382,6 +398,7 @@ class Config(Section):
     distractors: Annotated[Whole, Field(le=100)] = 0
     motion: MotionSettings = MotionSettings()
     textures: dict[str, str] = {}
+    frames: FrameSettings = FrameSettings()
 
     agent: AgentSettings = AgentSettings()
     positioning: list[ProcedureSettings] | None = None

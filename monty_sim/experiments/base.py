@@ -14,13 +14,13 @@ from numba.core import event
 from monty_sim.config.effects import idle_keys, warn_of_idle
 from monty_sim.config.loading import Source, load_config
 from monty_sim.errors import InputError
-from monty_sim.experiments.episode import Chosen, Episode, choose_objects, with_default_folders
+from monty_sim.experiments.episode import Chosen, Episode, subjects
 from monty_sim.experiments.inputs import stand_ins
 from monty_sim.experiments.runner import Runner
 from monty_sim.experiments.setup import Progress, Setup
+from monty_sim.experiments.shots import holds_frames
 from monty_sim.experiments.step import Step
 from monty_sim.experiments.tasks.base import Task
-from monty_sim.objects import ObjectLibrary, WorldObject
 from monty_sim.results.recorder import Recorder, Results
 
 Report = Callable[[Episode], object]
@@ -38,6 +38,7 @@ class MontyExperiment:
     """The abstract base. Subclasses override the hooks; docs/extending.md says when each is called.
 
     `config` is a preset's name, a YAML file, a dict or a Config. `library` replaces the config's folders.
+    If it is a dict of frames, or of lists of them, the episodes look at those.
     """
 
     default_preset: ClassVar[str]
@@ -46,18 +47,16 @@ class MontyExperiment:
     _is_profiled: ClassVar[bool] = False
 
     def __init__(
-        self, config: Source | None = None, /, *, library: Mapping[str, WorldObject] | None = None, **overrides: Any
+        self, config: Source | None = None, /, *, library: Mapping[str, Any] | None = None, **overrides: Any
     ) -> None:
         if not hasattr(self, "_kind"):
             raise TypeError("MontyExperiment is abstract; subclass one of its kinds, such as DataCollectionExperiment")
         self.config = load_config(self.default_preset if config is None else config, **overrides)
         if self.config.experiment != self._kind and type(self).__module__.startswith("monty_sim."):
             self.config = load_config(self.config, experiment=self._kind)
-        warn_of_idle(self.config, idle_keys(self.config, self._kind))
-        if library is None:
-            self.config = with_default_folders(self.config)
-            library = ObjectLibrary(*self.config.folders)
-        self.objects = dict(library) if isinstance(library, Chosen) else choose_objects(self.config, library)
+        has_frames = holds_frames(library) and not (isinstance(library, Chosen) and self.config.frames.are_stored)
+        warn_of_idle(self.config, idle_keys(self.config, self._kind, has_frames))
+        self.config, self.objects, library = subjects(self.config, library)
         with timing_compilation() as self._compiling:  # Users' functions.
             self._task = self._tasks[self.config.mode](Setup(self.config, self.objects, library), self.config.mode)
         self._task_of = {self.config.mode: self._task}
@@ -74,7 +73,7 @@ class MontyExperiment:
         """After `post_episode` of the epoch's last episode."""
 
     def pre_episode(self, episode: Episode) -> None:
-        """Before positioning. It may replace `episode.world`."""
+        """Before positioning. It may replace `episode.world` or, in a run on frames, `.frame` and `.start`."""
 
     def post_episode(self, episode: Episode) -> None:
         """In the order of the episodes' numbers, failed ones too. It may add to `episode.row`."""
@@ -220,7 +219,7 @@ class MontyExperiment:
             self._task.learn(episode)
         if self._is_profiled and hasattr(self, "stage_seconds"):
             self.stage_seconds.update(episode.data.get("stage_seconds", {}))
-        x, y, z = episode.rotation
+        x, y, z = (None, None, None) if self._task.plan.shots else episode.rotation
         head = {"episode": episode.number, "epoch": episode.epoch, "object": episode.object}
         head |= {"rotation_x": x, "rotation_y": y, "rotation_z": z, "episode_seed": episode.seed}
         head |= {"status": "ok" if episode.error is None else "failed", "error": episode.error}

@@ -3,6 +3,7 @@
 import hashlib
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,13 +11,17 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from monty_kernels.frames.patches import FACING
 from monty_sim.config.classes import find_class, is_users
-from monty_sim.config.presets import OBJECT_SETS
+from monty_sim.config.presets import NUMENTA_LAB, OBJECT_SETS
 from monty_sim.config.schema import Config, Pluggable
 from monty_sim.errors import InputError, unknown
+from monty_sim.experiments.gazes import check_settings
+from monty_sim.experiments.shots import Shot, choose_shots, holds_frames
 from monty_sim.experiments.staging import beside, centred
-from monty_sim.objects import BUILT_IN, WorldObject
-from monty_sim.objects.download import default_folders
+from monty_sim.frames.frame import Frame
+from monty_sim.objects import BUILT_IN, ObjectLibrary, WorldObject
+from monty_sim.objects.download import data_folder, default_folders
 from monty_sim.positioning import GetGoodView, Procedure
 from monty_sim.world.environment import Environment
 from monty_sim.world.geometry import mesh_address
@@ -39,6 +44,8 @@ class Episode:
     traceback: str | None = None
     finished: bool = False
     data: dict[str, Any] = field(default_factory=dict)  # What the experiment gathered; hooks may add to it.
+    frame: Frame | None = None  # In a run on frames: what it looks at. Its world is then empty.
+    start: str | tuple[int, int] = "centre"  # Where in the frame it looks first, as `frames.start` says it.
 
     @property
     def seed(self) -> int:
@@ -46,6 +53,8 @@ class Episode:
 
     @property
     def target(self) -> Placement:
+        if self.frame is not None:
+            raise InputError("an episode on a frame has no target whose pose is known")
         assert self.world is not None and self.world.primary_target is not None
         return self.world.primary_target
 
@@ -78,9 +87,29 @@ class Chosen(dict[str, WorldObject]):
 
 def with_default_folders(config: Config) -> Config:
     """A run that names its objects but no folder looks in Monty's data folder."""
-    if config.objects and not config.folders and (found := default_folders()):
-        return config.model_copy(update={"folders": [str(folder.absolute()) for folder in found]})
-    return config
+    pretrains = config.frames.are_stored and config.mode == "eval" and not config.model
+    if config.folders or not (pretrains or (config.objects and not config.frames.are_stored)):
+        return config
+    is_lab = set(config.objects) <= set(NUMENTA_LAB) if config.objects else bool(config.frames.condition)
+    labs = [data_folder() / "mujoco" / "numenta_lab", data_folder() / "numenta_lab"]
+    found = [folder for folder in labs if folder.is_dir()][:1] if is_lab else default_folders()
+    return config.model_copy(update={"folders": [str(folder.absolute()) for folder in found]})
+
+
+def subjects(config: Config, library: Mapping[str, Any] | None) -> tuple[Config, dict[str, Any], Mapping[str, Any]]:
+    """The config with its default folders, the run's objects or shots, and the library of meshes."""
+    if isinstance(library, Chosen):
+        return config, dict(library), library
+    given = library if holds_frames(library) else None
+    if library is None or given is not None:
+        config = with_default_folders(config)
+        library = ObjectLibrary(*config.folders)
+    if given is not None:  # So that the stored config names no other frames.
+        config = config.model_copy(
+            update={"frames": config.frames.model_copy(update={"folder": None, "condition": None})}
+        )
+    on_frames = given is not None or config.frames.are_stored
+    return config, choose_shots(config, given) if on_frames else choose_objects(config, library), library
 
 
 def choose_objects(config: Config, library: Mapping[str, WorldObject]) -> dict[str, WorldObject]:
@@ -96,6 +125,7 @@ def choose_objects(config: Config, library: Mapping[str, WorldObject]) -> dict[s
     for name in names:
         if name not in library:
             hint = "" if config.folders else " (YCB objects need --objects DIR, or `monty-sim fetch`)"
+            hint = " (give the folder of Numenta's lab scans with --objects DIR)" if name in NUMENTA_LAB else hint
             raise InputError(f"{unknown('object', name, library)}{hint}")
     for name in config.textures.keys() - set(names):
         raise InputError(f"textures: {unknown('object', name, names)}")
@@ -114,6 +144,9 @@ class Plan:
     def __init__(self, config: Config, objects: dict[str, WorldObject], mode: str, by_epoch: bool = False) -> None:
         self._by_epoch = by_epoch
         self.config, self.objects, self.mode, self.names = config, objects, mode, list(objects)
+        self.shots: dict[str, Shot] = objects if holds_frames(objects) else {}  # type: ignore[assignment]
+        if self.shots:
+            check_settings(config)
         if config.distractors and len(objects) < 2:
             raise InputError("distractors are drawn from the run's other objects, so it needs at least two")
         agent = config.agent
@@ -122,7 +155,8 @@ class Plan:
         views = {each.sensor_id: Camera(each.patch.resolution, each.patch.zoom) for each in modules}
         views["view_finder"] = Camera(agent.view_finder.resolution, agent.view_finder.zoom)
         mounts["view_finder"] = Pose(agent.view_finder.position)
-        self.empty_world = Environment(views, Scene(), views=views, agent=Pose(agent.position), sensors=mounts)
+        body, mounts = (Pose(rotation=FACING), {}) if self.shots else (Pose(agent.position), mounts)
+        self.empty_world = Environment(views, Scene(), views=views, agent=body, sensors=mounts)
         self.light = Light(**dict(config.light))
         self.procedures = self._procedures()
 
@@ -133,16 +167,27 @@ class Plan:
     def broken(self) -> dict[str, str]:
         """Load every object, and answer why those that cannot be loaded fail."""
         reasons = {}
-        for name, thing in self.objects.items():
+        for name, thing in () if self.shots else self.objects.items():
             try:
                 mesh_address(thing.at_scale((self.config.scale,) * 3)[0])
             except InputError as error:
                 reasons[name] = str(error)
         return reasons
 
+    @cached_property
+    def frame_bytes(self) -> int:
+        """What an episode's frame takes, going by the first that can be read."""
+        for shot in self.shots.values():
+            with suppress(InputError):
+                frame = shot.frame()
+                return frame.depth.nbytes + frame.rgb.nbytes
+        return 0
+
     def episode(self, number: int) -> Episode:
         config, (epoch, index) = self.config, divmod(number, len(self.names))
         name, key = self.names[index], f"{config.seed}-{self.mode}-{epoch if self._by_epoch else number}"
+        if self.shots:
+            return self._on_frame(Episode(number, epoch, key, self.shots[name].object, (0.0, 0.0, 0.0)), name)
         if config.rotations == "random" and config.fixes.uniform_rotations:
             x, y, z = (Rotation.random(rng=monty_seed(key)).as_euler("xyz", degrees=True) % 360).tolist()
         elif config.rotations == "random":  # The very angles that Monty draws for this episode.
@@ -158,6 +203,14 @@ class Plan:
             episode.world = self.empty_world._changed(scene=scene, _start_scene=scene, primary_target=target)
         return episode
 
+    def _on_frame(self, episode: Episode, name: str) -> Episode:
+        episode.row["frame"], episode.start = name, self.config.frames.start
+        try:
+            episode.frame, episode.world = self.shots[name].frame(), self.empty_world
+        except InputError as error:
+            episode.error = str(error)
+        return episode
+
     def _among_distractors(self, target: Placement, episode: Episode) -> list[Placement]:
         """No object comes twice until all others have come."""
         rng, config = episode.random("distractors"), self.config
@@ -171,7 +224,7 @@ class Plan:
 
     def _procedures(self) -> list[Procedure]:
         several = self.config.distractors > 0
-        if self.config.positioning is None and self.config.agent.kind == "surface":
+        if self.config.positioning is None and (self.shots or self.config.agent.kind == "surface"):
             return []
         if self.config.positioning is None:
             patch = GetGoodView(self.config.patch_ids[0], allow_translation=False, max_orientation_attempts=3)

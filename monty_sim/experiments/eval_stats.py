@@ -39,7 +39,7 @@ def _result(verdict: Verdict) -> str | None:
 
 
 def _row(episode: Episode, verdict: Verdict, records: tuple[np.void, np.void], names: list[str]) -> dict[str, Any]:
-    (module, log), target, guess = records, episode.target, verdict.guess
+    (module, log), target, guess = records, None if episode.frame else episode.target, verdict.guess
     first, truth = first_verdict(verdict, log, names), log["true_rotation"].T
     undecided = "time_out" if verdict.has_sensed else "patch_off_object"
     detected, has_guess = bool(module["has_detected"]), bool(module["mlh_rotation"].any())
@@ -50,7 +50,7 @@ def _row(episode: Episode, verdict: Verdict, records: tuple[np.void, np.void], n
         "primary_performance": verdict.label(episode.object),
         "stepwise_performance": verdict.label(verdict.stepwise_target),
         "num_steps": int(log["num_steps"]),
-        "rotation_error": verdict.rotation_error(episode.object, truth),
+        "rotation_error": target and verdict.rotation_error(episode.object, truth),
         "result": _result(verdict),
         "most_likely_object": guess and guess.object,
         "primary_target_object": episode.object,
@@ -62,8 +62,8 @@ def _row(episode: Episode, verdict: Verdict, records: tuple[np.void, np.void], n
         "monty_matching_steps": episode.row["monty_matching_step"],
         "individual_ts_performance": first.label(episode.object) if first else undecided,
         "individual_ts_reached_at_step": first and int(log["first_step"]),
-        "primary_target_position": _array(target.position),
-        "primary_target_rotation_euler": _array(episode.rotation),
+        "primary_target_position": target and _array(target.position),
+        "primary_target_rotation_euler": target and _array(episode.rotation),
         "most_likely_rotation": None if rotation is None else _array(_euler(rotation)),
         "num_possible_matches": len(verdict.possible_matches),
         "detected_location": _array(module["detected_location"]) if detected else None,
@@ -71,7 +71,7 @@ def _row(episode: Episode, verdict: Verdict, records: tuple[np.void, np.void], n
         "detected_scale": 1 if detected else None,
         "location_rel_body": _array(module["last_location"]),
         "detected_path": _array(module["detected_location"]) if detected else None,
-        "individual_ts_rotation_error": first and first.rotation_error(episode.object, truth),
+        "individual_ts_rotation_error": target and first and first.rotation_error(episode.object, truth),
         **graph_ratios(verdict.memory),
         "TFNP": _tfnp(verdict, episode.object),
         "possible_match_sources": "-".join(sorted(sources)),
@@ -82,8 +82,8 @@ def _row(episode: Episode, verdict: Verdict, records: tuple[np.void, np.void], n
         "goal_states_attempted": int(module["goals_attempted"]),
         "goal_state_achieved": int(module["goals_achieved"]),
         "episode_seed": episode.seed,
-        "primary_target_rotation_quat": _array(target.rotation),
-        "primary_target_scale": target.scale[0],
+        "primary_target_rotation_quat": target and _array(target.rotation),
+        "primary_target_scale": target and target.scale[0],
     }
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from monty_sim.config.classes import class_path
 from monty_sim.config.schema import Config
+from monty_sim.experiments.shots import frames_folder
 from monty_sim.functions.saving import SAVED_PATH
 from monty_sim.model.archive import MODEL_FILE
 from monty_sim.objects import BUILT_IN, WorldObject
@@ -32,6 +33,7 @@ def input_paths(config: Config, objects: Iterable[str]) -> list[Path]:
     """The files and folders that a run reads."""
     folders = [Path(folder) for folder in config.folders]
     paths = folders + [place for name in objects for folder in folders if (place := folder / name).is_dir()]
+    paths += [frames_folder(config)] if config.frames.are_stored else []
     return paths + model_files(config) + code_files(config)
 
 

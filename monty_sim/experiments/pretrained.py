@@ -19,6 +19,7 @@ from monty_sim.errors import InputError
 from monty_sim.experiments.episode import choose_objects
 from monty_sim.experiments.runner import Runner
 from monty_sim.experiments.setup import Setup
+from monty_sim.experiments.shots import Shot, holds_frames
 from monty_sim.experiments.tasks.pretrain import Pretrain
 from monty_sim.functions.contents import digest
 from monty_sim.functions.marks import plain_function
@@ -30,7 +31,18 @@ from monty_sim.objects import WorldObject
 from monty_sim.storage import cache_root
 
 # Settings that cannot change an object's graph, given its mesh.
-_INDIFFERENT = ("name", "objects", "folders", "batch_size", "learner", "pretraining", "collection", "plot", "profile")
+_INDIFFERENT = (
+    "name",
+    "objects",
+    "folders",
+    "frames",
+    "batch_size",
+    "learner",
+    "pretraining",
+    "collection",
+    "plot",
+    "profile",
+)
 _FIXES_THAT_SHAPE_GRAPHS = ("normal_fit", "curvature_fit", "unprojection", "placeholder_normal", "first_rotation")
 # Sweeps name their models by `graph_key`. So that stored ones resume, these count only where they are set.
 _OPTIONAL = ("modules", "sensing.features", "sensing.feature_noise", "sensing.transforms")
@@ -55,6 +67,8 @@ def pretraining_config(config: Config) -> Config:
     run = load_config(load_config(config.pretraining.preset, **_inherited(config)), **config.pretraining.settings)
     if run.agent.kind == "surface":  # Both variants share the distant agent's models.
         run = load_config(run, variant=config.pretraining.settings.get("variant", config.variant))
+    if run.frames.are_stored:
+        raise InputError("pretraining needs each object's true pose, which frames lack; pretrain on meshes")
     if run.experiment != "pretraining":
         raise InputError(f"pretraining.preset must be one that learns with labels, not {config.pretraining.preset!r}")
     return run.with_given(())
@@ -99,9 +113,10 @@ class Pretraining:
     @cached_property
     def objects(self) -> dict[str, WorldObject]:
         config, shown = self._evaluation.config, self._evaluation.objects
-        if not (config.pretraining.objects or config.textures):
+        if not (config.pretraining.objects or config.textures or holds_frames(shown)):
             return shown
-        plain = config.model_copy(update={"objects": config.pretraining.objects or list(shown), "textures": {}})
+        names = dict.fromkeys(each.object if isinstance(each, Shot) else name for name, each in shown.items())
+        plain = config.model_copy(update={"objects": config.pretraining.objects or list(names), "textures": {}})
         return choose_objects(plain, self._evaluation.library)
 
     def _task(self, objects: Mapping[str, WorldObject]) -> Pretrain:

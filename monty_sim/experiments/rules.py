@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from monty_kernels.compile import aligned_zeros
+from monty_kernels.frames.gaze import CUTTING
 from monty_kernels.kinematics.motion import MOTION
 from monty_kernels.loop.state import LIMITS, Rules
 from monty_kernels.policy import state as policies
@@ -13,6 +14,7 @@ from monty_kernels.sense.percept import SENSING_RULES
 from monty_sim.config.classes import is_users
 from monty_sim.config.schema import Config
 from monty_sim.errors import InputError, unknown
+from monty_sim.experiments.gazes import cutting_rules
 from monty_sim.model.rules import learner_rules, pixel_tables, sensing_rules
 from monty_sim.model.wiring import Parts, Wiring
 from monty_sim.records import fixes_in, one_record, settings_but
@@ -56,7 +58,7 @@ def _sensors(wiring: Wiring) -> tuple[np.ndarray, np.ndarray]:
     return np.hstack(rules, dtype=SENSING_RULES), pixels
 
 
-def make_rules(wiring: Wiring, **limits: Any) -> Rules:
+def make_rules(wiring: Wiring, on_frames: bool = False, **limits: Any) -> Rules:
     """`limits` replace the config's."""
     config, learner = wiring.config, wiring.config.learner.name
     if not is_users(learner) and learner != "evidence":
@@ -68,6 +70,9 @@ def make_rules(wiring: Wiring, **limits: Any) -> Rules:
     turn = Rotation.from_euler("xyz", config.motion.turn, degrees=True).as_quat(scalar_first=True)
     policy = settings_but(config.policy, "name", "args") | fixes_in(policies.POLICY_RULES, config.fixes)
     (sensing, pixels), (matching, features) = _sensors(wiring), learner_rules(wiring)
+    cutting = cutting_rules(config) if on_frames else np.zeros(0, CUTTING)
+    if on_frames:
+        sensing["is_cut_out"], sensing["reach"] = True, cutting["off"]
     return Rules(
         sensing=sensing,
         features=features,
@@ -76,4 +81,5 @@ def make_rules(wiring: Wiring, **limits: Any) -> Rules:
         limits=one_record(LIMITS, **limits),
         motion=one_record(MOTION, is_moving=config.motion.is_moving, shift=config.motion.shift, turn=turn),
         pixels=pixels,
+        cutting=cutting,
     )

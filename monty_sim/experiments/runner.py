@@ -12,14 +12,17 @@ from monty_kernels.loop import state as stages
 from monty_sim.config.classes import is_users
 from monty_sim.errors import InputError, unknown
 from monty_sim.experiments.episode import Episode, build
+from monty_sim.experiments.gazes import first_gaze
 from monty_sim.experiments.slots import Workspace
 from monty_sim.experiments.step import Senses, Step
-from monty_sim.experiments.tasks.base import Task
+from monty_sim.experiments.tasks.base import BATCH_BYTES, Task
+from monty_sim.frames.frame import Frame, frame_layout
 from monty_sim.functions.compiling import take_fault
 from monty_sim.model.beliefs import Guess
 from monty_sim.model.minds import Minds
 from monty_sim.positioning import Decision, GetGoodView, Prepared, Procedure, prepare_batch
 from monty_sim.world.batch import Batch
+from monty_sim.world.environment import Environment
 
 Hook = Callable[[Step], None] | None
 
@@ -69,7 +72,9 @@ class Runner:
         self.task, self._hooks = task, (pre_step, post_step)
         parts = task.config.policy.name, task.config.learner.name if task.mode == "eval" else ""
         self.in_lockstep = any((pre_step, post_step, task.watch, *map(is_users, parts)))  # Python is in every step.
-        self.size = max(1, min(task.batch_size(self.in_lockstep), episodes))
+        self.size = max(
+            1, min(task.batch_size(self.in_lockstep), episodes, BATCH_BYTES // (task.plan.frame_bytes or 1))
+        )
         self._start_afresh()
 
     def _start_afresh(self) -> None:
@@ -119,6 +124,32 @@ class Runner:
         worlds = {episode: episode.world for episode in fresh if episode.world and not episode.finished}
         if not worlds:
             return
+        free = (slot for slot in range(self.size) if slot not in self.workspace.episodes)
+        taken = self._seat_at_frames(worlds, free) if self.task.plan.shots else self._seat_in_scenes(worlds, free)
+        for part in (self.policy, self.learner):
+            if taken and hasattr(part, "reset"):
+                _guarded(part.reset, Senses(self.workspace, np.array(taken)))
+
+    def _seat_at_frames(self, episodes: Iterable[Episode], free: Iterator[int]) -> list[int]:
+        taken = []
+        for episode in episodes:
+            if not isinstance(frame := episode.frame, Frame):
+                raise InputError(f"episode.frame must be a Frame, not {frame!r:.60}")
+            try:
+                gaze = first_gaze(self.task.config, frame, layout := frame_layout(frame), episode.start)
+            except InputError as error:
+                episode.error, episode.finished = str(error), True
+                continue
+            episode.row["positioning_steps"] = 0
+            taken.append(next(free))
+            self.workspace.enter(episode, self.task.plan.empty_world, taken[-1])
+            self.workspace.show(taken[-1], layout, gaze)
+            self.task.seat(episode, self.workspace, taken[-1])
+        return taken
+
+    def _seat_in_scenes(self, worlds: dict[Episode, Environment], free: Iterator[int]) -> list[int]:
+        if any(episode.frame is not None for episode in worlds):
+            raise InputError("episode.frame was set in a run on scenes; give frames.folder, or a library of frames")
         results = _position(
             self.task.plan.procedures,
             [episode.target.semantic_id for episode in worlds],
@@ -126,7 +157,7 @@ class Runner:
             [len(world.scene.placements) - 1 if world.scene else 0 for world in worlds.values()],
             self.task.config.limits.max_positioning_steps,
         )
-        free, taken = (slot for slot in range(self.size) if slot not in self.workspace.episodes), []
+        taken = []
         for episode, result in zip(worlds, results, strict=True):
             episode.row["positioning_steps"] = result.outcome.steps
             episode.error, episode.finished = result.error, result.error is not None
@@ -134,9 +165,7 @@ class Runner:
                 taken.append(next(free))
                 self.workspace.enter(episode, result.world, taken[-1])
                 self.task.seat(episode, self.workspace, taken[-1])
-        for part in (self.policy, self.learner):
-            if taken and hasattr(part, "reset"):
-                _guarded(part.reset, Senses(self.workspace, np.array(taken)))
+        return taken
 
     def _advance(self, running: np.ndarray) -> None:
         workspace = self.workspace

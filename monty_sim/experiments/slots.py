@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from monty_kernels.frames.gaze import GAZE
 from monty_kernels.kinematics.actions import ACTION
 from monty_kernels.loop.state import LOG, PROGRESS, THINK, WHOLE_STEP, Rules, Slots
 from monty_kernels.loop.step import advance
@@ -15,10 +16,13 @@ from monty_kernels.policy.state import PILOT, SURFACE
 from monty_kernels.sense.channel import FILTER
 from monty_kernels.sense.percept import PERCEPT
 from monty_sim import threads
+from monty_sim.errors import InputError
 from monty_sim.experiments.episode import Episode
+from monty_sim.experiments.gazes import check_actions
 from monty_sim.experiments.staging import pivot
 from monty_sim.model.beliefs import Goal, Guess
 from monty_sim.model.minds import Minds, TooManyHypotheses
+from monty_sim.records import Layout
 from monty_sim.world.actions import action_table
 from monty_sim.world.batch import Batch
 from monty_sim.world.environment import Environment
@@ -33,12 +37,13 @@ class Workspace:
     def __init__(self, world: Environment, rules: Rules, minds: Minds) -> None:
         size = len(minds.modules)
         self.rules, self.minds, self.batch = rules, minds, Batch([world] * size)
-        self.episodes: dict[int, Episode] = {}  # By slot, as are the next four.
+        self.episodes: dict[int, Episode] = {}  # By slot, as are the next five.
         self.generators: dict[int, np.random.Generator] = {}  # For users' parts, made when asked for.
         self.guesses: dict[int, Guess | None] = {}  # Of a user's learner.
         self._goals: dict[int, Goal] = {}  # The last that it set.
         self._trails: dict[int, np.ndarray] = {}
-        self.progress, self.pilots = np.zeros(size, PROGRESS), np.zeros(size, PILOT)
+        self._layouts: dict[int, Layout] = {}  # Of the frames that `gazes` point to.
+        self.progress, self.pilots, self.gazes = (np.zeros(size, kind) for kind in (PROGRESS, PILOT, GAZE))
         self.actions = np.zeros((size, 2), ACTION)
         self.percepts, self.filters, self.logs = (
             np.zeros(minds.modules.shape, kind) for kind in (PERCEPT, FILTER, LOG)
@@ -47,6 +52,10 @@ class Workspace:
 
     def __len__(self) -> int:
         return len(self.progress)
+
+    @property
+    def on_frames(self) -> bool:
+        return len(self.rules.cutting) > 0
 
     def running(self) -> np.ndarray:
         """The occupied slots, oldest episode first."""
@@ -60,10 +69,14 @@ class Workspace:
             array[slot : slot + 1].view(np.uint8).fill(0)
         self.progress["streams"][slot] = np.frombuffer(hashlib.sha256(f"{episode.key}-loop".encode()).digest(), "<u8")
         self.progress["is_motor_only"][slot] = self.rules.policy["kind"][0] >= SURFACE
-        self.logs["true_rotation"][slot] = episode.orientation.T
+        self.logs["true_rotation"][slot] = np.eye(3) if self.on_frames else episode.orientation.T
         if self.rules.motion["is_moving"][0]:
             self.progress["pivot"][slot] = pivot(episode.target.object, episode.target.scale)
         self.minds.reset(slot)
+
+    def show(self, slot: int, layout: Layout, gaze: np.ndarray) -> None:
+        """Give the slot a frame to look at."""
+        self._layouts[slot], self.gazes[slot] = layout, gaze[0]
 
     def take_guess(self, slot: int, guess: Guess) -> None:
         """Its goal becomes the first module's, unless that only repeats the last."""
@@ -75,6 +88,8 @@ class Workspace:
             module["goal_location"], module["goal_direction"] = goal.location, goal.direction
 
     def set_scene(self, slot: int, scene: Scene) -> None:
+        if self.on_frames:
+            raise InputError("an episode on a frame has no scene to set")
         self.batch[slot] = self.batch[slot].with_scene(scene)
         for placement in scene:
             if placement.semantic_id == self.episodes[slot].target.semantic_id:
@@ -129,13 +144,16 @@ class Workspace:
 
     def _slots(self) -> Slots:
         minds, body = self.minds, (self.progress, *self.batch._arrays, self.actions)
-        return Slots(*body, self.percepts, self.filters, minds.modules, minds.beliefs, self.logs, self.pilots)
+        learners = minds.modules, minds.beliefs, self.logs
+        return Slots(*body, self.percepts, self.filters, *learners, self.pilots, self.gazes)
 
     def _advance(self, share: np.ndarray, slots: Slots, stages: int, until: int) -> None:
         advance(share, threads.canvas(*self._canvas_size), slots, self.minds.atlas.graphs, self.rules, stages, until)
 
     def set_actions(self, chosen: np.ndarray, actions: Any) -> None:
         table = action_table(actions, [self.batch._agent_ids[0]] * len(chosen))
+        if self.on_frames:
+            check_actions(table)
         if table.shape[1] > self.actions.shape[1]:
             wider = np.zeros((len(self), table.shape[1]), ACTION)
             wider[:, : self.actions.shape[1]] = self.actions

@@ -8,7 +8,9 @@ import numpy as np
 
 from monty_sim.errors import InputError
 from monty_sim.experiments.episode import Episode
+from monty_sim.experiments.gazes import images_at
 from monty_sim.experiments.slots import Workspace
+from monty_sim.frames.frame import Frame
 from monty_sim.model.beliefs import Beliefs, Guess, KeptBeliefs
 from monty_sim.model.memory import Memory
 from monty_sim.world.actions import Action, from_rows
@@ -84,6 +86,23 @@ class Senses:
         made.update({slot: episodes[slot].random("user") for slot in self.slots.tolist() if slot not in made})
         return [made[slot] for slot in self.slots.tolist()]
 
+    @property
+    def frames(self) -> list[Frame]:
+        """In a run on frames: each episode's, whole."""
+        return [self._on_frames.episodes[slot].frame for slot in self.slots.tolist()]  # type: ignore[misc]
+
+    @property
+    def gazes(self) -> np.ndarray:
+        """(episodes, 2): in a run on frames, the row and the column that each episode looks at."""
+        gazes = self._on_frames.gazes[self.slots]
+        return self._handed(np.stack([gazes["row"], gazes["column"]], axis=1))
+
+    @property
+    def _on_frames(self) -> Workspace:
+        if not self._workspace.on_frames:
+            raise InputError("only a run on frames has frames and gazes; this one draws scenes")
+        return self._workspace
+
     def sensor_poses(self, sensor_id: str) -> tuple[np.ndarray, np.ndarray]:
         """A sensor's positions (episodes, 3) and rotations (episodes, 4) in the world."""
         poses = self._handed(self._worlds().poses())[:, self._index(sensor_id)]
@@ -94,6 +113,9 @@ class Senses:
         channels = [channels] if isinstance(channels, str) else list(channels)
         if "semantic" in channels and not isinstance(self, Step):
             raise InputError("semantic ids are ground truth, which policies and learners may not see")
+        if (workspace := self._workspace).on_frames:
+            gazes, sensors = workspace.gazes[self.slots], workspace.batch._arrays.sensors[0]
+            return images_at(gazes, workspace.rules.cutting, sensors, self._index(sensor_id), channels)
         return self._worlds().observe(self._index(sensor_id), channels)
 
     def _index(self, sensor_id: str) -> int:

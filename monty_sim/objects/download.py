@@ -18,8 +18,12 @@ YCB_URL = "https://tbp-data-public-5e789bd48e75350c.s3.us-east-2.amazonaws.com/t
 MAX_UNPACKED_BYTES = 50 * 10**9
 
 
+def data_folder() -> Path:
+    return Path(os.environ.get("MONTY_DATA") or "~/tbp/data").expanduser()
+
+
 def ycb_folder(simulator: str = "mujoco") -> Path:
-    return Path(os.environ.get("MONTY_DATA") or "~/tbp/data").expanduser() / simulator / "objects" / "ycb"
+    return data_folder() / simulator / "objects" / "ycb"
 
 
 def default_folders() -> list[Path]:

@@ -47,13 +47,38 @@ def turntable(graph: Graph, side: int) -> list[Image.Image]:
     return frames
 
 
+def _path_colors(count: int) -> list[list[int]]:
+    return colormaps["turbo"](np.linspace(0.1, 0.95, count), bytes=True)[:, :3].tolist()
+
+
+def frame_picture(rgb: np.ndarray, side: int, path: np.ndarray, count: int | None = None) -> np.ndarray:
+    """A camera's image on a square, under the first `count` of these rows and columns."""
+    size, picture = np.array(rgb.shape[1::-1]), Image.new("RGB", (side, side), PAPER)
+    fitted = np.maximum(size * side // size.max(), 1)
+    corner = (side - fitted) // 2
+    picture.paste(Image.fromarray(rgb).resize(fitted.tolist()), corner.tolist())
+    draw, pixels = ImageDraw.Draw(picture), (corner + (path[:count, ::-1] + 0.5) * fitted / size).tolist()
+    for index, (pixel, color) in enumerate(zip(pixels, map(tuple, _path_colors(len(path))), strict=False)):
+        draw.line([*pixels[max(index - 1, 0)], *pixel], color)
+        draw.circle(pixel, 3, color, "white")
+    return np.asarray(picture)
+
+
 def path_pictures(replay: Replay, side: int, count: int | None = None) -> list[np.ndarray]:
-    """The two broadest sides of the target, under the first `count` places that were sensed."""
+    """The two broadest sides of the target, under the first `count` places that were sensed.
+
+    Of a camera's frame, they are its colours and its depths.
+    """
+    if (frame := replay.episode.frame) is not None:
+        low, high = np.percentile(frame.depth[frame.depth > 0], [1, 90])
+        shades = colormaps["gray_r"](0.8 * ((frame.depth - low) / max(high - low, 1e-6)).clip(0, 1) + 0.1, bytes=True)
+        depths = np.where(frame.depth[..., None] > 0, shades[..., :3], np.uint8(0))
+        return [frame_picture(rgb, side, np.reshape(replay.path, (-1, 2)), count) for rgb in (frame.rgb, depths)]
     target, camera = replay.episode.target, Camera((side, side), 3)
     mesh, rest = target.object.at_scale(target.scale)
     centre = mesh.bounds.mean(axis=0) * rest
     path, distance = np.reshape(replay.path, (-1, 3)) - centre, distance_to_fit(mesh.vertices * rest - centre, camera)
-    colors, pictures = colormaps["turbo"](np.linspace(0.1, 0.95, len(path)), bytes=True)[:count, :3].tolist(), []
+    colors, pictures = _path_colors(len(path))[:count], []
     facing = [(90, -15), (0, -70), (0, -15)][np.ptp(mesh.bounds * rest, axis=0).argmin()]
     for angle in (0, 180):
         turn = Rotation.from_euler("YX", facing, degrees=True) * Rotation.from_euler("y", angle, degrees=True)

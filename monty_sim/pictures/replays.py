@@ -33,5 +33,7 @@ class Replay:
     episode: Any = None
     is_faithful: bool = True  # It ended as the stored row says.
     frames: list[Frame] = field(default_factory=list)
-    path: list[np.ndarray] = field(default_factory=list)  # Each processed location, in the target's frame.
+    path: list[np.ndarray] = field(
+        default_factory=list
+    )  # Each processed location, in the target's frame, or its pixel.
     evidence: list[dict[str, np.float64]] = field(default_factory=list)  # After each of those.

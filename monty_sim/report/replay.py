@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from monty_sim.config.loading import load_config
@@ -11,6 +12,7 @@ from monty_sim.experiments.episode import Episode
 from monty_sim.experiments.kinds import experiment_class
 from monty_sim.experiments.setup import Progress
 from monty_sim.experiments.step import Step
+from monty_sim.pictures.animations import frame_picture
 from monty_sim.pictures.replays import Contender, Frame, Replay
 from monty_sim.report.stored import StoredRun
 from monty_sim.results.tables import Row
@@ -22,6 +24,11 @@ MOST_HYPOTHESES = 1500  # Of an object, in a frame.
 
 def _view(step: Step, sensor_id: str, side: int) -> np.ndarray:
     """What the sensor sees, at a resolution for people."""
+    if step._workspace.on_frames:
+        if sensor_id == step.sensor_ids[-1]:
+            return frame_picture(step.frames[0].rgb, side, step.gazes[:1])
+        patch = Image.fromarray(step.render(sensor_id, ["rgba"])["rgba"][0, ..., :3])
+        return np.asarray(patch.resize((side, side), Image.Resampling.NEAREST))
     bodies, sensors, scenes = step._worlds()
     sensors["height"], sensors["width"] = side, side
     return WorldArrays(bodies, sensors, scenes).observe(step._index(sensor_id), ["rgba"])["rgba"][0, ..., :3]
@@ -41,10 +48,12 @@ def _contenders(step: Step, place: np.ndarray | None) -> list[Contender]:
 
 def _record(found: Replay, step: Step, side: int, stride: int) -> None:
     percept, count = step.percepts[0, 0], int(step.counters["monty_step"][0])
-    position, rotation = (array[0, 0] for array in step.object_poses)
-    place = Rotation.from_quat(rotation, scalar_first=True).apply(percept["location"] - position, inverse=True)
+    place = None
+    if not step._workspace.on_frames:
+        position, rotation = (array[0, 0] for array in step.object_poses)
+        place = Rotation.from_quat(rotation, scalar_first=True).apply(percept["location"] - position, inverse=True)
     if percept["processed"]:
-        found.path.append(place)
+        found.path.append(step.gazes[0] if place is None else place)
         found.evidence.append(step.beliefs[0][0].evidence)
     if (count - 1) % stride == 0 or step._workspace.progress["done"][step.slots[0]]:
         views = [_view(step, name, side) for name in (step.sensor_ids[-1], step.sensor_ids[0])]
@@ -58,6 +67,8 @@ def replay(run: StoredRun, number: int, side: int, progress: Progress, row: Row 
     if stored is None:
         raise InputError(f"{run.folder} has no episode {number}")
     (config, own_number), found = run.source_of(number), Replay(number)
+    if stored.get("frame") and not config.frames.are_stored:
+        raise InputError(f"episode {number} looked at a frame that was given from Python, which a run does not store")
     stride = max(1, -(-(stored["monty_step"] or 0) // MOST_FRAMES))
 
     class Replaying(experiment_class(config)):  # type: ignore[misc]

@@ -8,9 +8,8 @@ from typing import Any
 from monty_sim.config.loading import load_config
 from monty_sim.config.schema import Config
 from monty_sim.errors import InputError
-from monty_sim.experiments.episode import choose_objects
+from monty_sim.experiments.episode import subjects
 from monty_sim.model.archive import MODEL_FILE
-from monty_sim.objects import ObjectLibrary
 from monty_sim.results.episodes import read_episodes
 from monty_sim.results.folder import REPLACEMENT, SUMMARY, UNFINISHED
 from monty_sim.results.summary import stand_in_notice
@@ -74,7 +73,7 @@ class StoredRun:
         """The episodes that the config lays out."""
         try:
             config = self.source_of(0)[0]
-            return config.epochs * len(choose_objects(config, ObjectLibrary(*config.folders)))
+            return config.epochs * len(subjects(config, None)[1])
         except InputError:
             return None
 

@@ -18,7 +18,7 @@ from monty_sim.sweeps.grid import Grid, Setting, plain
 SWEEP_VERSION = 1
 MANIFEST = "sweep.json"
 OF_PRETRAINING = "the pretraining's"
-_MAY_DIFFER = ("batch_size", "folders", "model")  # What the last two name is compared by content.
+_MAY_DIFFER = ("batch_size", "folders", "frames.folder", "model")  # What the last three name is compared by content.
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from monty_sim.experiments.inputs import code_files, stand_ins
 from monty_sim.experiments.kinds import make_experiment
 from monty_sim.experiments.pretrained import Pretraining, function_digests
 from monty_sim.experiments.setup import Progress
+from monty_sim.experiments.shots import Shot
 from monty_sim.experiments.tasks.base import Task
 from monty_sim.experiments.tasks.recognise import Evaluate
 from monty_sim.model.archive import MODEL_FILE
@@ -27,9 +28,9 @@ from monty_sim.sweeps.manifest import OF_PRETRAINING, Manifest
 from monty_sim.sweeps.tasks import Job
 
 
-def _digest(thing: WorldObject) -> str:
+def _digest(thing: WorldObject | Shot) -> str:
     try:
-        return thing.mesh.digest
+        return thing.digest() if isinstance(thing, Shot) else thing.mesh.digest
     except InputError:  # Its episodes will say why.
         return "broken"
 

@@ -7,7 +7,7 @@ import numpy as np
 from monty_kernels.compile import Array, Record, allocating, inner
 from monty_kernels.loop.perceiving import Eye
 from monty_kernels.loop.state import RENDERING, charge
-from monty_kernels.policy import distant, heading, salience, surface
+from monty_kernels.policy import distant, heading, saccades, salience, surface
 from monty_kernels.policy.jump import jump, undo
 from monty_kernels.policy.state import SALIENCE, SPIRAL, VOCUS2
 from monty_kernels.policy.vocus import vocus2
@@ -25,6 +25,7 @@ class Cockpit(NamedTuple):
     percept: Record  # Of the first patch.
     modules: Array
     actions: Array
+    gaze: Record
 
 
 @allocating
@@ -44,7 +45,7 @@ def steer_distant(canvas: Canvas, eye: Eye, pixels: Pixels, rules: Record, cockp
 
     A salience policy finds the view finder captured on the canvas.
     """
-    (body, finder, _), (progress, pilot, percept, modules, actions) = eye, cockpit
+    (body, finder, _), (progress, pilot, percept, modules, actions, _) = eye, cockpit
     if rules.kind == SPIRAL:
         distant.spiral(rules, pilot, actions)
         return
@@ -61,6 +62,21 @@ def steer_distant(canvas: Canvas, eye: Eye, pixels: Pixels, rules: Record, cockp
             distant.random_walk(rules, pilot, percept, progress.streams, actions)
 
 
+@allocating
+def steer_gaze(canvas: Canvas, finder: tuple, rules: Record, cockpit: Cockpit) -> None:
+    """`steer_distant` in a frame. `finder` is the view finder's (body, sensor, cutting, pixels)."""
+    (progress, pilot, percept, modules, actions, gaze), cutting, sees = cockpit, finder[2], rules.kind == SALIENCE
+    if rules.kind == SPIRAL:
+        distant.spiral(rules, pilot, actions)
+        return
+    if sees:
+        saccades.fixate(pilot, gaze, cutting)
+    if saccades.go_to_goal(gaze, cutting, modules, actions):
+        return
+    if not (sees and saccades.go_to_salient(pilot, gaze, finder, canvas.depth, progress.streams, actions)):
+        distant.random_walk(rules, pilot, percept, progress.streams, actions)
+
+
 @inner
 def needs_view_finder(rules: Record, pilot: Record, percept: Record) -> bool:
     if rules.kind > VOCUS2:
@@ -71,7 +87,7 @@ def needs_view_finder(rules: Record, pilot: Record, percept: Record) -> bool:
 @inner
 def steer_surface(canvas: Canvas, eye: Eye, rules: Record, cockpit: Cockpit) -> None:
     """The modules are given the observations after a jump, an undo, and the turn that faces the surface."""
-    (body, finder, _), (progress, pilot, percept, modules, actions) = eye, cockpit
+    (body, finder, _), (progress, pilot, percept, modules, actions, _) = eye, cockpit
     ahead = np.float64(canvas.depth[centre_pixel(finder)])  # Meaningful if needs_view_finder was true.
     if pilot.last_move == surface.FACED:
         heading.remember(pilot, percept)

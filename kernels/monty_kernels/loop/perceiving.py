@@ -1,10 +1,12 @@
-"""From the world to percepts."""
+"""From the world, or from a camera's frame, to percepts."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from monty_kernels.compile import Array, Record, allocating, inner
+from monty_kernels.compile import Array, Record, aligned_empty, allocating, inner
+from monty_kernels.frames.gaze import add_surface_noise, cut_patch
+from monty_kernels.geometry import Vec
 from monty_kernels.loop.state import RENDERING, SENSING, Rules, charge
 from monty_kernels.render.images import color_at, hit_at, read_depth, read_rgba
 from monty_kernels.render.raster import draw
@@ -15,6 +17,7 @@ from monty_kernels.sense.custom import RGBA, Images
 from monty_kernels.sense.fits import QUADRIC_SCRATCH, Pixels
 from monty_kernels.sense.percept import extract
 from monty_kernels.sense.surface import BACKGROUND, pad
+from monty_kernels.simd import LANES
 
 Eye = tuple[Record, Record, Array]  # A body, one of its sensors, and the scene.
 
@@ -25,6 +28,7 @@ class Bench(NamedTuple):
     canvas: Canvas
     quadric: Array
     images: Images
+    rays: Array  # Twice the largest sensor's pixels, where those come from a frame.
 
 
 class SensorModule(NamedTuple):
@@ -38,17 +42,24 @@ class SensorModule(NamedTuple):
 
 @allocating
 def make_bench(canvas: Canvas, sensing: Array) -> Bench:
-    pixels = 0
+    pixels = rays = 0
     for index in range(len(sensing)):
         pixels = max(pixels, sensing[index].pixel_count if sensing[index].feature_count else 0)
-    return Bench(canvas, np.empty(QUADRIC_SCRATCH), custom.make_images(pixels))
+        rays = max(rays, sensing[index].pixel_count if sensing[index].is_cut_out else 0)
+    return Bench(canvas, np.empty(QUADRIC_SCRATCH), custom.make_images(pixels), aligned_empty(2 * rays, np.float32))
 
 
 @allocating
-def pixels_of(rules: Rules, sensor: int) -> Pixels:
+def pixels_of(bench: Bench, rules: Rules, sensor: int) -> Pixels:
+    """A patch of a frame has other rays wherever it is cut, so it is given room for those."""
     start, tables = rules.sensing[sensor].pixel_start, rules.pixels
     end = start + rules.sensing[sensor].pixel_count
-    return Pixels(tables[0, start:end], tables[1, start:end], tables[2, start:end], tables[3, start:end])
+    x, y, count = tables[0, start:end], tables[1, start:end], end - start
+    if rules.sensing[sensor].is_cut_out:
+        x, y = bench.rays[:count], bench.rays[count : 2 * count]
+        for i in range(count - LANES, count):  # The padding.
+            x[i] = y[i] = 0
+    return Pixels(x, y, tables[2, start:end], tables[3, start:end])
 
 
 @inner
@@ -64,23 +75,40 @@ def capture(canvas: Canvas, eye: Eye, rules: Record, progress: Record, in_color:
 
 
 @inner
+def cut_out(bench: Bench, source: tuple, pixels: Pixels, rules: Record, progress: Record) -> Vec:
+    """What `capture` is to a scene. `source` is (gaze, cutting, sensor). Answer the centre's colour."""
+    (gaze, cutting, sensor), depth, rgba = source, bench.canvas.depth, bench.images.rgba
+    color = cut_patch(gaze, cutting, sensor, pixels, depth, rgba[: len(rgba) if rules.images & RGBA else 0])
+    charge(progress, RENDERING)
+    if rules.depth_noise:
+        add_surface_noise(depth, sensor.height * sensor.width, rules, progress.streams)
+    return color
+
+
+@inner
 def perceive(bench: Bench, eye: Eye, setup: tuple, progress: Record, out: SensorModule, is_read: bool) -> None:
-    """Sense one patch. `setup` is its (pixels, rules, table of features). Unless `is_read`, features are left out."""
-    (body, sensor, scene), (pixels, rules, table), canvas, percept = eye, setup, bench.canvas, out.percept
+    """Sense one patch. Unless `is_read`, features are left out.
+
+    `setup` is its (pixels, rules, table of features, gaze, cutting). The last holds a record only if it is cut out.
+    """
+    (body, sensor, scene), (pixels, rules, table, gaze, cutting) = eye, setup
+    canvas, percept, row, column = bench.canvas, out.percept, sensor.height // 2, sensor.width // 2
     in_color = is_read and rules.images & RGBA != 0
-    capture(canvas, eye, rules, progress, in_color, rules.reach)
-    row, column = sensor.height // 2, sensor.width // 2
-    color = color_at(canvas, body, sensor, scene, row, column)
+    if rules.is_cut_out:
+        color = cut_out(bench, (gaze, cutting[0], sensor), pixels, rules, progress)
+    else:
+        capture(canvas, eye, rules, progress, in_color, rules.reach)
+        color = color_at(canvas, body, sensor, scene, row, column)
     extract((canvas.depth, color, body, sensor), pixels, rules, bench.quadric[: len(bench.quadric) * is_read], percept)
     if percept.valid and rules.feature_count:
-        if in_color:
+        if in_color and not rules.is_cut_out:
             read_rgba(canvas, body, sensor, scene, bench.images.rgba)
         custom.add_features((canvas.depth, body, sensor), pixels, rules, bench.images, percept, out.fault)
     add_noise(percept, percept.on_object if progress.is_motor_only else percept.valid, rules, table, progress.streams)
     if percept.valid:
         custom.transform(rules, percept, out.fault)
     percept.processed = percept.valid and not progress.is_motor_only and passes(percept, out.last, rules, table)
-    if not progress.is_motor_only:
+    if not (progress.is_motor_only or rules.is_cut_out):
         shown = hit_at(canvas, sensor, scene, row, column)[0]
         out.log.semantic_id = scene[shown].semantic_id if percept.on_object and shown >= 0 else 0
     charge(progress, SENSING)

@@ -64,6 +64,7 @@ class Slots(NamedTuple):
     beliefs: Array  # (modules, graphs) BELIEF
     logs: Array  # (modules,) LOG
     pilots: Array  # PILOT
+    gazes: Array  # GAZE: read only in a run on frames
 
 
 class Rules(NamedTuple):
@@ -76,6 +77,7 @@ class Rules(NamedTuple):
     limits: Array
     motion: Array
     pixels: Array  # (4, pixels) float32: each sensor's `Pixels`, side by side
+    cutting: Array  # (modules + 1,) CUTTING in a run on frames; empty where patches are drawn
 
 
 @inner

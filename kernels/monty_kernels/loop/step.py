@@ -3,13 +3,14 @@
 import numpy as np
 
 from monty_kernels.compile import Array, Record, allocating, inner, kernel
+from monty_kernels.frames.gaze import saccade
 from monty_kernels.geometry import matrix, put_mat, quat, transpose
 from monty_kernels.kinematics.actions import act, clear
 from monty_kernels.kinematics.motion import drift
 from monty_kernels.loop import state
-from monty_kernels.loop.acting import Cockpit, needs_view_finder, steer_distant, steer_surface
+from monty_kernels.loop.acting import Cockpit, needs_view_finder, steer_distant, steer_gaze, steer_surface
 from monty_kernels.loop.clock import nanoseconds
-from monty_kernels.loop.perceiving import SensorModule, capture, make_bench, perceive, pixels_of
+from monty_kernels.loop.perceiving import Bench, SensorModule, capture, make_bench, perceive, pixels_of
 from monty_kernels.loop.state import Rules, Slots, charge
 from monty_kernels.loop.thinking import think
 from monty_kernels.match.state import Learners
@@ -20,10 +21,13 @@ from monty_kernels.render.scene import Canvas
 
 
 @inner
-def _move(slots: Slots, slot: int, motion: Record) -> None:
+def _move(slots: Slots, slot: int, motion: Record, cutting: Array) -> None:
     """The agent takes its actions, and the target drifts."""
     progress, target, logs = slots.progress[slot], slots.scenes[slot, 0], slots.logs[slot]
-    act(slots.bodies[slot], slots.actions[slot])
+    if len(cutting):
+        saccade(slots.gazes[slot], cutting[0], slots.actions[slot])
+    else:
+        act(slots.bodies[slot], slots.actions[slot])
     clear(slots.actions[slot])
     if motion.is_moving and progress.monty_step:
         drift(target, progress.pivot, motion)
@@ -41,15 +45,17 @@ def _has_fault(modules: Array) -> bool:
 
 
 @allocating
-def _steer(canvas: Canvas, eye: tuple, rules: Rules, cockpit: Cockpit) -> None:
+def _steer(bench: Bench, eye: tuple, rules: Rules, cockpit: Cockpit) -> None:
     """`eye` is the view finder's."""
-    policy, finder = rules.policy[0], len(rules.sensing) - 1
-    if needs_view_finder(policy, cockpit.pilot, cockpit.percept):
+    canvas, policy, finder = bench.canvas, rules.policy[0], len(rules.sensing) - 1
+    if not len(rules.cutting) and needs_view_finder(policy, cockpit.pilot, cockpit.percept):
         capture(canvas, eye, rules.sensing[finder], cockpit.progress, policy.kind == VOCUS2, np.inf)
     if policy.kind >= SURFACE:
         steer_surface(canvas, eye, policy, cockpit)
+    elif len(rules.cutting):
+        steer_gaze(canvas, (eye[0], eye[1], rules.cutting[finder], pixels_of(bench, rules, finder)), policy, cockpit)
     else:
-        steer_distant(canvas, eye, pixels_of(rules, finder), policy, cockpit)
+        steer_distant(canvas, eye, pixels_of(bench, rules, finder), policy, cockpit)
     charge(cockpit.progress, state.POLICY)
 
 
@@ -65,15 +71,16 @@ def advance(chosen: Array, canvas: Canvas, slots: Slots, graphs: Array, rules: R
         sensors, scene, percepts, logs = slots.sensors[slot], slots.scenes[slot], slots.percepts[slot], slots.logs[slot]
         modules = slots.modules[slot]
         learners = Learners(modules, slots.beliefs[slot], graphs, rules.matching, rules.features)
-        cockpit = Cockpit(progress, slots.pilots[slot], percepts[0], modules, slots.actions[slot])
+        cockpit = Cockpit(progress, slots.pilots[slot], percepts[0], modules, slots.actions[slot], slots.gazes[slot])
         progress.last_tick = nanoseconds()
         while not progress.done and (not stages & state.THINK or has_room(learners.beliefs)):
             if stages & state.PERCEIVE:
-                _move(slots, slot, rules.motion[0])
+                _move(slots, slot, rules.motion[0], rules.cutting)
                 # Unless Python or a transform looks on, only the learner and the move after FACED read features.
                 is_read = until == 0 or not progress.is_motor_only or cockpit.pilot.last_move == FACED
                 for index in range(len(modules)):
-                    setup = pixels_of(rules, index), rules.sensing[index], rules.features[index]
+                    pixels, cutting = pixels_of(bench, rules, index), rules.cutting[index:]
+                    setup = pixels, rules.sensing[index], rules.features[index], cockpit.gaze, cutting
                     out = SensorModule(percepts[index], slots.filters[slot, index], logs[index], modules[index].fault)
                     eye = body, sensors[index], scene
                     perceive(bench, eye, setup, progress, out, is_read or rules.sensing[index].transform_count > 0)
@@ -82,6 +89,6 @@ def advance(chosen: Array, canvas: Canvas, slots: Slots, graphs: Array, rules: R
                 charge(progress, state.MATCHING)
             progress.done |= _has_fault(modules)
             if stages & state.ACT and not progress.done:
-                _steer(canvas, (body, sensors[len(modules)], scene), rules, cockpit)
+                _steer(bench, (body, sensors[len(modules)], scene), rules, cockpit)
             if progress.last_tick >= until:
                 break

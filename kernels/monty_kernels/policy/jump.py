@@ -8,12 +8,19 @@ from monty_kernels.kinematics.actions import SET_AGENT_POSE, SET_SENSOR_ROTATION
 
 
 @inner
-def jump(pilot: Record, body: Record, modules: Array, actions: Array) -> bool:
-    """Jump to the most confident goal, if there is one."""
+def best_goal(modules: Array) -> int:
+    """The module with the most confident goal, or -1."""
     best = -1
     for index in range(len(modules)):
         if modules[index].has_goal and (best < 0 or modules[index].goal_confidence > modules[best].goal_confidence):
             best = index
+    return best
+
+
+@inner
+def jump(pilot: Record, body: Record, modules: Array, actions: Array) -> bool:
+    """Jump to the most confident goal, if there is one."""
+    best = best_goal(modules)
     if best < 0:
         return False
     x, y, z = vec(modules[best].goal_direction)

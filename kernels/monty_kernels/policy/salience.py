@@ -6,7 +6,7 @@ import numpy as np
 
 from monty_kernels import random, simd
 from monty_kernels.compile import Array, Record, allocating, inlined, inner
-from monty_kernels.geometry import add, put, rotate, sub, unrotate, vec
+from monty_kernels.geometry import Vec, add, put, rotate, sub, unrotate, vec
 from monty_kernels.kinematics.actions import LOOK_UP, TURN_LEFT, issue
 from monty_kernels.kinematics.body import head_pitch, relative_pose, world_pose
 from monty_kernels.policy.state import FIXATIONS
@@ -23,14 +23,19 @@ View = tuple[Array, Span, Record, Record]  # The view finder's depth, its surfac
 
 
 @inner
+def remember(pilot: Record, place: Vec, is_on_surface: bool) -> None:
+    pilot.observations += 1
+    put(pilot.fixations[pilot.observations % FIXATIONS], place)
+    pilot.is_fixation[pilot.observations % FIXATIONS] = is_on_surface
+
+
+@inner
 def fixate(pilot: Record, view: View, pixels: Pixels) -> None:
     """Remember the point at the centre of the view."""
     depth, span, body, sensor = view
     position, rotation = world_pose(body, sensor)
-    pilot.observations += 1
     point = point_at(depth, pixels, centre_pixel(sensor), BACKGROUND)
-    put(pilot.fixations[pilot.observations % FIXATIONS], add(position, rotate(rotation, point)))
-    pilot.is_fixation[pilot.observations % FIXATIONS] = on_surface(depth[centre_pixel(sensor)], span)
+    remember(pilot, add(position, rotate(rotation, point)), on_surface(depth[centre_pixel(sensor)], span))
 
 
 @inlined
@@ -44,8 +49,8 @@ def _halved(times: Vector) -> Vector:
 
 
 @allocating
-def look(pilot: Record, view: View, pixels: Pixels, salience: Array, streams: Array, actions: Array) -> bool:
-    """Turn to the best pixel on the surface, if there is one. An empty `salience` image stands for uniform."""
+def most_salient(pilot: Record, view: View, pixels: Pixels, salience: Array, streams: Array) -> int:
+    """The best pixel on the surface, or -1. An empty `salience` image stands for uniform."""
     depth, span, body, sensor = view
     position, rotation = world_pose(body, sensor)
     recent, count = np.empty((FIXATIONS, 4), np.float32), 0  # In the sensor's frame, with their halvings by age.
@@ -74,9 +79,15 @@ def look(pilot: Record, view: View, pixels: Pixels, salience: Array, streams: Ar
         if simd.bits(value > best):
             best = simd.greatest(value)
             winner = i + simd.lowest_bit(simd.bits(value == best))
+    return winner
+
+
+@allocating
+def look(pilot: Record, view: View, pixels: Pixels, salience: Array, streams: Array, actions: Array) -> bool:
+    """Turn to the most salient pixel, if there is one."""
+    (depth, _, body, sensor), winner = view, most_salient(pilot, view, pixels, salience, streams)
     if winner < 0:
         return False
-
     mount, turn = relative_pose(body, sensor)
     right, up, back = add(mount, rotate(turn, point_at(depth, pixels, winner, BACKGROUND)))
     issue(actions[0], TURN_LEFT, (-math.degrees(math.atan2(right, -back)),))

@@ -36,7 +36,7 @@ class Task:
     def __init__(self, setup: Setup, mode: str, by_epoch: bool = False, **limits: Any) -> None:
         self.setup, self.config, self.mode = setup, setup.config, mode
         self.plan, self.wiring = Plan(setup.config, setup.objects, mode, by_epoch), Wiring(setup.config)
-        self.rules = make_rules(self.wiring, **limits)
+        self.rules = make_rules(self.wiring, bool(self.plan.shots), **limits)
         self.episode_bytes = SLOT_BYTES
 
     # Before the episodes.

@@ -51,6 +51,8 @@ class Collect(Task):
             arrays |= {f"{name}.{channel}": image for channel, image in images.items()}
             arrays[f"{name}.position"], arrays[f"{name}.rotation"] = step.sensor_poses(name)
         arrays["scene.position"], arrays["scene.rotation"] = step.object_poses
+        if self.plan.shots:
+            arrays["gaze"] = step.gazes
         percepts = step.percepts
         return arrays | {f"percept.{field}": percepts[field] for field in percepts.dtype.names or ()}
 
@@ -68,10 +70,11 @@ class Collect(Task):
 
     def harvest(self, episode: Episode, workspace: Workspace, slot: int) -> None:
         super().harvest(episode, workspace, slot)
-        actions, target = episode.data.pop("actions"), episode.target
+        actions = episode.data.pop("actions")
         arrays = {key: array[: len(actions)] for key, array in episode.data["arrays"].items()}
         labels: dict[str, Any] = {"version": EPISODE_VERSION, "actions": actions, "target.object": episode.object}
-        labels |= {f"target.{key}": getattr(target, key) for key in ("semantic_id", "position", "rotation", "scale")}
+        known = () if self.plan.shots else ("semantic_id", "position", "rotation", "scale")
+        labels |= {f"target.{key}": getattr(episode.target, key) for key in known}
         episode.data["arrays"] = arrays | {key: np.array(value) for key, value in labels.items()}
         if self.setup.folder is not None:
             self._save(episode)

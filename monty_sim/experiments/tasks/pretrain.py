@@ -23,6 +23,8 @@ class Pretrain(Task):
         if setup.config.motion.is_moving:
             raise InputError("pretraining needs objects that stand still; set no motion")
         super().__init__(setup, mode, by_epoch=True)
+        if self.plan.shots:
+            raise InputError("pretraining needs each object's true pose, which frames lack; pretrain on meshes")
         steps = int(self.rules.limits["max_total_steps"][0])
         self.episode_bytes += len(self.wiring.modules) * steps * PERCEPT.itemsize
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -54,7 +55,8 @@ class Recognise(Task):
     def load(self) -> None:
         super().load()
         self.atlas()
-        sound = [thing for name, thing in self.setup.objects.items() if name not in self.plan.broken]
+        things = {} if self.plan.shots else self.setup.objects
+        sound = [thing for name, thing in things.items() if name not in self.plan.broken]
         start, together = time.monotonic(), 4 * threads.thread_count()
         for first in range(0, len(sound), together):
             chosen = np.arange(first, min(first + together, len(sound)))
@@ -81,9 +83,18 @@ class Recognise(Task):
             verdicts = [scoring.users_verdict(workspace, slot, self.config.fixes)]
         else:
             verdicts = scoring.module_verdicts(workspace, slot, self.config.fixes)
-        position = scoring.true_position(workspace, slot, episode.target)
-        truth = scoring.Truth(episode.object, workspace.truth(slot), self._symmetries(episode.target.object), position)
+        if self.plan.shots:  # A frame has one label, and no true pose, so the errors from this one are dropped.
+            verdicts = [replace(each, stepwise_target=episode.object) for each in verdicts]
+            truth = scoring.Truth(episode.object, np.eye(3), np.eye(3)[None], np.zeros(3))
+        else:
+            position, alike = (
+                scoring.true_position(workspace, slot, episode.target),
+                self._symmetries(episode.target.object),
+            )
+            truth = scoring.Truth(episode.object, workspace.truth(slot), alike, position)
         episode.row |= scoring.episode_columns(verdicts, truth, self.config.fixes.majority_label)
+        if self.plan.shots:
+            episode.row |= {key: None for key in scoring.COLUMNS if key.endswith("_error")}
         if self.setup.folder is not None:
             episode.data["eval_stats"] = monty_rows(episode, verdicts, workspace, slot)
             if self._plot is not None:
