@@ -11,13 +11,13 @@ from monty_sim.records import Layout
 from monty_sim.world.values import assign
 
 MOST_PIXELS = 40_000_000  # More than 8K.
-FARTHEST = 50.0  # Metres. A greater median depth was surely measured in other units.
+NEAREST, FARTHEST = 0.005, 50.0  # Metres. A median depth beyond these was surely measured in other units.
 
 
 def _array(name: str, value: Any) -> np.ndarray:
     try:
-        array = np.asarray(value)
-    except ValueError:
+        array = np.ma.filled(value, 0) if np.ma.isMaskedArray(value) else np.asarray(value)
+    except (ValueError, TypeError, RuntimeError):
         array = np.array(None)
     if array.dtype.kind not in "biuf":
         raise InputError(f"a frame's {name} must be an array of numbers, not a {type(value).__name__}")
@@ -31,7 +31,8 @@ def _depth(value: Any) -> np.ndarray:
         raise InputError(f"a frame's depth must have the shape (height, width), not {given.shape}")
     if given.size > MOST_PIXELS:
         raise InputError(f"the frame has {given.size:,} pixels; the limit is {MOST_PIXELS:,}")
-    depth = np.nan_to_num(np.array(given, np.float32, order="C"), copy=False, nan=0, posinf=0, neginf=0)
+    with np.errstate(over="ignore"):
+        depth = np.nan_to_num(np.array(given, np.float32, order="C"), copy=False, nan=0, posinf=0, neginf=0)
     if (depth < 0).any():
         raise InputError("the frame has negative depths; give metres along the camera's axis, and 0 for no reading")
     if not depth.any():
@@ -39,6 +40,8 @@ def _depth(value: Any) -> np.ndarray:
     readings = depth[depth > 0]
     if (median := np.median(readings[:: len(readings) // 50_000 + 1])) > FARTHEST:
         raise InputError(f"the frame's median depth is {median:.0f} metres; if it is in millimetres, divide it by 1000")
+    if median < NEAREST:
+        raise InputError(f"the frame's median depth is {median:.2g} metres; was it scaled to metres twice?")
     if given.dtype.kind != "f":
         raise InputError(f"the frame's depth is {given.dtype}, so it is in whole units; give metres as floats")
     return depth

@@ -33,13 +33,14 @@ def _candidates(objects: Any) -> list[WorldObject]:
     return [item if isinstance(item, WorldObject) else library[item] for item in listed]
 
 
-def _board(half: float, height: float, random: np.random.Generator) -> Mesh:
+def _board(half: float, height: float, random: np.random.Generator) -> Placement:
     """A level square of a random colour and grain."""
     colour = colorsys.hsv_to_rgb(random.random(), random.uniform(0, 0.6), random.uniform(0.25, 0.9))
     grain = 1 + random.uniform(0, 0.15) * blotches((256, 256), random.uniform(1, 6), random)
     texture = np.clip(255 * grain[..., None] * colour, 0, 255).astype(np.uint8)
     corners = np.array([(-half, -half, height), (half, -half, height), (half, half, height), (-half, half, height)])
-    return Mesh(corners, [(0, 1, 2), (0, 2, 3)], uv=corners[:, :2], materials=[Material(texture=texture)])
+    mesh = Mesh(corners, [(0, 1, 2), (0, 2, 3)], uv=corners[:, :2], materials=[Material(texture=texture)])
+    return Placement(WorldObject("board", mesh))
 
 
 def _viewpoint(points: np.ndarray, random: np.random.Generator) -> tuple[Rotation, np.ndarray, float]:
@@ -91,16 +92,18 @@ def tabletop(
         for thing, turn, at, shift in zip(things, turns, positions, shifts, strict=True)
     ]
     table = _board(np.abs(points[:, :2]).max() + random.uniform(0.1, 0.4), 0, random)
-    room = [Placement(table), Placement(_board(3, -TABLE_HEIGHT, random))]
-    light = Light(random.uniform(0.35, 0.65), random.uniform(0.35, 0.7), (*random.normal(0, 0.7, 2), 1))
+    room = [table, _board(3, -TABLE_HEIGHT, random)]
+    light = Light(
+        random.uniform(0.35, 0.65), random.uniform(0.35, 0.7), (random.normal(0, 0.7), random.normal(0, 0.7), 1)
+    )
 
     facing, eye, focal = _viewpoint(points, random)
     agent, to_camera = Pose(tuple(eye), facing.as_quat(scalar_first=True)), TO_OPENCV * facing.inv()
     seen, truth = _look(Scene(placed + room, light), agent, focal), []
     for index, (at, turn) in enumerate(zip(placed, turns, strict=True)):
-        mask, whole = seen["semantic"] == index + 1, np.count_nonzero(_look(Scene([at]), agent, focal, 2)["depth"])
+        mask, alone = seen["semantic"] == index + 1, _look(Scene([at]), agent, focal, 2)["depth"] > 0
         pose = (to_camera * turn).as_matrix(), to_camera.apply(at.position - eye)
-        truth.append(Instance(at.object.name, *pose, mask, min(np.count_nonzero(mask) / max(whole, 1), 1.0)))
+        truth.append(Instance(at.object.name, *pose, mask, float(mask.sum() / max(alone.sum(), mask.sum(), 1))))
 
     intrinsics = np.array([(focal, 0, (WIDTH - 1) / 2), (0, focal, (HEIGHT - 1) / 2), (0, 0, 1)])
     depth, rgb = seen["depth"], seen["rgba"][..., :3]

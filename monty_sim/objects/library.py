@@ -8,6 +8,7 @@ from pathlib import Path
 
 from monty_sim.errors import InputError, unknown
 from monty_sim.objects.folders import layouts
+from monty_sim.objects.folders.bop import BopModel, is_bop_model
 from monty_sim.objects.folders.cache import load_cached
 from monty_sim.objects.shapes import built_in
 from monty_sim.objects.shapes.primitives import PRIMITIVES, Primitive
@@ -62,4 +63,7 @@ def _objects_in(given: str | os.PathLike[str]) -> dict[str, WorldObject]:
         raise InputError(
             f"{folder} holds no objects; expected OBJ, GLB, glTF, PLY or STL files, or <name>/{layouts.MESH}"
         )
-    return {name: WorldObject(name, partial(load_cached, *entry)) for name, entry in found.items()}
+    return {
+        name: (BopModel if is_bop_model(path) else WorldObject)(name, partial(load_cached, path, reader))
+        for name, (path, reader) in found.items()
+    }

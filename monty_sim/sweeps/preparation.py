@@ -22,6 +22,7 @@ from monty_sim.model.archive import MODEL_FILE
 from monty_sim.model.memory import Memory
 from monty_sim.model.store import load_for_modules, load_model, model_digest, save_model
 from monty_sim.objects import ObjectLibrary, WorldObject
+from monty_sim.objects.folders.bop import BopModel
 from monty_sim.sweeps.grid import Grid, Setting
 from monty_sim.sweeps.journal import Journal
 from monty_sim.sweeps.manifest import OF_PRETRAINING, Manifest
@@ -30,6 +31,7 @@ from monty_sim.sweeps.tasks import Job
 
 def _digest(thing: WorldObject | Shot) -> str:
     try:
+        thing = thing.as_stored if isinstance(thing, BopModel) else thing
         return thing.digest() if isinstance(thing, Shot) else thing.mesh.digest
     except InputError:  # Its episodes will say why.
         return "broken"

@@ -10,6 +10,7 @@ import numpy as np
 
 from monty_sim.errors import InputError
 from monty_sim.objects.files import SUFFIXES, read_file
+from monty_sim.objects.folders.bop import LARGEST_LIKELY, MODELS_INFO
 from monty_sim.objects.folders.cache import Reader
 from monty_sim.objects.folders.metadata import METADATA, Frame, read_frame, read_json
 from monty_sim.objects.formats.looks import TEXTURE
@@ -20,7 +21,6 @@ from monty_sim.objects.mesh import Mesh
 
 MESH = "textured.obj"
 HABITAT_SUFFIX = ".object_config.json"
-LARGEST_LIKELY = 3.0  # Metres. A larger mesh was probably drawn in other units.
 
 Listing = dict[str, tuple[Path, Reader]]
 
@@ -34,7 +34,9 @@ def _placed(arguments: dict[str, Any], frame: Frame, path: Path, sources: Source
         "faces": faces if scale.prod() > 0 else faces[:, ::-1],
     }
     mesh = Mesh(**arguments | moved)
-    if (size := np.ptp(mesh.bounds, axis=0).max()) > LARGEST_LIKELY:
+    if (size := np.ptp(mesh.bounds, axis=0).max()) > LARGEST_LIKELY and sources.read(
+        path.with_name(MODELS_INFO)
+    ) is None:
         advice = f'run with scale=0.001, or put {{"scale": 0.001}} in {path.with_name(METADATA)}'
         sources.warn(f"{path} is {size:.0f} metres long. If it is in millimetres, {advice}")
     return mesh
