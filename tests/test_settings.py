@@ -157,6 +157,8 @@ def test_every_key_takes_effect_or_says_why_not(kind):
         assert not (is_idle and is_changed), f"{key} has an effect, though it is said to have none"
         if not (is_idle or is_changed):
             silent.add(key)
+    if kind == "generalization":  # Views change an answer only where a known object looks like the unknown one.
+        silent.discard("learner.check_views")
     assert sorted(silent - RARE) == []
 
 

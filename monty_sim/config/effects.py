@@ -47,6 +47,7 @@ def _by_kind(config: Config, kind: str) -> Iterator[Rule]:
     touches = "surface" in (config.agent.kind, learning.agent.kind)
     yield not touches, "fixes.placeholder_normal", "it concerns the surface agent"
     yield kind == "generalization", "learner.refine_pose fixes.equal_rotation_error", "no pose can be right"
+    yield grows, "learner.check_views", "a graph that is still growing cannot explain a view"
     yield grows or (matches and config.plot), "batch_size", "this run takes one episode at a time"
     steps, limit = config.collection.steps or 0, config.limits.max_total_steps
     yield collects and steps > config.collected_steps, "collection.steps", f"episodes end at {config.collected_steps}"
@@ -99,6 +100,7 @@ def _by_source(config: Config, kind: str, has_given_frames: bool) -> Iterator[Ru
     scene += " agent.view_finder.position limits.max_positioning_steps"
     yield True, f"{scene} fixes.uniform_rotations fixes.background_noise", "a frame's scene and camera are as they were"
     yield True, "fixes.equal_rotation_error", "a frame has no true rotation"
+    yield True, "learner.check_views", "it needs a view finder that moves; `recognise` checks poses against a frame"
     pretrains = kind != "data_collection" and config.mode == "eval" and not config.model
     yield not pretrains, "folders scale", "a run on frames needs meshes only to pretrain"
     files = "frames.folder frames.condition frames.hfov frames.intrinsics"

@@ -225,6 +225,7 @@ class LearnerSettings(Pluggable):
     deletion_trigger_slope: Number = 0.5
     spared_share: Share = 0.0
     refine_pose: bool = False
+    check_views: bool = False
     evidence_threshold: Annotated[str | float, BeforeValidator(_cutoff)] = "all"
     vote_evidence_threshold: Annotated[Number, Field(ge=-1, le=1)] = 0.8
     goals: bool = True

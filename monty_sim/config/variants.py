@@ -7,6 +7,7 @@ import numpy as np
 # Each key's value in Monty, and its improved one.
 IMPROVEMENTS: dict[str, tuple[Any, Any]] = {
     "learner.refine_pose": (False, True),
+    "learner.check_views": (False, True),
     "learner.neighbors": (10, 20),
     "learner.spared_share": (0.0, 0.6),
     "learner.x_percent_threshold": (20.0, 30.0),

@@ -9,6 +9,7 @@ from monty_kernels.compile import aligned_zeros
 from monty_kernels.frames.gaze import CUTTING
 from monty_kernels.kinematics.motion import MOTION
 from monty_kernels.loop.state import LIMITS, Rules
+from monty_kernels.match.views import KEPT
 from monty_kernels.policy import state as policies
 from monty_kernels.sense.percept import SENSING_RULES
 from monty_sim.config.classes import is_users
@@ -83,3 +84,9 @@ def make_rules(wiring: Wiring, on_frames: bool = False, **limits: Any) -> Rules:
         pixels=pixels,
         cutting=cutting,
     )
+
+
+def views_kept(rules: Rules) -> int:
+    """By each episode. Only an evaluation of the evidence learner checks them, and a frame has no other viewpoint."""
+    limits, is_wanted = rules.limits[0], rules.matching["check_views"].any() and not rules.sensing["is_cut_out"].any()
+    return KEPT if is_wanted and limits["matches"] and not limits["explores_after_matching"] else 0

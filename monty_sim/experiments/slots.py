@@ -12,6 +12,7 @@ from monty_kernels.kinematics.actions import ACTION
 from monty_kernels.loop.state import LOG, PROGRESS, THINK, WHOLE_STEP, Rules, Slots
 from monty_kernels.loop.step import advance
 from monty_kernels.match.state import UNDECIDED
+from monty_kernels.match.views import VIEW
 from monty_kernels.policy.state import PILOT, SURFACE
 from monty_kernels.sense.channel import FILTER
 from monty_kernels.sense.percept import PERCEPT
@@ -19,6 +20,7 @@ from monty_sim import threads
 from monty_sim.errors import InputError
 from monty_sim.experiments.episode import Episode
 from monty_sim.experiments.gazes import check_actions
+from monty_sim.experiments.rules import views_kept
 from monty_sim.experiments.staging import pivot
 from monty_sim.model.beliefs import Goal, Guess
 from monty_sim.model.minds import Minds, TooManyHypotheses
@@ -48,6 +50,7 @@ class Workspace:
         self.percepts, self.filters, self.logs = (
             np.zeros(minds.modules.shape, kind) for kind in (PERCEPT, FILTER, LOG)
         )
+        self.views = np.zeros((size, views_kept(rules)), VIEW)
         self._canvas_size = tuple(np.max([camera.resolution for camera in world.views.values()], axis=0).tolist())
 
     def __len__(self) -> int:
@@ -72,6 +75,7 @@ class Workspace:
         self.logs["true_rotation"][slot] = np.eye(3) if self.on_frames else episode.orientation.T
         if self.rules.motion["is_moving"][0]:
             self.progress["pivot"][slot] = pivot(episode.target.object, episode.target.scale)
+        self.views["step"][slot] = 0
         self.minds.reset(slot)
 
     def show(self, slot: int, layout: Layout, gaze: np.ndarray) -> None:
@@ -145,7 +149,7 @@ class Workspace:
     def _slots(self) -> Slots:
         minds, body = self.minds, (self.progress, *self.batch._arrays, self.actions)
         learners = minds.modules, minds.beliefs, self.logs
-        return Slots(*body, self.percepts, self.filters, *learners, self.pilots, self.gazes)
+        return Slots(*body, self.percepts, self.filters, *learners, self.pilots, self.gazes, self.views)
 
     def _advance(self, share: np.ndarray, slots: Slots, stages: int, until: int) -> None:
         advance(share, threads.canvas(*self._canvas_size), slots, self.minds.atlas.graphs, self.rules, stages, until)

@@ -34,6 +34,7 @@ def _warn_of_idle(config: Config) -> None:
         keys = [f"{section}.{key}" for section in ("patch", "sensing", "learning") for key in getattr(own, section)]
         given |= {f"modules.{index}.{key}" for key in keys if key not in read}
     idle = {key: "a learner on its own does not read it" for key in given if not key.startswith("learner.")}
+    idle["learner.check_views"] = "a learner on its own has no view finder"
     if config.learner.name != "evidence":
         raise InputError(f"this is the evidence learner, so its name cannot be {config.learner.name!r}")
     warn_of_idle(config, idle_keys(config, "recognition") | idle)

@@ -65,6 +65,7 @@ class Slots(NamedTuple):
     logs: Array  # (modules,) LOG
     pilots: Array  # PILOT
     gazes: Array  # GAZE: read only in a run on frames
+    views: Array  # (KEPT,) VIEW, or none where no module checks them
 
 
 class Rules(NamedTuple):

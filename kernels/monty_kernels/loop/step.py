@@ -10,6 +10,7 @@ from monty_kernels.kinematics.motion import drift
 from monty_kernels.loop import state
 from monty_kernels.loop.acting import Cockpit, needs_view_finder, steer_distant, steer_gaze, steer_surface
 from monty_kernels.loop.clock import nanoseconds
+from monty_kernels.loop.glancing import glance
 from monty_kernels.loop.perceiving import Bench, SensorModule, capture, make_bench, perceive, pixels_of
 from monty_kernels.loop.state import Rules, Slots, charge
 from monty_kernels.loop.thinking import think
@@ -85,7 +86,10 @@ def advance(chosen: Array, canvas: Canvas, slots: Slots, graphs: Array, rules: R
                     eye = body, sensors[index], scene
                     perceive(bench, eye, setup, progress, out, is_read or rules.sensing[index].transform_count > 0)
             if stages & state.THINK and not _has_fault(modules):
-                think(learners, percepts, logs, progress, rules.limits[0])
+                views, finder = slots.views[slot], len(modules)
+                if len(views) and percepts[0].processed and not progress.is_exploring:
+                    glance(canvas, (body, sensors[finder], scene), rules.sensing[finder], progress, views)
+                think(learners, percepts, views, logs, progress, rules.limits[0])
                 charge(progress, state.MATCHING)
             progress.done |= _has_fault(modules)
             if stages & state.ACT and not progress.done:

@@ -2,9 +2,11 @@
 
 from monty_kernels.compile import Array, Record, allocating, array_at, inner
 from monty_kernels.geometry import mat, put_mat
+from monty_kernels.match.checking import check
 from monty_kernels.match.hypotheses import TEST, rotation_of, table_of
-from monty_kernels.match.state import NO_MATCH, UNDECIDED, Learners, cosine_between, nearest_rotation
+from monty_kernels.match.state import MATCH, NO_MATCH, UNDECIDED, Learners, cosine_between, nearest_rotation
 from monty_kernels.match.step import conclude, match, time_out
+from monty_kernels.match.views import make_sights
 from monty_kernels.sense.percept import PERCEPT
 
 
@@ -41,7 +43,21 @@ def _note_percept(percept: Record, log: Record, limits: Record) -> None:
 
 
 @allocating
-def think(learners: Learners, percepts: Array, logs: Array, progress: Record, limits: Record) -> None:
+def _check_answers(learners: Learners, views: Array, logs: Array) -> None:
+    """A match that the views amend is logged again."""
+    (modules, beliefs, _, rules, _), sights = learners, make_sights(views)
+    for index in range(len(modules)):
+        module, log = modules[index], logs[index]
+        is_amended = rules[index].check_views and module.state != NO_MATCH and check(learners, index, sights)
+        if is_amended and module.state == MATCH:
+            log.was_symmetric = False
+            if log.first_state == MATCH and log.first_step == log.num_steps:
+                log.first_state = UNDECIDED
+            _note_verdict(module, beliefs[index], log, True, rules[0])
+
+
+@allocating
+def think(learners: Learners, percepts: Array, views: Array, logs: Array, progress: Record, limits: Record) -> None:
     modules, rules, any_processed = learners.modules, learners.rules[0], False
     for index in range(len(modules)):
         modules[index].has_goal = False
@@ -67,3 +83,5 @@ def think(learners: Learners, percepts: Array, logs: Array, progress: Record, li
     progress.done |= progress.monty_step >= limits.max_total_steps
     if progress.done:
         time_out(learners)
+        if len(views):
+            _check_answers(learners, views, logs)

@@ -82,6 +82,15 @@ def rotation_of(table: Array, i: int) -> Mat:
 
 
 @inner
+def set_pose(table: Array, i: int, pose: tuple[Vec, Mat]) -> None:
+    place, rotation = pose
+    for axis in range(3):
+        table[PLACE + axis, i] = place[axis]
+        for column in range(3):
+            table[ROTATION + 3 * axis + column, i] = rotation[axis][column]
+
+
+@inner
 def current_place(module: Record, table: Array, i: int) -> Vec:
     """Percepts that were not matched move hypotheses only when somebody asks."""
     return add(place_of(table, i), apply(rotation_of(table, i), sub(vec(module.last_location), vec(module.anchor))))

@@ -31,8 +31,6 @@ from monty_kernels.geometry import (
     vec,
 )
 from monty_kernels.match.hypotheses import (
-    PLACE,
-    ROTATION,
     TEST,
     dots,
     offsets,
@@ -40,6 +38,7 @@ from monty_kernels.match.hypotheses import (
     rotation_of,
     row,
     rows,
+    set_pose,
     table_of,
     triple,
 )
@@ -47,6 +46,7 @@ from monty_kernels.match.state import LOCATION, NORMAL, RECENT, nearest_rotation
 from monty_kernels.simd import LANES
 
 ROUNDS = 6
+ALIKE_COSINE = 0.7  # Between the normals of a percept and of its node.
 MOST_REFINED = 256  # More possible poses than this already lie close together, so only the best is refined.
 # The spreads expected, as shares of the matching distance and in radians: of a percept, and of one round's change.
 HEIGHT_SPREAD, NORMAL_SPREAD, SHIFT_SPREAD, TURN_SPREAD = 0.25, 0.15, 0.3, 0.1
@@ -59,8 +59,8 @@ def remember(module: Record, percept: Record) -> None:
 
 
 @inner
-def _nearest_alike(graph: Record, place: Vec, normal: Vec, reach: float) -> int:
-    """The lane of the nearest node within reach that faces the same way, or -1."""
+def nearest_facing(graph: Record, place: Vec, way: Vec, least_cosine: float, reach: float) -> int:
+    """The lane of the nearest node within reach that faces this way, or -1."""
     nodes, least, nearest = nodes_of(graph), np.float32(reach * reach), -1
     spheres = array_at(graph.spheres, (4, -(-graph.block_count // LANES) * LANES), np.float32)
     for first in range(0, graph.block_count, LANES):
@@ -69,7 +69,7 @@ def _nearest_alike(graph: Record, place: Vec, normal: Vec, reach: float) -> int:
         while in_reach:
             block, in_reach = first + simd.lowest_bit(in_reach), in_reach & (in_reach - 1)
             offset = offsets(nodes, block * LANES, place)
-            is_alike = dots(rows(nodes, NORMAL, block * LANES), normal) > 0.7
+            is_alike = dots(rows(nodes, NORMAL, block * LANES), way) > least_cosine
             squares = simd.where(is_alike, dots(offset, offset), np.inf)
             if simd.bits(squares < least):
                 least = simd.least(squares)
@@ -78,7 +78,15 @@ def _nearest_alike(graph: Record, place: Vec, normal: Vec, reach: float) -> int:
 
 
 @inner
-def _add_equation(system: Array, gradient: tuple, miss: float, weight: float) -> None:
+def damp(system: Array, turn_spread: float, shift_spread: float) -> None:
+    """Begin the (7, 6) normal equations for a turn and a shift."""
+    for i in range(7):
+        for j in range(6):
+            system[i, j] = (i == j) / (turn_spread if j < 3 else shift_spread) ** 2
+
+
+@inner
+def add_equation(system: Array, gradient: tuple, miss: float, weight: float) -> None:
     for i in range(6):
         system[6, i] += weight * gradient[i] * miss
         for j in range(i + 1):
@@ -86,28 +94,32 @@ def _add_equation(system: Array, gradient: tuple, miss: float, weight: float) ->
 
 
 @inner
+def stepped(pose: tuple[Vec, Mat], system: Array) -> tuple[Vec, Mat]:
+    """The pose after the turn about its place, and the shift, that solve the equations."""
+    if not (factorise(system) and math.isfinite(solve(system, system[6]))):
+        return pose
+    turn = vec(system[6])
+    return add(pose[0], vec(system[6, 3:])), product(matrix(about(unit(turn), norm(turn))), pose[1])
+
+
+@inner
 def _improved(module: Record, graph: Record, pose: tuple[Vec, Mat], reach: float, system: Array) -> tuple[Vec, Mat]:
     """One damped Gauss-Newton step for a turn about the place, and a shift. Outliers get Cauchy's weights."""
     (place, rotation), nodes, height = pose, nodes_of(graph), HEIGHT_SPREAD * reach
-    for i in range(7):
-        for j in range(6):
-            system[i, j] = (i == j) / (TURN_SPREAD if j < 3 else SHIFT_SPREAD * reach) ** 2
+    damp(system, TURN_SPREAD, SHIFT_SPREAD * reach)
     for update in range(max(module.updates - RECENT, 0) + 1, module.updates + 1):
         sensed = module.recent[update % RECENT]
         arm, normal = apply(rotation, sub(vec(sensed), vec(module.anchor))), apply(rotation, vec(sensed[3:]))
-        lane = _nearest_alike(graph, add(place, arm), normal, reach)
+        lane = nearest_facing(graph, add(place, arm), normal, ALIKE_COSINE, reach)
         if lane >= 0:
             stored = triple(nodes, NORMAL, lane)
             between, tilt = unit(add(stored, normal)), sub(stored, normal)  # A chord is square to this on any arc.
             miss = dot(between, sub(triple(nodes, LOCATION, lane), add(place, arm)))
-            _add_equation(system, cross(arm, between) + between, miss, 1 / (height**2 + miss**2))
+            add_equation(system, cross(arm, between) + between, miss, 1 / (height**2 + miss**2))
             for axis in (X, Y, Z):
                 weight = 1 / (NORMAL_SPREAD**2 + dot(tilt, tilt))
-                _add_equation(system, cross(normal, axis) + (0.0, 0.0, 0.0), dot(tilt, axis), weight)
-    if not (factorise(system) and math.isfinite(solve(system, system[6]))):
-        return pose
-    turn = vec(system[6])
-    return add(place, vec(system[6, 3:])), product(matrix(about(unit(turn), norm(turn))), rotation)
+                add_equation(system, cross(normal, axis) + (0.0, 0.0, 0.0), dot(tilt, axis), weight)
+    return stepped(pose, system)
 
 
 @allocating
@@ -122,10 +134,7 @@ def refine(module: Record, beliefs: Array, graphs: Array, rules: Record) -> None
             place, rotation = place_of(table, i), nearest_rotation(rotation_of(table, i))
             for _ in range(ROUNDS):
                 place, rotation = _improved(module, graph, (place, rotation), rules.max_match_distance, system)
-            for axis in range(3):
-                table[PLACE + axis, i] = place[axis]
-                for column in range(3):
-                    table[ROTATION + 3 * axis + column, i] = rotation[axis][column]
+            set_pose(table, i, (place, rotation))
             if i == belief.best:
                 put(module.mlh_location, add(place, vec(graph.origin)))
                 put_mat(module.mlh_rotation, rotation)

@@ -110,6 +110,7 @@ MATCHING_RULES = record(
     deletion_trigger_slope="f8",
     spared_share="f8",
     refine_pose="?",
+    check_views="?",
     cutoff_kind="i8",  # Which hypotheses are scored.
     cutoff="f8",
     vote_evidence_threshold="f8",

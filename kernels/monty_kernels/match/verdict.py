@@ -43,6 +43,17 @@ def _pose_is_settled(module: Record, belief: Record, processed: bool, rules: Rec
     return now > 0 and (module.is_symmetric or _is_unique(module, belief, scale(total, 1 / now), rules))
 
 
+@inner
+def detect(module: Record, beliefs: Array, graphs: Array) -> None:
+    """Make the most likely hypothesis the match."""
+    belief = beliefs[module.mlh_graph]
+    on_model = current_place(module, table_of(belief), belief.best)
+    module.state, module.has_detected, module.detected_graph = MATCH, True, module.mlh_graph
+    put(module.detected_location, add(on_model, vec(graphs[module.mlh_graph].origin)))
+    put(module.detected_at, vec(module.last_location))
+    put_mat(module.detected_rotation, mat(module.mlh_rotation))
+
+
 @allocating
 def judge(module: Record, beliefs: Array, graphs: Array, processed: bool, rules: Record) -> None:
     """Run the pose tests and set the module's state."""
@@ -51,11 +62,7 @@ def judge(module: Record, beliefs: Array, graphs: Array, processed: bool, rules:
         if _pose_is_settled(module, belief, processed, rules):
             if rules.refine_pose and module.state != MATCH:
                 refine(module, beliefs, graphs, rules)
-            on_model = current_place(module, table_of(belief), belief.best)
-            module.state, module.has_detected, module.detected_graph = MATCH, True, module.mlh_graph
-            put(module.detected_location, add(on_model, vec(graphs[module.mlh_graph].origin)))
-            put(module.detected_at, vec(module.last_location))
-            put_mat(module.detected_rotation, mat(module.mlh_rotation))
+            detect(module, beliefs, graphs)
             return
     else:
         module.symmetry_evidence *= not rules.symmetry_reset

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from monty_kernels.match.hypotheses import ROWS
+from monty_kernels.match.views import VIEW
 from monty_sim import threads
 from monty_sim.config.classes import find_class, is_users
 from monty_sim.errors import InputError
@@ -18,9 +19,10 @@ from monty_sim.experiments.episode import Episode, build
 from monty_sim.experiments.eval_stats import monty_rows
 from monty_sim.experiments.inputs import input_paths
 from monty_sim.experiments.pretrained import Pretraining
+from monty_sim.experiments.rules import views_kept
 from monty_sim.experiments.setup import Setup
 from monty_sim.experiments.slots import Workspace
-from monty_sim.experiments.tasks.base import COUNTERS, SLOT_BYTES, Task
+from monty_sim.experiments.tasks.base import BATCH_BYTES, COUNTERS, SLOT_BYTES, Task
 from monty_sim.model.atlas import Atlas
 from monty_sim.model.memory import Memory
 from monty_sim.model.minds import Minds, first_capacities
@@ -68,11 +70,13 @@ class Recognise(Task):
         return symmetries(thing.at_scale((self.config.scale,) * 3)[0])
 
     def batch_size(self, in_lockstep: bool) -> int:
-        self.episode_bytes = SLOT_BYTES + 4 * ROWS * int(first_capacities(self.atlas()).sum())
+        slot_bytes = SLOT_BYTES + views_kept(self.rules) * VIEW.itemsize
+        self.episode_bytes = slot_bytes + 4 * ROWS * int(first_capacities(self.atlas()).sum())
         size = super().batch_size(in_lockstep)
         if self.builds_on_earlier or self.config.plot:
             return 1
-        return size if in_lockstep else self.config.batch_size  # Only a thread's episode holds hypotheses.
+        # Only a thread's episode holds hypotheses.
+        return size if in_lockstep else min(self.config.batch_size, BATCH_BYTES // slot_bytes)
 
     def seat(self, episode: Episode, workspace: Workspace, slot: int) -> None:
         """Episodes begin by matching."""

@@ -1,0 +1,54 @@
+"""Keeping a few of the view finder's images, from places well apart, for `match/checking.py`."""
+
+import numpy as np
+
+from monty_kernels.compile import Array, Record, inner
+from monty_kernels.geometry import Vec, matrix, norm, put, put_mat, sub, vec
+from monty_kernels.kinematics.body import world_pose
+from monty_kernels.loop.perceiving import Eye, capture
+from monty_kernels.loop.state import RENDERING, charge
+from monty_kernels.match.views import SIDE
+from monty_kernels.render.images import color_at
+from monty_kernels.render.scene import Canvas
+
+APART = 0.02  # Metres.
+
+
+@inner
+def _room_for(views: Array, position: Vec) -> int:
+    """The view to fill or replace, or -1 if one was taken near here. The first shows the most, and stays."""
+    oldest = 1
+    for index in range(len(views)):
+        if views[index].step == 0:
+            return index
+        if norm(sub(vec(views[index].position), position)) < APART:
+            return -1
+        if index and views[index].step < views[oldest].step:
+            oldest = index
+    return oldest
+
+
+@inner
+def glance(canvas: Canvas, eye: Eye, rules: Record, progress: Record, views: Array) -> None:
+    """`eye` and `rules` are the view finder's. Of a large image, every few pixels are kept."""
+    body, sensor, scene = eye
+    position, rotation = world_pose(body, sensor)
+    index = _room_for(views, position)
+    if index < 0:
+        return
+    capture(canvas, eye, rules, progress, True, np.inf)
+    view, stride = views[index], -(-max(sensor.height, sensor.width) // SIDE)
+    view.step, view.height, view.width = (
+        progress.monty_step + 1,
+        -(-sensor.height // stride),
+        -(-sensor.width // stride),
+    )
+    view.focal = sensor.width / (2 * sensor.half_width * stride)
+    view.centre_row, view.centre_column = (sensor.height - 1) / (2 * stride), (sensor.width - 1) / (2 * stride)
+    put(view.position, position)
+    put_mat(view.rotation, matrix(rotation))
+    for row in range(view.height):
+        for column in range(view.width):
+            view.depth[row, column] = canvas.depth[(row * sensor.width + column) * stride]
+            put(view.rgb[row, column], color_at(canvas, body, sensor, scene, row * stride, column * stride))
+    charge(progress, RENDERING)

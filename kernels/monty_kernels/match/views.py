@@ -1,0 +1,169 @@
+"""The view finder's images that an episode keeps, and how badly a graph in some pose agrees with them.
+
+Unless said otherwise, lengths in the constants are shares of the matching distance.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from monty_kernels.compile import Array, Record, allocating, inner, record
+from monty_kernels.geometry import Mat, Vec, add, apply, dot, mat, product, put, sub, transpose, unit, vec
+from monty_kernels.match.hypotheses import triple
+from monty_kernels.match.refining import nearest_facing
+from monty_kernels.match.state import FEATURES, LOCATION, NORMAL, nodes_of
+from monty_kernels.sense.features import HSV
+from monty_kernels.sense.percept import to_hsv
+from monty_kernels.sense.surface import BACKGROUND
+
+KEPT, SIDE = 8, 64  # Views in an episode, and the most pixels along a view's side.
+
+VIEW = record(
+    step="i8",  # At which it was taken, from 1; 0 for none.
+    position=("f8", 3),  # Of the camera, in the world.
+    rotation=("f8", (3, 3)),  # From the camera to the world.
+    height="i8",
+    width="i8",
+    focal="f8",  # These three are in pixels.
+    centre_row="f8",
+    centre_column="f8",
+    depth=("f4", (SIDE, SIDE)),
+    rgb=("u1", (SIDE, SIDE, 3)),
+)
+
+POINTS, MOST_NODES = 256, 1024  # That are compared.
+FARTHEST = 0.95 * BACKGROUND  # Depth noise can bring the background nearer.
+NEAREST = 0.015  # Metres. The camera clips what is much nearer.
+SLACK, CLEARLY_AHEAD, ON_SURFACE = 0.2, 0.3, 0.4  # Of a node's depth from a pixel's.
+HEIGHT_SPREAD, POINT_REACH = 0.2, 1.2  # Of a point from its nearest node.
+LEAST_FACING = 0.3  # The colour of a surface seen more nearly edge-on is not compared.
+DARK, CHROMA_SPREAD, BRIGHTNESS_SPREAD = 0.05, 0.15, 0.7  # Shading alone can halve the brightness.
+CLEAR, COLOR = 0, 1  # What `Sights.pixels` holds: the least depth round a pixel, and then its `_shade_free` colour.
+
+Pose = tuple[Vec, Mat]  # Where the world's origin lies on a graph, and the rotation from the world to the graph.
+
+
+class Sights(NamedTuple):
+    """Views, made ready for comparing."""
+
+    views: Array
+    pixels: Array  # (views, SIDE, SIDE, 4) float32
+    points: Array  # (points, 6): places on the surfaces in view, and the directions from them to the camera
+
+
+class Misfit(NamedTuple):
+    """Each is from 0 to 1."""
+
+    absent: float  # The share of the nodes that should show which the views see through.
+    unexplained: float  # The share of the points in view that lie on no part of the graph.
+    chroma: float
+    brightness: float
+
+
+@inner
+def _shade_free(hsv: Vec) -> Vec:
+    """Hue and saturation as a point in a disc, which shading leaves alone; then the logarithm of the brightness."""
+    hue, saturation, value = hsv
+    radius, angle = saturation * value / (value + DARK), 2 * math.pi * hue
+    return radius * math.cos(angle), radius * math.sin(angle), math.log(value + DARK)
+
+
+@inner
+def _prepare(view: Record, pixels: Array) -> None:
+    for row in range(view.height):
+        for column in range(view.width):
+            clear = np.float32(FARTHEST)
+            for i in range(max(row - 1, 0), min(row + 2, view.height)):
+                for j in range(max(column - 1, 0), min(column + 2, view.width)):
+                    clear = min(clear, view.depth[i, j])
+            pixels[row, column, CLEAR] = clear
+            if view.depth[row, column] < FARTHEST:
+                put(pixels[row, column, COLOR:], _shade_free(to_hsv(vec(view.rgb[row, column]))))
+
+
+@inner
+def _spread_points(views: Array, points: Array) -> int:
+    """Try the views in turn, at pixels that the plastic number's sequence spreads evenly. Answer how many hit."""
+    count = 0
+    for attempt in range(len(views) * SIDE * SIDE):
+        view = views[attempt % len(views)]
+        row, column = int(attempt * 0.7548776662 % 1 * view.height), int(attempt * 0.5698402910 % 1 * view.width)
+        z = np.float64(view.depth[row, column])
+        if z < FARTHEST and count < len(points):
+            x, y = (column - view.centre_column) * z / view.focal, (view.centre_row - row) * z / view.focal
+            way = apply(mat(view.rotation), (x, y, -z))
+            put(points[count], add(vec(view.position), way) + unit(sub((0.0, 0.0, 0.0), way)))
+            count += 1
+    return count
+
+
+@allocating
+def make_sights(views: Array) -> Sights:
+    """Those that were taken come first."""
+    count = 0
+    for index in range(len(views)):
+        count += views[index].step > 0
+    pixels, points = np.zeros((count, SIDE, SIDE, 4), np.float32), np.empty((POINTS, 6))
+    for index in range(count):
+        _prepare(views[index], pixels[index])
+    return Sights(views[:count], pixels, points[: _spread_points(views[:count], points)])
+
+
+@allocating
+def sample_nodes(graph: Record) -> Array:
+    """Rows of a location, a normal and a colour. Lanes are in order of place, so the sample is evenly spread."""
+    nodes, stride = nodes_of(graph), -(-graph.node_count // MOST_NODES)
+    sample = np.empty((-(-graph.node_count // stride), 9))
+    for i in range(len(sample)):
+        color = _shade_free(triple(nodes, FEATURES + HSV, i * stride))
+        put(sample[i], triple(nodes, LOCATION, i * stride) + triple(nodes, NORMAL, i * stride) + color)
+    return sample
+
+
+@inner
+def _saturating(square: float, spread: float) -> float:
+    return square / (square + spread * spread)
+
+
+@inner
+def _unexplained(points: Array, graph: Record, pose: Pose, reach: float) -> float:
+    (origin, rotation), nodes, total = pose, nodes_of(graph), 0.0
+    for i in range(len(points)):
+        place, back = add(origin, apply(rotation, vec(points[i]))), apply(rotation, vec(points[i, 3:]))
+        lane = nearest_facing(graph, place, back, 0.0, POINT_REACH * reach)
+        if lane < 0:
+            total += 1
+        else:
+            height = dot(triple(nodes, NORMAL, lane), sub(triple(nodes, LOCATION, lane), place))
+            total += _saturating(height * height, HEIGHT_SPREAD * reach)
+    return total / len(points)
+
+
+@inner
+def misfit(sights: Sights, graph: Record, sample: Array, pose: Pose, reach: float) -> Misfit:
+    """Project the sampled nodes into each view. One that lies behind what was seen counts neither way."""
+    (origin, rotation), absent, seen, chroma, brightness = pose, 0.0, 0.0, 0.0, 0.0
+    for index in range(len(sights.views)):
+        view, pixels = sights.views[index], sights.pixels[index]
+        eye = add(origin, apply(rotation, vec(view.position)))
+        to_camera = transpose(product(rotation, mat(view.rotation)))
+        for i in range(len(sample)):
+            way = sub(vec(sample[i]), eye)
+            x, y, z = apply(to_camera, way)
+            depth, zoom = -z, view.focal / -z
+            down, across = view.centre_row + 0.5 - y * zoom, view.centre_column + 0.5 + x * zoom
+            if not (depth > NEAREST and 0 <= down < view.height and 0 <= across < view.width):
+                continue
+            row, column = int(down), int(across)
+            ahead = (pixels[row, column, CLEAR] - depth) / reach - SLACK
+            faces_camera = dot(way, vec(sample[i, 3:])) < -LEAST_FACING * depth
+            if ahead > 0:
+                absent += min(ahead / CLEARLY_AHEAD, 1.0)
+            elif faces_camera and abs(depth - view.depth[row, column]) < ON_SURFACE * reach:
+                a, b, light = sub(vec(pixels[row, column, COLOR:]), vec(sample[i, 6:]))
+                seen, chroma = seen + 1, chroma + _saturating(a * a + b * b, CHROMA_SPREAD)
+                brightness += _saturating(light * light, BRIGHTNESS_SPREAD)
+    # Two imagined nodes of the wrong colour keep a pose from gaining by showing next to nothing.
+    colors = (chroma + 2) / (seen + 2), (brightness + 2) / (seen + 2)
+    return Misfit(absent / max(absent + seen, 1.0), _unexplained(sights.points, graph, pose, reach), *colors)
