@@ -28,6 +28,7 @@ _EXPORTS = {
     "model.beliefs": "Goal Guess",
     "frames.frame": "Frame",
     "frames.tabletop": "tabletop",
+    "frames.recognition": "Recognition recognise",
     "config.schema": "Config",
     "config.loading": "load_config",
     "experiments.episode": "Episode",

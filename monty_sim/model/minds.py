@@ -112,6 +112,10 @@ class Minds:
                 larger.table(index)[:, :count] = room.table(index)[:, :count]
         beliefs["table"], beliefs["capacity"] = self._lent[slot].addresses, self._lent[slot].capacities
 
+    def table(self, slot: int, index: tuple[int, int]) -> np.ndarray:
+        """A view of one module's hypotheses about one graph, in a slot that holds them."""
+        return self._lent[slot].table(index)[:, : self.beliefs["count"][slot][index]]
+
     def lack_room(self, slots: np.ndarray) -> np.ndarray:
         counts, added, capacities = (self.beliefs[name][slots] for name in ("count", "most_added", "capacity"))
         return (counts + added > capacities).any(axis=(1, 2)) | (counts.sum(axis=(1, 2)) > self._limit)
