@@ -57,7 +57,10 @@ def test_fitting_recovers_a_known_pose(memory, seed):
     location, normal = graph.location[::5] - graph.origin, np.array(graph.pose_vectors[::5, 0])
     points = points_of(turn.apply(location), turn.apply(normal), graph.hsv[::5])
     start = Rotation.from_rotvec(rng.normal(0, 0.1, 3)) * turn
-    candidate["rotation"], candidate["position"] = start.as_matrix(), rng.normal(0, 0.005, 3) - start.apply(graph.origin)
+    candidate["rotation"], candidate["position"] = (
+        start.as_matrix(),
+        rng.normal(0, 0.005, 3) - start.apply(graph.origin),
+    )
     fit(candidate, layout.records, points, np.geomspace(0.03, 0.003, 15))
     found = graph.location[::5] @ candidate["rotation"][0].T + candidate["position"]
     assert np.abs(found - points[:, :3]).max() < 0.001
@@ -70,7 +73,9 @@ def test_surface_that_should_show_and_does_not_is_absent():
     candidate["rotation"], candidate["position"] = np.eye(3), centre
     for other_depth, expected in ((0.8, [0.5, 0.5, 0]), (0.2, [0.5, 0, 0.5])):  # Where the right half should be.
         view = view_of(ms.Frame(np.where(left, frame.depth, other_depth), frame.rgb, K))
-        (found,) = matcher.narrowed(candidate, Sample(view, sensed_points(matcher.sense(view, left)), left), ROUNDS[-1:])
+        (found,) = matcher.narrowed(
+            candidate, Sample(view, sensed_points(matcher.sense(view, left)), left), ROUNDS[-1:]
+        )
         np.testing.assert_allclose([found["seen"], found["absent"], found["hidden"]], expected, atol=0.1)
         assert found["fit"] > 0.95
 
@@ -112,7 +117,12 @@ def test_a_memory_with_features_needs_their_functions():
 def test_bad_masks_are_named_and_odd_frames_find_nothing(memory):
     frame, mask = ball(np.array([0, 0, 0.5]), 0.05)
     labels = mask + 2 * np.eye(240, 320, dtype=int)
-    for masks, said in (([mask, mask & False], "mask 1 is empty"), ([mask.T], "size"), (mask, "list"), ([labels], "several")):
+    for masks, said in (
+        ([mask, mask & False], "mask 1 is empty"),
+        ([mask.T], "size"),
+        (mask, "list"),
+        ([labels], "several"),
+    ):
         with pytest.raises(ms.InputError, match=said):
             ms.recognise(frame, memory, masks)
     for depth in (np.ones((240, 320)), np.ones((1, 1)), np.eye(9, 7), np.random.default_rng(0).uniform(1, 9, (60, 80))):

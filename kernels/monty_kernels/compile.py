@@ -86,6 +86,24 @@ def address_of(typing: Any, array: Any) -> Any:
 
 
 @intrinsic
+def borrowed(typing: Any, arrays: Any) -> Any:
+    """A kernel's arguments, in tuples to any depth, without their reference counts, which all threads would fight over.
+
+    Python keeps them alive for the length of the call.
+    """
+
+    def strip(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, types.BaseTuple):
+            parts = zip(kind, cgutils.unpack_tuple(builder, value, len(kind)))
+            return context.make_tuple(builder, kind, [strip(context, builder, *part) for part in parts])
+        array = context.make_array(kind)(context, builder, value)
+        array.meminfo = cgutils.get_null_value(array.meminfo.type)
+        return array._getvalue()
+
+    return arrays(arrays), lambda context, builder, _, values: strip(context, builder, arrays, values[0])
+
+
+@intrinsic
 def read_only(typing: Any, array: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return impl_ret_borrowed(context, builder, array, values[0])

@@ -10,7 +10,9 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from monty_kernels.frames.fitting import CANDIDATE, SHAPE, fit, weigh
 from monty_kernels.frames.patches import FACING
+from monty_kernels.frames.sensing import sense_at
 from monty_kernels.kinematics.body import SENSOR
 from monty_kernels.match import hypotheses
 from monty_kernels.match.state import Learners
@@ -19,8 +21,6 @@ from monty_kernels.random import STREAMS
 from monty_kernels.sense.fits import Pixels
 from monty_kernels.sense.percept import PERCEPT
 from monty_sim.config.loading import load_config
-from monty_kernels.frames.fitting import CANDIDATE, SHAPE, fit, weigh
-from monty_kernels.frames.sensing import sense_at
 from monty_sim.frames.frame import Frame, frame_layout
 from monty_sim.frames.shapes import points_of, shape_of, spread
 from monty_sim.functions.compiling import take_fault
@@ -52,7 +52,16 @@ LEARNER = {
     "goals": False,
 }
 # Of a candidate's shares in its evidence, which is then at most 1.
-WEIGHTS = {"fit": 0.24, "tight": 0.32, "color": 0.22, "pattern": 0.13, "seen": 0.09, "light": -0.07, "absent": -0.42, "hidden": -0.07}
+WEIGHTS = {
+    "fit": 0.24,
+    "tight": 0.32,
+    "color": 0.22,
+    "pattern": 0.13,
+    "seen": 0.09,
+    "light": -0.07,
+    "absent": -0.42,
+    "hidden": -0.07,
+}
 CONVINCING = 0.77  # The best evidence, plus some of its lead. With less, the learner gets another pass.
 
 
@@ -176,7 +185,9 @@ class Matcher:
         rows, columns = np.nonzero(inner if 4 * inner.sum() > np.count_nonzero(depth) else depth)
         if not len(rows):
             return np.zeros(0, PERCEPT)
-        side = np.sqrt(np.square(depth).sum(dtype=float)) / view.frame.intrinsics[0, 0]  # Of a square of the mask's area.
+        side = (
+            np.sqrt(np.square(depth).sum(dtype=float)) / view.frame.intrinsics[0, 0]
+        )  # Of a square of the mask's area.
         radius = float(np.clip(side / 5, RADIUS / 2, RADIUS))
         chosen = np.random.default_rng(0).choice(len(rows), min(len(rows), 8 * PERCEPTS), replace=False)
         rows, columns = rows[chosen], columns[chosen]
@@ -217,7 +228,10 @@ class Matcher:
         layout = frame_layout(sample.view.frame)
         view = layout.records, sample.view.least, sample.allowed
         for each in rounds:
-            candidates, points = best_of_each(candidates, each.of_one_object)[: each.candidates], sample.points[: each.points]
+            candidates, points = (
+                best_of_each(candidates, each.of_one_object)[: each.candidates],
+                sample.points[: each.points],
+            )
             fit(candidates, self.shapes, points, each.spreads)
             weigh(candidates, self.shapes, points, view, each.nodes, each.tolerance)
             candidates = _distinct(_ranked([candidates]), self.centres, 0.3, 0.015)

@@ -55,7 +55,9 @@ def _checked_masks(masks: Any, frame: Frame) -> list[np.ndarray]:
     checked = []
     for index, mask in enumerate(map(np.asarray, masks)):
         if mask.shape != frame.depth.shape or mask.dtype.kind not in "biuf":
-            raise InputError(f"mask {index} must be an array of the frame's size, {frame.depth.shape}, not {mask.shape}")
+            raise InputError(
+                f"mask {index} must be an array of the frame's size, {frame.depth.shape}, not {mask.shape}"
+            )
         if not mask.any():
             raise InputError(f"mask {index} is empty")
         checked.append(np.ascontiguousarray(mask != 0))

@@ -6,7 +6,17 @@ from typing import NamedTuple, TypeGuard
 import numpy as np
 
 from monty_kernels.frames.fitting import lie_on
-from monty_sim.frames.matching import ROUNDS, TOLERANCE, Matcher, Sample, View, best_of_each, grown, scores, sensed_points
+from monty_sim.frames.matching import (
+    ROUNDS,
+    TOLERANCE,
+    Matcher,
+    Sample,
+    View,
+    best_of_each,
+    grown,
+    scores,
+    sensed_points,
+)
 from monty_sim.frames.segments import Cloud, foreground
 from monty_sim.frames.shapes import points_of
 
@@ -55,7 +65,9 @@ class Search:
         """Those that do not reach below the plane."""
         is_above = np.ones(len(candidates), bool)
         for index, each in enumerate(candidates if plane.any() else ()):
-            heights = (self._matcher.nodes[each["graph"]] @ each["rotation"].T + each["position"]) @ plane[:3] + plane[3]
+            heights = (self._matcher.nodes[each["graph"]] @ each["rotation"].T + each["position"]) @ plane[:3] + plane[
+                3
+            ]
             is_above[index] = heights.min() > -min(SUNK, np.ptp(heights) / 4)
         return candidates[is_above]
 
@@ -81,14 +93,22 @@ class Search:
         if find is None or (area := np.square(self.cloud.pitch[find.cells]).sum()) < LEAST_AREA:
             return False
         needed += PER_HALVING * max(np.log2(AMPLE_AREA / area), 0)
-        return bool(scores(find.candidate)[0] >= needed + RUNNING_ON * self.cloud.continuing(find.cells, self._standing_cells))
+        return bool(
+            scores(find.candidate)[0] >= needed + RUNNING_ON * self.cloud.continuing(find.cells, self._standing_cells)
+        )
 
     def _joined(self, find: Find, finds: list[Find], needed: float) -> Find:
         """A small object may fit one face of a large one. If one object explains a neighbour too, it takes both."""
         for other in [other for other in finds if self.cloud.touch(find.cells, other.cells)]:
             free, self._free = self._free, self._free | grown(other.cells, 1) & self._standing_cells
-            both, least = self._identify(find.cells | other.cells), min(scores(each.candidate)[0] for each in (find, other))
-            if self._is_sure(both, max(needed, least - 0.12)) and min(both.cells[each.cells].mean() for each in (find, other)) > 0.75:
+            both, least = (
+                self._identify(find.cells | other.cells),
+                min(scores(each.candidate)[0] for each in (find, other)),
+            )
+            if (
+                self._is_sure(both, max(needed, least - 0.12))
+                and min(both.cells[each.cells].mean() for each in (find, other)) > 0.75
+            ):
                 finds[:], find = [each for each in finds if each is not other], both
             else:
                 self._free = free

@@ -27,7 +27,9 @@ class Cloud:
         focal, self._shape = frame.intrinsics[0, 0], frame.depth.shape
         wanted = round(CELL * focal / np.median(frame.depth[frame.depth > 0]))
         self.stride = max(1, wanted, int(np.ceil(np.sqrt(frame.depth.size / MOST_CELLS))))
-        rows, columns = (np.arange(0, side, self.stride) + min(self.stride // 2, (side - 1) % self.stride) for side in self._shape)
+        rows, columns = (
+            np.arange(0, side, self.stride) + min(self.stride // 2, (side - 1) % self.stride) for side in self._shape
+        )
         self.points = unproject(frame, *np.meshgrid(rows, columns, indexing="ij"))
         self.depth = self.points[..., 2]
         self.pitch = self.depth * self.stride / focal  # Metres from one to the next, on a surface that faces us.
@@ -75,7 +77,9 @@ class Cloud:
         return np.where((areas >= SMALLEST) & (np.bincount(labels) >= 12), ranks, 0)[labels].reshape(chosen.shape)
 
     def touch(self, cells: np.ndarray, others: np.ndarray) -> bool:
-        distances = KDTree(self.points[cells]).query(self.points[others], distance_upper_bound=4 * self.pitch[cells].mean())[0]
+        distances = KDTree(self.points[cells]).query(
+            self.points[others], distance_upper_bound=4 * self.pitch[cells].mean()
+        )[0]
         return bool(np.isfinite(distances).any())
 
     def continuing(self, cells: np.ndarray, others: np.ndarray) -> float:

@@ -45,7 +45,9 @@ def spread(locations: np.ndarray, count: int) -> np.ndarray:
 def _facets(locations: np.ndarray) -> np.ndarray:
     """Of the convex hull, with near twins left out. The points are thickened a little, in case they lie flat."""
     hull = ConvexHull((locations[:, None] + 1e-5 * np.eye(4, 3)).reshape(-1, 3), qhull_options="QJ")
-    return hull.equations[np.unique(np.rint(hull.equations[:, :3] * 12), axis=0, return_index=True)[1]].astype(np.float32)
+    return hull.equations[np.unique(np.rint(hull.equations[:, :3] * 12), axis=0, return_index=True)[1]].astype(
+        np.float32
+    )
 
 
 def _lay_out(graph: Graph) -> Layout:
@@ -69,7 +71,16 @@ def _lay_out(graph: Graph) -> Layout:
     gaps = KDTree(nodes[:, :3]).query(nodes[:, :3], [min(3, len(nodes))])[0]
     spacing = float(np.quantile(gaps, 0.9)) * 0.7 + cell_size / 2
     arrays = {"nodes": nodes, "nearest": nearest, "facets": facets}
-    return Layout.of_one(SHAPE, arrays, node_count=len(nodes), facet_count=len(facets), spacing=spacing, corner=corner, cell_size=cell_size, cells=cells)
+    return Layout.of_one(
+        SHAPE,
+        arrays,
+        node_count=len(nodes),
+        facet_count=len(facets),
+        spacing=spacing,
+        corner=corner,
+        cell_size=cell_size,
+        cells=cells,
+    )
 
 
 def shape_of(graph: Graph) -> Layout:

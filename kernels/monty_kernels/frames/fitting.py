@@ -8,13 +8,31 @@ import math
 
 import numpy as np
 
+from monty_kernels import simd
 from monty_kernels.cholesky import factorise, solve
 from monty_kernels.compile import Array, Record, allocating, array_at, inlined, inner, kernel, record
 from monty_kernels.frames.patches import depth_of, project
 from monty_kernels.geometry import (
-    ZERO, Mat, Vec, about, add, apply, apply_transposed, cross, dot, mat, matrix, norm, product, put, put_mat, scale, sub, transpose, unit, vec,
+    Mat,
+    Vec,
+    about,
+    add,
+    apply,
+    apply_transposed,
+    cross,
+    dot,
+    mat,
+    matrix,
+    norm,
+    product,
+    put,
+    put_mat,
+    scale,
+    sub,
+    transpose,
+    unit,
+    vec,
 )
-from monty_kernels import simd
 from monty_kernels.match.hypotheses import row, set_row
 from monty_kernels.match.state import nearest_rotation
 from monty_kernels.simd import LANES, element, put_element
@@ -76,9 +94,9 @@ def _nearest(shape: Record, place: Vec, normal: Vec) -> tuple[int, Vec, float]:
         cell = cell * shape.cells[axis] + int(index)
     side = (x < 0) + 0 if abs(x) >= max(abs(y), abs(z)) else (y < 0) + 2 if abs(y) >= abs(z) else (z < 0) + 4
     nearest = array_at(shape.nearest, (shape.cells[0] * shape.cells[1] * shape.cells[2], SIDES + 1), np.uint16)
-    facets, facet = array_at(shape.facets, (shape.facet_count, 4), np.float32), np.int64(nearest[cell, SIDES])
+    facets, facet = array_at(shape.facets, (shape.facet_count, 4), np.float32), int(nearest[cell, SIDES])
     outwards = _triple(facets, facet, 0)
-    return np.int64(nearest[cell, side]), outwards, max(dot(outwards, place) + facets[facet, 3], 0.0)
+    return int(nearest[cell, side]), outwards, max(dot(outwards, place) + facets[facet, 3], 0.0)
 
 
 @inlined
@@ -205,7 +223,7 @@ def fit(candidates: Array, shapes: Array, points: Array, spreads: Array) -> None
 
 @kernel
 def weigh(candidates: Array, shapes: Array, points: Array, view: tuple, nodes: int, tolerance: float) -> None:
-    """Fill in each candidate's shares, from the first `nodes` of its graph. `view` begins with an array of one FRAME."""
+    """Fill in each candidate's shares, from the first `nodes` of its graph. `view` has an array of one FRAME."""
     for index in range(len(candidates)):
         candidate = candidates[index]
         _rate_points(shapes[candidate.graph], points, tolerance, candidate)

@@ -4,13 +4,13 @@ import numpy as np
 
 from monty_kernels.compile import Array, Record, inner, kernel
 from monty_kernels.frames.patches import Window, cut
+from monty_kernels.geometry import ZERO, add, put, scale, vec
 from monty_kernels.sense import custom
-from monty_kernels.sense.fits import QUADRIC_SCRATCH, Pixels
+from monty_kernels.sense.features import HSV
+from monty_kernels.sense.fits import QUADRIC_SCRATCH
 from monty_kernels.sense.percept import extract, to_hsv
 from monty_kernels.sense.surface import centre_pixel
 from monty_kernels.simd import LANES
-from monty_kernels.geometry import ZERO, add, put, scale, vec
-from monty_kernels.sense.features import HSV
 
 MOST_SHIFT = 0.003  # Metres.
 
@@ -42,13 +42,15 @@ def _steady(percept: Record, quadric: Array, depth: Array, rgba: Array, sensor: 
 
 @kernel
 def sense_at(frames: Array, places: Array, radius: float, module: tuple, out: Array, fault: Array) -> None:
-    """A PERCEPT for each (row, column). `module` is (bodies, sensors, pixels, rules); the pixels' rays are overwritten."""
+    """A PERCEPT for each (row, column). `module` is (bodies, sensors, room for Pixels, rules)."""
     (bodies, sensors, pixels, rules), scratch = module, np.empty(QUADRIC_SCRATCH)
     body, sensor, own = bodies[0], sensors[0], rules[0]
     depth, images = np.empty(len(pixels.x) + LANES, np.float32), custom.make_images(len(pixels.x))
     rgba, at = images.rgba, 4 * centre_pixel(sensor)
     for i in range(len(places)):
-        cut(frames[0], Window(places[i, 0], places[i, 1], radius, own.reach / 2, own.reach), sensor, pixels, depth, rgba)
+        cut(
+            frames[0], Window(places[i, 0], places[i, 1], radius, own.reach / 2, own.reach), sensor, pixels, depth, rgba
+        )
         color = float(rgba[at]), float(rgba[at + 1]), float(rgba[at + 2])
         extract((depth, color, body, sensor), pixels, own, scratch, out[i])
         if out[i].valid:

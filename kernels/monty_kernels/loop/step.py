@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from monty_kernels.compile import Array, Record, allocating, inner, kernel
+from monty_kernels.compile import Array, Record, allocating, borrowed, inner, kernel
 from monty_kernels.frames.gaze import saccade
 from monty_kernels.geometry import matrix, put_mat, quat, transpose
 from monty_kernels.kinematics.actions import act, clear
@@ -66,6 +66,7 @@ def advance(chosen: Array, canvas: Canvas, slots: Slots, graphs: Array, rules: R
 
     An episode also stops when its modules need more room for hypotheses, and ends at a fault of a user's function.
     """
+    canvas, slots, graphs, rules = borrowed((canvas, slots, graphs, rules))
     bench = make_bench(canvas, rules.sensing)
     for slot in chosen:
         progress, body = slots.progress[slot], slots.bodies[slot]
