@@ -1,6 +1,7 @@
 """Data sets in the layout of BOP, the benchmark for 6D object pose estimation. They are read a frame at a time."""
 
 import itertools
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -90,8 +91,8 @@ class DataSet:
     """The frames of a scene, a split or a whole data set. Masks are used if wanted and if every scene has them."""
 
     def __init__(self, folder: Path, use_masks: bool = True) -> None:
-        self.scenes = _scenes(folder)
-        places = [(scene := self.scenes[0].resolve()), *scene.parents[:2]]
+        self.scenes = _scenes(Path(os.path.abspath(folder)))
+        places = [self.scenes[0], *self.scenes[0].parents[:2]]
         self.models = next((place / MODELS for place in places if any(place.glob(f"{MODELS}/obj_*.ply"))), None)
         self.names = next((read_names(place / NAMES) for place in places if (place / NAMES).is_file()), {})
         self.uses_masks = use_masks and all((scene / MASKS).is_dir() for scene in self.scenes)
@@ -139,7 +140,7 @@ class DataSet:
             truths, details = (
                 _numbered(scene / name) if (scene / name).is_file() else {} for name in (TRUTH, TRUTH_INFO)
             )
-            identity = int(name) if (name := scene.resolve().name).isdecimal() else index
+            identity = int(scene.name) if scene.name.isdecimal() else index
             for number, entry in _numbered(scene / CAMERAS).items():
                 with naming(f"{scene / CAMERAS}, frame {number}"):
                     camera = calibration_of(entry)

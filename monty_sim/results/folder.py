@@ -26,6 +26,7 @@ RESULT_NAMES = (
     *("config.yaml", "episodes.csv", SUMMARY, UNFINISHED, "eval_stats.csv", "train_stats.csv", "tracebacks.txt"),
     *("model.npz", INPUT_MODEL, "profile.prof", "live.png", "episodes", SAVED),
     *("comparison.csv", "journal.sqlite", "journal.sqlite-journal"),
+    *("recognitions.csv", "true-instances.csv", "bop-results.csv", "pose-pictures"),
 )
 SWEEP_NAMES = ("runs", "models", "sweep.json")  # Common words, so they are ours only beside the last.
 

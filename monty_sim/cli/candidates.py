@@ -1,0 +1,94 @@
+"""The objects that `monty-sim recognise` chooses among: their graphs, their meshes and their ids."""
+
+import itertools
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from monty_sim.config.loading import load_config
+from monty_sim.errors import InputError, unknown
+from monty_sim.experiments.pretrained import Pretraining
+from monty_sim.experiments.setup import Progress, Setup
+from monty_sim.frames import recognition
+from monty_sim.frames.bop import DataSet, id_in, plain_name, read_names
+from monty_sim.model.archive import MODEL_FILE
+from monty_sim.model.memory import Memory
+from monty_sim.objects import BUILT_IN, ObjectLibrary, WorldObject
+
+
+def learn(objects: dict[str, WorldObject], progress: Progress = lambda *_: None) -> Memory:
+    """The graphs that suit frames, by way of the cache of pretrained models."""
+    config = load_config("recognise", pretraining=recognition.PRETRAINING)
+    return Pretraining(Setup(config, objects, objects, progress=progress)).learn()[0]
+
+
+class Candidates:
+    """Those of the model, or else of the folders, or else of the data set's `models`, or else the built-in ones."""
+
+    def __init__(self, folders: list[Path], model: Path | None, among: str | None, data: DataSet | None) -> None:
+        folders = folders or ([data.models] if data and data.models else [])
+        library, self._names = ObjectLibrary(*folders), data.names if data else {}
+        self._shown = data.shown if data else set()
+        self.is_learned, self.inputs = model is None, folders + ([model, model / MODEL_FILE] if model else [])
+        self._is_built_in = not folders and not model
+        own = BUILT_IN if self._is_built_in else library.folder_names
+        self._objects = {self._called(name): library[name] for name in own}
+        self.memory = Memory({self._called(name): graph for name, graph in Memory.load(model).items()} if model else {})
+        self._chosen = self._choose(among, list(self.memory if model else self._objects))
+
+    def _called(self, name: str) -> str:
+        """The data set's name for an object such as obj_000001."""
+        return name if (identity := id_in(name)) is None else self._names.get(identity, name)
+
+    def _choose(self, among: str | None, known: list[str]) -> list[str]:
+        if among is None:
+            return known
+        if among.endswith(".json"):
+            listed = read_names(Path(among).expanduser())
+            asked = [name if name in known else plain_name(identity) for identity, name in listed.items()]
+            asked = [name if name in known else given for name, given in zip(asked, listed.values(), strict=True)]
+        else:
+            asked = [self._called(name.strip()) for name in among.split(",")]
+        for name in asked:
+            if name not in known:
+                raise InputError(f"--among: {unknown('object', name, known)}")
+        return list(dict.fromkeys(asked))
+
+    def _has_mesh(self, name: str) -> bool:
+        try:
+            return name in self._objects and self._objects[name].mesh is not None
+        except InputError as error:
+            warnings.warn(f"leaving out the mesh of {name}: {error}", stacklevel=1)
+            del self._objects[name]
+            return False
+
+    def prepare(self, progress: Progress) -> None:
+        """Learn them if there is no model, and warn where they cannot be those that the frames show."""
+        if self.is_learned:
+            usable = {name: self._objects[name] for name in filter(self._has_mesh, self._chosen)}
+            self.memory = learn(usable, progress) if usable else Memory({})
+        self.memory = Memory({name: self.memory[name] for name in self._chosen if name in self.memory})
+        if not self.memory:
+            raise InputError("there are no objects to recognise")
+        if absent := sorted(self._shown - self.memory.keys()):
+            listed = ", ".join(absent[:5]) + ", ..." * (len(absent) > 5)
+            warnings.warn(f"{len(absent)} objects in the frames are not candidates: {listed}", stacklevel=1)
+        if self._shown and self._is_built_in:
+            warnings.warn("the candidates are built-in shapes, not scans; give --objects or --model", stacklevel=1)
+
+    def scored_on(self) -> dict[str, str]:
+        """Whether ADD-S is taken over its "mesh" or its "graph", for each object that can be scored."""
+        return {name: "mesh" if self._has_mesh(name) else "graph" for name in sorted(self._shown & self.memory.keys())}
+
+    def points_of(self, name: str) -> np.ndarray:
+        if self._has_mesh(name):
+            return self._objects[name].mesh.vertices
+        return self.memory[name].location - self.memory[name].origin
+
+    def ids(self) -> dict[str, int]:
+        """BOP's id for each. Those that have none are numbered after all that have."""
+        ids = {name: identity for name in {*self.memory, *self._shown} if (identity := id_in(name)) is not None}
+        ids |= {name: identity for identity, name in self._names.items()}
+        fresh = itertools.count(max(ids.values(), default=0) + 1)
+        return {name: ids[name] if name in ids else next(fresh) for name in self.memory}

@@ -1,0 +1,173 @@
+"""`monty-sim recognise`, and data sets in BOP's layout."""
+
+import csv
+import json
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+import trimesh
+from PIL import Image
+
+import monty_sim as ms
+from commands import monty_sim
+from monty_sim.frames.bop import DataSet
+
+IDS = {"mustard_bottle": 2, "potted_meat_can": 5}
+OFFSET = np.array([0.15, 0.0, -0.05])  # Of the meshes from their origins.
+
+
+def write_json(path, content):
+    path.write_text(json.dumps(content))
+
+
+def rows(path):
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture(scope="module")
+def data_set(tmp_path_factory):
+    """One frame of two objects, with a third instance that is hidden."""
+    root, library = tmp_path_factory.mktemp("bop"), ms.ObjectLibrary()
+    scene = root / "test/000007"
+    for folder in (root / "models", *(scene / name for name in ("rgb", "depth", "mask_visib"))):
+        folder.mkdir(parents=True)
+    for name, identity in IDS.items():
+        mesh = library[name].mesh
+        colours = (mesh.colors * 255).round().astype(np.uint8)
+        stored = trimesh.Trimesh((mesh.vertices + OFFSET) * 1000, mesh.faces, vertex_colors=colours, process=False)
+        stored.export(root / f"models/obj_{identity:06d}.ply")
+    write_json(root / "models/models_info.json", {identity: {} for identity in IDS.values()})
+
+    frame, truth = ms.tabletop(IDS, 2, seed=3, touching=0)
+    Image.fromarray(frame.rgb).save(scene / "rgb/000003.png")
+    Image.fromarray((frame.depth * 10_000).round().astype(np.uint16)).save(scene / "depth/000003.png")
+    for index, mask in enumerate([*(each.mask for each in truth), np.zeros_like(truth[0].mask)]):
+        Image.fromarray(mask * np.uint8(255)).save(scene / f"mask_visib/000003_{index:06d}.png")
+    poses = [
+        {
+            "obj_id": IDS[each.object],
+            "cam_R_m2c": each.rotation.ravel().tolist(),
+            "cam_t_m2c": ((each.position - each.rotation @ OFFSET) * 1000).tolist(),
+        }
+        for each in truth
+    ]
+    write_json(scene / "scene_gt.json", {3: [*poses, poses[0] | {"cam_t_m2c": [0, 0, 3000]}]})
+    write_json(scene / "scene_gt_info.json", {3: [{"visib_fract": share} for share in (1, 1, 0)]})
+    write_json(scene / "scene_camera.json", {3: {"cam_K": frame.intrinsics.ravel().tolist(), "depth_scale": 0.1}})
+    return root
+
+
+@pytest.fixture(scope="module")
+def first_run(data_set, tmp_path_factory):
+    out = tmp_path_factory.mktemp("out")
+    return out, monty_sim("recognise", data_set, "--out", out)
+
+
+@pytest.mark.filterwarnings("error")
+def test_models_are_converted_from_millimetres_once(data_set, tmp_path):
+    expected = ms.ObjectLibrary()["mustard_bottle"].mesh.bounds + OFFSET
+    thing = ms.ObjectLibrary(data_set / "models")["obj_000002"]
+    write_json(shutil.copytree(data_set / "models", tmp_path / "models") / "metadata.json", {"scale": 0.001})
+    np.testing.assert_allclose(ms.ObjectLibrary(tmp_path / "models")["obj_000002"].mesh.bounds, expected, atol=1e-6)
+    for each in (thing, pickle.loads(pickle.dumps(thing)), thing.with_texture_of(ms.ObjectLibrary()["mug"])):
+        np.testing.assert_allclose(each.mesh.bounds, expected, atol=1e-6)
+        for scale, size in ((1, 1), (0.5, 0.5), (0.001, 1), (0.002, 2)):
+            mesh, rest = each.at_scale((scale,) * 3)
+            np.testing.assert_allclose(mesh.bounds * rest, expected * size, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_textured_model(tmp_path):
+    properties = "".join(f"property float {name}\n" for name in ("x", "y", "z", "texture_u", "texture_v"))
+    (tmp_path / "obj_000001.ply").write_text(
+        f"ply\nformat ascii 1.0\ncomment TextureFile obj_000001.png\nelement vertex 3\n{properties}"
+        "element face 1\nproperty list uchar int vertex_indices\nend_header\n"
+        "0 0 0 0 0\n80 0 0 1 0\n0 60 0 0 1\n3 0 1 2\n"
+    )
+    Image.new("RGB", (2, 2), (10, 200, 30)).save(tmp_path / "obj_000001.png")
+    write_json(tmp_path / "models_info.json", {1: {"diameter": 100}})
+    mesh = ms.ObjectLibrary(tmp_path)["obj_000001"].mesh
+    np.testing.assert_allclose(mesh.bounds, [[0, 0, 0], [0.08, 0.06, 0]], atol=1e-8)
+    assert (mesh.materials[0].texture == (10, 200, 30)).all()
+
+
+def test_a_data_set_is_learned_recognised_and_scored(data_set, first_run):
+    out, done = first_run
+    summary = json.loads((out / "summary.json").read_text())
+    assert [summary[key] for key in ("version", "instances", "hidden_instances", "correct_percent")] == [1, 2, 1, 100]
+    assert summary["add_s_auc"] > 95 and "mesh's vertices" in done.stdout and "warning" not in done.stderr
+    truth, library = next(iter(DataSet(data_set))).truth[:2], ms.ObjectLibrary(data_set / "models")
+    for row, true in zip(rows(out / "bop-results.csv"), truth, strict=True):
+        assert (row["scene_id"], row["im_id"], f"obj_{int(row['obj_id']):06d}") == ("7", "3", true.object)
+        turn, at = (np.array(row[key].split(), float) for key in "Rt")
+        middle = library[true.object].mesh.bounds.mean(axis=0)
+        np.testing.assert_allclose(
+            turn.reshape(3, 3) @ middle + at / 1000, true.rotation @ middle + true.position, atol=0.01
+        )
+    assert [row["object"] for row in rows(out / "recognitions.csv")] == [*(true.object for true in truth), ""]
+    images = out / "pose-pictures/000007_000003.png", data_set / "test/000007/rgb/000003.png"
+    drawn, plain = (np.array(Image.open(path)) for path in images)
+    assert 0.002 < (drawn != plain).any(axis=2).mean() < 0.2
+
+
+def test_names_a_broken_frame_and_replacing_results_without_masks(data_set, first_run, tmp_path):
+    root = shutil.copytree(data_set, tmp_path / "data", ignore=shutil.ignore_patterns("models"))
+    out = shutil.copytree(first_run[0], tmp_path / "out")
+    write_json(root / "names.json", {2: "=bottle"})
+    (shutil.copytree(root / "test/000007", root / "test/000001") / "depth/000003.png").write_text("cut")
+    arguments = "recognise", root, "--no-masks", "--model", out, "--out", out, "--pictures", 0
+    assert "already holds results" in monty_sim(*arguments, status=2).stderr
+    assert "graph's nodes" in monty_sim(*arguments, "--overwrite").stdout
+    summary = json.loads((out / "summary.json").read_text())
+    assert [summary[key] for key in ("failed_frames", "found_percent", "right_answers_percent")] == [1, 50, 100]
+    assert summary["object_ids"] == {"=bottle": 2, "obj_000005": 5} and "damaged" in summary["first_error"]
+    assert {row["object"] for row in rows(out / "recognitions.csv")} == {"'=bottle", "obj_000005"}
+    assert (out / "model.npz").exists() and not (out / "pose-pictures").exists()
+
+
+def test_two_images(data_set, first_run, tmp_path):
+    scene = data_set / "test/000007"
+    arguments = "recognise", scene / "rgb/000003.png", scene / "depth/000003.png", "--model", first_run[0]
+    assert "--intrinsics" in monty_sim(*arguments, cwd=tmp_path, status=2).stderr
+    arguments += "--intrinsics", scene / "scene_camera.json", "--mask"
+    failed = monty_sim(*arguments, empty := scene / "mask_visib/000003_000002.png", cwd=tmp_path, status=2)
+    assert failed.stderr == f"error: the mask {empty} is empty\n" and not list(tmp_path.iterdir())
+    printed = monty_sim(*arguments, scene / "mask_visib/000003_000000.png", cwd=tmp_path).stdout
+    (row,), first = rows(tmp_path / "runs/frames-1/recognitions.csv"), rows(first_run[0] / "recognitions.csv")[0]
+    assert row == first | {"scene": "0", "frame": "0"} and row["object"] in printed
+    strict = monty_sim(*arguments, scene / "mask_visib/000003_000000.png", "--min-evidence", 1.1, cwd=tmp_path)
+    assert "nothing in memory fits" in strict.stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("scene_camera.json", {}, "no frames"),
+        ("scene_camera.json", {"first": {}}, "whole numbers"),
+        ("scene_camera.json", {3: {}}, "frame 3: a camera needs cam_K"),
+        ("scene_gt.json", {3: [{"obj_id": 2}]}, "scene_gt.json, frame 3: it needs"),
+        ("scene_gt.json", {3: [{"obj_id": 2, "cam_R_m2c": [1] * 9, "cam_t_m2c": [0] * 3}]}, "rotation"),
+        ("scene_gt_info.json", {3: []}, "visib_fract"),
+        ("names.json", {2: "a", 5: "a"}, "a name of its own"),
+    ],
+)
+def test_bad_tables(data_set, tmp_path, name, content, cause):
+    write_json(shutil.copytree(data_set / "test/000007", tmp_path / "scene") / name, content)
+    with pytest.raises(ms.InputError, match=cause):
+        DataSet(tmp_path / "scene")
+
+
+def test_which_split(data_set, tmp_path):
+    with pytest.raises(ms.InputError, match="BOP's layout"):
+        DataSet(tmp_path)
+    for split in ("train", "val"):
+        shutil.copytree(data_set / "test", tmp_path / split)
+    with pytest.raises(ms.InputError, match="several splits"):
+        DataSet(tmp_path)
+    assert (
+        DataSet(shutil.copytree(data_set / "test", tmp_path / "test_kinect").parent).scenes[0].parent.name
+        == "test_kinect"
+    )
