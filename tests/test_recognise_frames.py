@@ -1,5 +1,7 @@
 """`ms.recognise`, and the kernels under it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -7,8 +9,9 @@ from scipy.spatial.transform import Rotation
 
 import monty_sim as ms
 from monty_kernels.frames.fitting import CANDIDATE, fit
-from monty_sim.frames.matching import ROUNDS, Matcher, Sample, sensed_points, view_of
+from monty_sim.frames.matching import ROUNDS, Matcher, Sample
 from monty_sim.frames.shapes import points_of, shape_of, spread
+from monty_sim.frames.view import view_of
 
 NAMES = ["mug", "bowl", "potted_meat_can", "mustard_bottle", "banana"]
 K = np.array([[500.0, 3, 150], [0, 520, 110], [0, 0, 1]])
@@ -73,9 +76,7 @@ def test_surface_that_should_show_and_does_not_is_absent():
     candidate["rotation"], candidate["position"] = np.eye(3), centre
     for other_depth, expected in ((0.8, [0.5, 0.5, 0]), (0.2, [0.5, 0, 0.5])):  # Where the right half should be.
         view = view_of(ms.Frame(np.where(left, frame.depth, other_depth), frame.rgb, K))
-        (found,) = matcher.narrowed(
-            candidate, Sample(view, sensed_points(matcher.sense(view, left)), left), ROUNDS[-1:]
-        )
+        (found,) = matcher.narrowed(candidate, Sample(view, matcher.sense(view, left), left), ROUNDS[-1:])
         np.testing.assert_allclose([found["seen"], found["absent"], found["hidden"]], expected, atol=0.1)
         assert found["fit"] > 0.95
 
@@ -104,6 +105,15 @@ def test_objects_on_a_table_are_named_and_placed_with_and_without_masks(memory, 
 @ms.feature(tolerance=0.3)
 def redness(patch):
     return patch.rgba[:, :, 0].mean() / 255
+
+
+def test_a_feature_decides_between_objects_that_are_otherwise_alike():
+    (frame, mask), graph = ball(np.array([0, 0, 0.5]), 0.05), ball_graph(0.05)
+    for order in (1, -1):
+        memory = {
+            f"{level}": replace(graph, features={"redness": [level] * len(graph)}) for level in (0.6, 0.78)[::order]
+        }
+        assert ms.recognise(frame, memory, [mask], features=[redness])[0].object == "0.78"
 
 
 def test_a_memory_with_features_needs_their_functions():

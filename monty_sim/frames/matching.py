@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import ndimage
+from scipy.spatial import KDTree
+from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
 
 from monty_kernels.frames.fitting import CANDIDATE, SHAPE, fit, weigh
@@ -21,8 +22,11 @@ from monty_kernels.random import STREAMS
 from monty_kernels.sense.fits import Pixels
 from monty_kernels.sense.percept import PERCEPT
 from monty_sim.config.loading import load_config
-from monty_sim.frames.frame import Frame, frame_layout
+from monty_sim.features import CURVATURES, HSV
+from monty_sim.frames.candidates import best_of_each, distinct, ranked, scores, times
+from monty_sim.frames.frame import frame_layout
 from monty_sim.frames.shapes import points_of, shape_of, spread
+from monty_sim.frames.view import View, grown, unproject
 from monty_sim.functions.compiling import take_fault
 from monty_sim.model.atlas import Atlas
 from monty_sim.model.memory import Memory
@@ -51,17 +55,6 @@ LEARNER = {
     "min_steps": 10**6,
     "goals": False,
 }
-# Of a candidate's shares in its evidence, which is then at most 1.
-WEIGHTS = {
-    "fit": 0.24,
-    "tight": 0.32,
-    "color": 0.22,
-    "pattern": 0.13,
-    "seen": 0.09,
-    "light": -0.07,
-    "absent": -0.42,
-    "hidden": -0.07,
-}
 CONVINCING = 0.77  # The best evidence, plus some of its lead. With less, the learner gets another pass.
 
 
@@ -86,63 +79,9 @@ ROUNDS = (
 class Sample(NamedTuple):
     """What is known of one object in a frame."""
 
-    view: "View"
-    points: np.ndarray  # Sensed on it.
+    view: View
+    percepts: np.ndarray  # Sensed on it.
     allowed: np.ndarray  # The pixels at which it may show.
-
-
-class View(NamedTuple):
-    """A frame, prepared."""
-
-    frame: Frame
-    least: np.ndarray  # The least depth near each pixel. Depth cameras misplace outlines by a few pixels.
-    blur: int  # How many.
-
-
-def view_of(frame: Frame) -> View:
-    readings = frame.depth[frame.depth > 0]
-    blur = max(1, round(0.003 * frame.intrinsics[0, 0] / np.median(readings[:: len(readings) // 5000 + 1])))
-    return View(frame, ndimage.minimum_filter(np.where(frame.depth > 0, frame.depth, np.inf), 2 * blur + 1), blur)
-
-
-def unproject(frame: Frame, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    rays = np.stack([columns, rows, np.ones(np.shape(rows))], axis=-1) @ np.linalg.inv(frame.intrinsics).T
-    return rays * frame.depth[rows, columns][..., None]
-
-
-def grown(mask: np.ndarray, pixels: int) -> np.ndarray:
-    """Or shrunk, if they are negative."""
-    found, result = ndimage.find_objects(mask.view(np.uint8)), np.zeros(mask.shape, bool)
-    for box in found:
-        box = tuple(slice(max(side.start - abs(pixels), 0), side.stop + abs(pixels)) for side in box)
-        result[box] = (ndimage.maximum_filter if pixels > 0 else ndimage.minimum_filter)(mask[box], 2 * abs(pixels) + 1)
-    return result
-
-
-def sensed_points(percepts: np.ndarray) -> np.ndarray:
-    return points_of(percepts["location"], percepts["pose_vectors"][:, 0], percepts["features"][:, :3])
-
-
-def scores(candidates: np.ndarray) -> np.ndarray:
-    """Their evidence. A pose that hides most of its object, as under the table, is too easily had."""
-    mostly_hidden = np.maximum(candidates["hidden"] - 0.5, 0)
-    return sum(weight * candidates[name] for name, weight in WEIGHTS.items()) - 0.25 * mostly_hidden
-
-
-def _ranked(parts: list[np.ndarray]) -> np.ndarray:
-    candidates = np.hstack(parts, dtype=CANDIDATE)
-    return candidates[np.argsort(-scores(candidates), kind="stable")]
-
-
-def best_of_each(ranked: np.ndarray, count: int = 1) -> np.ndarray:
-    """A copy of each object's first few candidates, in their order."""
-    order = np.argsort(ranked["graph"], kind="stable")
-    places = np.arange(len(order)) - np.searchsorted(ranked["graph"][order], ranked["graph"][order])
-    return ranked[np.sort(order[places < count])]
-
-
-def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    return np.einsum("nij,nj->ni", matrices, vectors)
 
 
 def _axes(shape: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -153,14 +92,6 @@ def _axes(shape: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return (along.min(axis=0) + along.max(axis=0)) / 2 @ axes, turns.as_matrix()
 
 
-def _distinct(candidates: np.ndarray, centres: np.ndarray, turn: float, shift: float) -> np.ndarray:
-    """The first of each group that rounds to the same graph and pose."""
-    places = _times(candidates["rotation"], centres[candidates["graph"]]) + candidates["position"]
-    cells = np.column_stack([candidates["graph"], places / shift, candidates["rotation"][:, :2].reshape(-1, 6) / turn])
-    keys = np.rint(cells).astype(np.int64) @ (2654435761 ** np.arange(cells.shape[1]))
-    return candidates[np.sort(np.unique(keys, return_index=True)[1])]
-
-
 class Matcher:
     """One memory, ready for frames. One thread may use it at a time."""
 
@@ -168,6 +99,7 @@ class Matcher:
         fixes = {"normal_fit": True, "curvature_fit": True}
         wiring = Wiring(load_config("data_collection", learner=LEARNER, sensing={"features": features}, fixes=fixes))
         self.memory, self._minds = memory, Minds(1, Atlas([memory], wiring))
+        self._table = wiring.modules[0].table
         self._rules, sensing = learner_rules(wiring), sensing_rules(wiring, wiring.modules[0])
         sensing["reach"], sensing["is_cut_out"] = BEYOND, True
         sensors, pixels = np.array([sensor_row(Pose(), PATCH)], SENSOR), Pixels(*np.array(pixel_tables(PATCH)))
@@ -185,10 +117,8 @@ class Matcher:
         rows, columns = np.nonzero(inner if 4 * inner.sum() > np.count_nonzero(depth) else depth)
         if not len(rows):
             return np.zeros(0, PERCEPT)
-        side = (
-            np.sqrt(np.square(depth).sum(dtype=float)) / view.frame.intrinsics[0, 0]
-        )  # Of a square of the mask's area.
-        radius = float(np.clip(side / 5, RADIUS / 2, RADIUS))
+        area = np.square(depth / view.frame.intrinsics[0, 0]).sum(dtype=float)
+        radius = float(np.clip(np.sqrt(area) / 5, RADIUS / 2, RADIUS))
         chosen = np.random.default_rng(0).choice(len(rows), min(len(rows), 8 * PERCEPTS), replace=False)
         rows, columns = rows[chosen], columns[chosen]
         order = spread(unproject(view.frame, rows, columns), PERCEPTS)
@@ -220,43 +150,58 @@ class Matcher:
             turns = 1.5 * turns - 0.5 * turns @ turns.swapaxes(1, 2) @ turns
         found["graph"], found["rotation"] = columns[:, -1], turns
         places = columns[:, :3] + minds.atlas.graphs["origin"][0, found["graph"]]
-        found["position"] = percepts["location"][-1] - _times(found["rotation"], places)
-        return _distinct(found, self.centres, 0.5, 0.03)
+        found["position"] = percepts["location"][-1] - times(found["rotation"], places)
+        return distinct(found, self.centres, 0.5, 0.03)
 
     def narrowed(self, candidates: np.ndarray, sample: Sample, rounds: Sequence[Round] = ROUNDS) -> np.ndarray:
         """The best of the candidates, fitted and weighed, in order."""
         layout = frame_layout(sample.view.frame)
         view = layout.records, sample.view.least, sample.allowed
+        points = points_of(
+            sample.percepts["location"], sample.percepts["pose_vectors"][:, 0], sample.percepts["features"][:, :3]
+        )
         for each in rounds:
-            candidates, points = (
-                best_of_each(candidates, each.of_one_object)[: each.candidates],
-                sample.points[: each.points],
-            )
-            fit(candidates, self.shapes, points, each.spreads)
-            weigh(candidates, self.shapes, points, view, each.nodes, each.tolerance)
-            candidates = _distinct(_ranked([candidates]), self.centres, 0.3, 0.015)
+            candidates = best_of_each(candidates, each.of_one_object)[: each.candidates]
+            fit(candidates, self.shapes, points[: each.points], each.spreads)
+            weigh(candidates, self.shapes, points[: each.points], view, each.nodes, each.tolerance)
+            for candidate in candidates if self._table and each is ROUNDS[-1] else ():
+                candidate["misfit"] = self._misfit(candidate, sample.percepts)
+            candidates = distinct(ranked([candidates]), self.centres, 0.3, 0.015)
         return candidates
+
+    def _misfit(self, candidate: np.void, percepts: np.ndarray) -> float:
+        """Of users' features at the nearest nodes, each by its share of all features' weight."""
+        graph, named, total = (
+            list(self.memory.values())[candidate["graph"]],
+            self._minds.atlas.wiring.named(percepts),
+            0.0,
+        )
+        nodes = KDTree(graph.location).query((named["location"] - candidate["position"]) @ candidate["rotation"])[1]
+        for row in self._table:
+            gaps = np.abs(named[row.name] - graph.features[row.name][nodes]).reshape(-1, row.width)
+            gaps = np.where(np.equal(row.kind, "circular"), np.minimum(gaps, 1 - gaps), gaps)
+            total += np.minimum(gaps / row.tolerance, 1).mean(axis=0) @ row.weight
+        return total / (sum(HSV.weight + CURVATURES.weight) + sum(sum(row.weight) for row in self._table))
 
     def match(self, view: View, mask: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         """CANDIDATE records for the pixels of `mask`, best first. The object may show wherever it is `allowed`."""
         percepts = self.sense(view, mask)
         if len(percepts) < 6:
             return np.zeros(0, CANDIDATE)
-        points = sensed_points(percepts)
-        reach = np.quantile(np.linalg.norm(points[:32, None, :3] - points[:32, :3], axis=2), 0.9)
+        reach = np.quantile(pdist(percepts["location"][:32]), 0.9)
         sound = percepts[np.argsort(percepts["object_coverage"] < 0.7, kind="stable")]
-        best, sample = np.zeros(0, CANDIDATE), Sample(view, points, allowed)
+        best, sample = np.zeros(0, CANDIDATE), Sample(view, percepts, allowed)
         for start in range(0, min(PASSES * FED, len(sound)), FED):
-            best = _ranked([best, self.narrowed(self._propose(sound[start : start + FED], self.sizes < reach), sample)])
+            best = ranked([best, self.narrowed(self._propose(sound[start : start + FED], self.sizes < reach), sample)])
             first, second, *_ = *scores(best_of_each(best)), 0, 0
             if first + min(first - second, 0.15) > CONVINCING:
                 break
-        return _ranked([best, self.narrowed(self._turned(best_of_each(best)[:3]), sample, ROUNDS[1:])])
+        return ranked([best, self.narrowed(self._turned(best_of_each(best)[:3]), sample, ROUNDS[1:])])
 
     def _turned(self, candidates: np.ndarray) -> np.ndarray:
         """Each turned about its object's principal axes. Many objects have much the same shape from several sides."""
         found = candidates.repeat(len(self._turns[0]))
         turns, centres = self._turns[candidates["graph"]].reshape(-1, 3, 3), self.centres[found["graph"]]
-        found["position"] += _times(found["rotation"], centres - _times(turns, centres))
+        found["position"] += times(found["rotation"], centres - times(turns, centres))
         found["rotation"] = found["rotation"] @ turns
         return found

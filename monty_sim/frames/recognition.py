@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from monty_sim.errors import InputError
+from monty_sim.frames.candidates import scores
 from monty_sim.frames.frame import Frame
-from monty_sim.frames.matching import Matcher, grown, scores, view_of
+from monty_sim.frames.matching import Matcher
 from monty_sim.frames.search import Search
+from monty_sim.frames.view import grown, view_of
 from monty_sim.functions.contents import digest
 from monty_sim.functions.marks import FEATURE
 from monty_sim.model.graph import Graph

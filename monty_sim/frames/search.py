@@ -6,19 +6,11 @@ from typing import NamedTuple, TypeGuard
 import numpy as np
 
 from monty_kernels.frames.fitting import lie_on
-from monty_sim.frames.matching import (
-    ROUNDS,
-    TOLERANCE,
-    Matcher,
-    Sample,
-    View,
-    best_of_each,
-    grown,
-    scores,
-    sensed_points,
-)
+from monty_sim.frames.candidates import best_of_each, scores
+from monty_sim.frames.matching import ROUNDS, TOLERANCE, Matcher, Sample
 from monty_sim.frames.segments import Cloud, foreground
 from monty_sim.frames.shapes import points_of
+from monty_sim.frames.view import View, grown
 
 CREASES = (0.3, 0.12, 0.03)  # A segment that fits nothing is cut again, at the next gentler crease,
 MORE = (0.05, 0.08, 0.11)  # and its parts then need yet more evidence than a given mask does.
@@ -38,6 +30,8 @@ class Find(NamedTuple):
 
 
 class Search:
+    """*Cells* are masks over its cloud; those that stand on a plane are *free* until a find claims them."""
+
     def __init__(self, matcher: Matcher, view: View) -> None:
         self._matcher, self._view, self.cloud = matcher, view, Cloud(view.frame)
         self._free, self._supports = foreground(self.cloud, matcher.sizes.max())
@@ -65,9 +59,8 @@ class Search:
         """Those that do not reach below the plane."""
         is_above = np.ones(len(candidates), bool)
         for index, each in enumerate(candidates if plane.any() else ()):
-            heights = (self._matcher.nodes[each["graph"]] @ each["rotation"].T + each["position"]) @ plane[:3] + plane[
-                3
-            ]
+            nodes = self._matcher.nodes[each["graph"]] @ each["rotation"].T + each["position"]
+            heights = nodes @ plane[:3] + plane[3]
             is_above[index] = heights.min() > -min(SUNK, np.ptp(heights) / 4)
         return candidates[is_above]
 
@@ -81,9 +74,9 @@ class Search:
         rivals = best_of_each(found)[:RIVALS]
         for index in np.flatnonzero(scores(rivals) > max(scores(rivals).max(initial=0) - 0.15, PLAUSIBLE)):
             cells = cells | self._segments_in(self._claim(rivals[index : index + 1]))
-        if len(found) and len(points := sensed_points(matcher.sense(view, self.cloud.pixels(cells)))):
+        if len(found) and len(percepts := matcher.sense(view, self.cloud.pixels(cells))):
             finalists = np.hstack([rivals, found], dtype=found.dtype)
-            found = self._standing(matcher.narrowed(finalists, Sample(view, points, allowed), ROUNDS[-1:]), plane)
+            found = self._standing(matcher.narrowed(finalists, Sample(view, percepts, allowed), ROUNDS[-1:]), plane)
         if not len(found):
             return None
         claimed = self._claim(found[:1])
@@ -93,22 +86,16 @@ class Search:
         if find is None or (area := np.square(self.cloud.pitch[find.cells]).sum()) < LEAST_AREA:
             return False
         needed += PER_HALVING * max(np.log2(AMPLE_AREA / area), 0)
-        return bool(
-            scores(find.candidate)[0] >= needed + RUNNING_ON * self.cloud.continuing(find.cells, self._standing_cells)
-        )
+        needed += RUNNING_ON * self.cloud.continuing(find.cells, self._standing_cells)
+        return bool(scores(find.candidate)[0] >= needed)
 
     def _joined(self, find: Find, finds: list[Find], needed: float) -> Find:
         """A small object may fit one face of a large one. If one object explains a neighbour too, it takes both."""
         for other in [other for other in finds if self.cloud.touch(find.cells, other.cells)]:
             free, self._free = self._free, self._free | grown(other.cells, 1) & self._standing_cells
-            both, least = (
-                self._identify(find.cells | other.cells),
-                min(scores(each.candidate)[0] for each in (find, other)),
-            )
-            if (
-                self._is_sure(both, max(needed, least - 0.12))
-                and min(both.cells[each.cells].mean() for each in (find, other)) > 0.75
-            ):
+            both, parts = self._identify(find.cells | other.cells), (find, other)
+            enough = max(needed, min(scores(each.candidate)[0] for each in parts) - 0.12)
+            if self._is_sure(both, enough) and all(both.cells[each.cells].mean() > 0.75 for each in parts):
                 finds[:], find = [each for each in finds if each is not other], both
             else:
                 self._free = free

@@ -10,7 +10,7 @@ from scipy import ndimage, sparse
 from scipy.spatial import ConvexHull, KDTree
 
 from monty_sim.frames.frame import Frame
-from monty_sim.frames.matching import unproject
+from monty_sim.frames.view import unproject
 
 CELL = 0.003  # Metres between the pixels that are used, at the median depth.
 MOST_CELLS = 120_000

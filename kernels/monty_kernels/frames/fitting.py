@@ -63,6 +63,7 @@ CANDIDATE = record(
     light="f8",  # The mean gap between their lightness and their nodes',
     color="f8",  # how well their chroma matches,
     pattern="f8",  # and the correlation of the lightnesses, from -1 to 1.
+    misfit="f8",  # Of users' features; left to Python.
     seen="f8",  # Of the nodes that face the camera: those that the frame shows,
     absent="f8",  # those that it should show and does not,
     hidden="f8",  # and those behind something else, or where it has no reading.
