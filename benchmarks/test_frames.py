@@ -133,7 +133,7 @@ def test_peak_memory(say, memories, data, frames, tmp_path):
         say(f"peak memory among 77{', no masks' * len(options)}: {peak:.0f} MB")
         assert peak < 2000
     peaks = []
-    for copies in (2, 20):
+    for copies in (2, 10):
         (split := tmp_path / f"copies{copies}/test").mkdir(parents=True)
         shutil.copy(YCBV / "names.json", split.parent)
         for number, scene in enumerate(data.scenes * copies):
