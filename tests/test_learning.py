@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 import monty_sim as ms
 import naive_model
 from monty_kernels.sense.percept import PERCEPT
-from monty_sim.config.schema import LearningSettings
+from monty_sim.config.sections import LearningSettings
 from monty_sim.model import archive, grid
 from monty_sim.model.graph import FIELDS
 from monty_sim.model.supervised import extended

@@ -14,6 +14,7 @@ from scipy import stats
 
 import monty_sim as ms
 from commands import COMMAND, environment, monty_sim
+from monty_sim.report.stored import StoredRun
 from monty_sim.results.folder import locked
 from monty_sim.results.tables import read_table
 from monty_sim.sweeps.grid import parse_axis
@@ -200,3 +201,16 @@ def test_a_policy_that_raises_fails_its_own_episodes(tmp_path):
     rows = sweep(tmp_path, grid={"policy": [Broken, "salience"]}).rows
     assert [row["status"] for row in rows] == ["failed"] * 4 + ["ok"] * 4
     assert (tmp_path / "tracebacks.txt").read_text().count('raise KeyError("gone")') == 4
+
+
+@pytest.mark.parametrize("grid", [None, {"variant": ["monty", "improved"]}])
+def test_a_sweep_resumes_with_the_variant_as_it_was(tmp_path, grid):
+    settings = {"objects": ["dice"], "epochs": 1}
+    ms.sweep(grid={"variant": ["monty", "improved"]}, out=tmp_path, **settings)
+    assert StoredRun(tmp_path).source_of(1)[0].learner.check_views
+    stored = json.loads((tmp_path / "sweep.json").read_text())
+    del stored["presets"]["recognise"]["learner"]["check_views"]
+    (tmp_path / "sweep.json").write_text(json.dumps(stored))
+    ms.sweep(grid=grid, out=tmp_path, resume=True, **settings)
+    learner = StoredRun(tmp_path).source_of(1)[0].learner
+    assert learner.refine_pose and not learner.check_views

@@ -9,7 +9,9 @@ from collections.abc import Iterator
 from monty_sim.config import variants
 from monty_sim.config.classes import is_users
 from monty_sim.config.loading import flat_settings, load_config
-from monty_sim.config.schema import MODULE_SECTIONS, Config, LearnerSettings, Module, ModuleSettings
+from monty_sim.config.modules import MODULE_SECTIONS, Module, ModuleSettings
+from monty_sim.config.schema import Config
+from monty_sim.config.sections import LearnerSettings
 
 Rule = tuple[bool, str, str]  # If this holds, then these keys and sections have no effect, for this reason.
 

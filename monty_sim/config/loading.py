@@ -14,7 +14,9 @@ from pydantic import BaseModel, ValidationError
 from monty_sim.config import variants
 from monty_sim.config.classes import anchored, find_class, is_users
 from monty_sim.config.presets import DEFAULT, PRESETS
-from monty_sim.config.schema import CONFIG_VERSION, Config, GivenModel, Pluggable, problem_in
+from monty_sim.config.schema import CONFIG_VERSION, Config
+from monty_sim.config.sections import Pluggable
+from monty_sim.config.values import GivenModel, problem_in
 from monty_sim.errors import InputError, unknown
 from monty_sim.functions.marks import plain_function
 from monty_sim.functions.saving import SAVED_PATH, function_path

@@ -14,7 +14,8 @@ from scipy.spatial.transform import Rotation
 from monty_kernels.frames.patches import FACING
 from monty_sim.config.classes import find_class, is_users
 from monty_sim.config.presets import NUMENTA_LAB, OBJECT_SETS
-from monty_sim.config.schema import Config, Pluggable
+from monty_sim.config.schema import Config
+from monty_sim.config.sections import Pluggable
 from monty_sim.errors import InputError, unknown
 from monty_sim.experiments.gazes import check_settings
 from monty_sim.experiments.shots import Shot, choose_shots, holds_frames

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from monty_kernels.match.state import MATCH, NO_MATCH
-from monty_sim.config.schema import FixSettings
+from monty_sim.config.sections import FixSettings
 from monty_sim.experiments.slots import Workspace
 from monty_sim.model.beliefs import Beliefs, Guess
 from monty_sim.model.memory import Memory

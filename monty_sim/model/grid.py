@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from monty_sim.config.schema import LearningSettings
+from monty_sim.config.sections import LearningSettings
 from monty_sim.features import BUILT_IN, Feature
 from monty_sim.model.graph import Fields, Graph, fields_of, graph_of
 

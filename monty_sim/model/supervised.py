@@ -8,7 +8,7 @@ import numpy as np
 from monty_kernels.learn.thinning import Likeness, thin
 from monty_kernels.sense.features import ENDLESS
 from monty_kernels.simd import LANES
-from monty_sim.config.schema import LearningSettings
+from monty_sim.config.sections import LearningSettings
 from monty_sim.features import BUILT_IN, CURVATURES, HSV, Feature
 from monty_sim.model.graph import HOME, Graph, fields_of, graph_of
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from monty_kernels.sense.percept import PERCEPT
 from monty_sim.config.classes import find_class
-from monty_sim.config.schema import Config, Module
+from monty_sim.config.modules import Module
+from monty_sim.config.schema import Config
 from monty_sim.errors import InputError, unknown
 from monty_sim.features import BUILT_IN, MOST_COLUMNS, PERCEPT_FIELDS, Feature
 from monty_sim.functions.marks import FEATURE, SCORE, TRANSFORM, mark_of, plain_function

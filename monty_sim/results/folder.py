@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from monty_sim.config.schema import GivenModel
+from monty_sim.config.values import GivenModel
 from monty_sim.errors import InputError
 from monty_sim.functions.saving import SAVED
 from monty_sim.storage import has_locks

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from monty_sim.config.loading import dump_config, functions_in, load_config
-from monty_sim.config.schema import Config, GivenModel
+from monty_sim.config.schema import Config
+from monty_sim.config.values import GivenModel
 from monty_sim.functions.saving import save_functions
 from monty_sim.model.archive import MODEL_FILE
 from monty_sim.model.store import save_model

@@ -11,7 +11,8 @@ from typing import Any
 
 from monty_sim.config.classes import class_path
 from monty_sim.config.loading import Source, load_config, normalised, parse_yaml, split_assignment
-from monty_sim.config.schema import Config, GivenModel
+from monty_sim.config.schema import Config
+from monty_sim.config.values import GivenModel
 from monty_sim.errors import InputError
 from monty_sim.functions.marks import plain_function
 from monty_sim.functions.saving import SAVED, function_path

@@ -2,7 +2,7 @@
 
 import json
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 
 from monty_sim.config.loading import dump_settings, flatten, functions_in, load_config
 from monty_sim.config.schema import Config
+from monty_sim.config.variants import IMPROVEMENTS
 from monty_sim.errors import InputError
 from monty_sim.functions.saving import save_functions, with_saved_in
 from monty_sim.storage import write_text
@@ -29,6 +30,7 @@ class Manifest:
     contents: dict[str, str]  # Digests of objects, given models and users' files, by what to call them.
     baseline: dict[str, Any] | None
     stand_ins: list[str]
+    later: dict[str, Any] = field(default_factory=dict)  # What variants have gained since, as the sweep must keep it.
 
     @cached_property
     def starts(self) -> list[int]:
@@ -70,13 +72,17 @@ class Manifest:
             if stored["version"] != SWEEP_VERSION:
                 raise InputError(f"it has version {stored['version']}, and this monty-sim reads {SWEEP_VERSION}")
             presets = {name: load_config(settings) for name, settings in stored["presets"].items()}
+            later = {
+                key: old
+                for key, (old, _) in IMPROVEMENTS.items()
+                if key not in flatten([*stored["presets"].values()][0])
+            }
             given = stored.get("given", {})  # The keys that a swept variant leaves alone.
-            grid = Grid(
-                {name: config.with_given(given.get(name, ())) for name, config in presets.items()}, stored["grid"]
-            )
+            presets = {name: config.with_given([*given.get(name, ()), *later]) for name, config in presets.items()}
+            grid = Grid(presets, stored["grid"])
             sizes, models, contents, baseline = (stored[key] for key in ("sizes", "models", "contents", "baseline"))
-            return Manifest(grid, sizes, models, contents, baseline, stored.get("stand_ins", []))
-        except (OSError, ValueError, KeyError, TypeError) as error:
+            return Manifest(grid, sizes, models, contents, baseline, stored.get("stand_ins", []), later)
+        except (OSError, ValueError, LookupError, TypeError) as error:
             raise InputError(f"cannot read {path}: {error}") from None
 
     def _facts(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from monty_sim.config.schema import GivenModel
+from monty_sim.config.values import GivenModel
 from monty_sim.errors import InputError
 from monty_sim.experiments.base import task_of
 from monty_sim.experiments.episode import with_default_folders

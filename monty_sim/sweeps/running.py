@@ -55,11 +55,13 @@ def sweep(
     if resume and overwrite:
         raise InputError("choose one of --resume and --overwrite")
     sources: Any = presets if isinstance(presets, list | tuple) else [presets or DEFAULT]
-    if resume and presets is None and not grid and out is not None:
-        stored = Manifest.read(_latest(Path(out).expanduser())).grid
+    started = _latest(Path(out).expanduser()) if resume and out is not None else None
+    if started and presets is None and not grid:
+        stored = Manifest.read(started).grid
         points = Grid({name: load_config(config, **overrides) for name, config in stored.presets.items()}, stored.axes)
     else:
-        points = Grid.of(sources or [DEFAULT], grid or {}, overrides)
+        later = Manifest.read(started).later if started and (started / MANIFEST).exists() else {}
+        points = Grid.of(sources or [DEFAULT], grid or {}, later | overrides)
     points.baselines(baseline)
     preparation = Preparation(points, library)
     if dry_run:

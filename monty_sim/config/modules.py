@@ -1,0 +1,104 @@
+"""What one module changes of the run's settings, and what it then has."""
+
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    PlainSerializer,
+    ValidationError,
+    model_validator,
+)
+
+from monty_sim.config.sections import (
+    CameraSettings,
+    LearnerSettings,
+    LearningSettings,
+    SensingSettings,
+)
+from monty_sim.config.values import (
+    Section,
+    Whole,
+    distinct,
+    problem_in,
+)
+from monty_sim.errors import unknown
+from monty_sim.functions.saving import function_path
+
+
+def _with_paths(changes: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: list(map(function_path, value)) if isinstance(value, list) else function_path(value)
+        for key, value in changes.items()
+    }
+
+
+Changes = Annotated[dict[str, Any], PlainSerializer(_with_paths)]
+Modules = Annotated[list[Annotated[Whole, Field(lt=64)]], AfterValidator(distinct)]
+MODULE_SECTIONS = ("patch", "sensing", "learner", "learning")
+GROUP_KEYS = ("name", "args", "min_steps", "match_count", "deciders")  # Of `learner`; they concern all its modules.
+
+
+class ModuleSettings(Section):
+    """What one module changes of the run's `agent.patch`, `sensing`, `learner` and `learning`."""
+
+    patch: Changes = {}
+    sensing: Changes = {}
+    learner: Changes = {}
+    learning: Changes = {}
+    voters: Modules | None = None
+    inputs: Modules = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _nested(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return {} if given is None else given
+        nested: dict[str, Any] = {}
+        for dotted, value in given.items():
+            key, _, rest = dotted.partition(".")
+            if key not in cls.model_fields:
+                raise ValueError(str(unknown("key", key, cls.model_fields)))
+            value = {rest: value} if rest else value
+            nested[key] = nested.get(key, {}) | value if isinstance(value, dict) else value
+        return nested
+
+
+class Module(NamedTuple):
+    """One patch with its learning module, as the run's settings and its own make it."""
+
+    sensor_id: str
+    offset: tuple[float, float, float]
+    patch: CameraSettings
+    sensing: SensingSettings
+    learner: LearnerSettings
+    learning: LearningSettings
+    voters: list[int]
+    inputs: list[int]
+
+    @property
+    def functions(self) -> list[Any]:
+        return [*self.sensing.features, *self.sensing.transforms, *filter(None, [self.learner.score])]
+
+
+def changed(section: Section, changes: dict[str, Any], prefix: str) -> Any:
+    for key in changes.keys() - type(section).model_fields.keys():
+        raise ValueError(f"{prefix[:-1]}: {unknown('key', key, type(section).model_fields)}")
+    for key in changes.keys() & GROUP_KEYS:
+        raise ValueError(f"{prefix}{key} concerns all modules together; set learner.{key}")
+    try:
+        return type(section)(**dict(section) | changes) if changes else section
+    except ValidationError as error:
+        raise ValueError(problem_in(error, prefix)) from None
+
+
+def check_wiring(index: int, module: Module, count: int) -> None:
+    for key, others in {"voters": module.voters, "inputs": module.inputs}.items():
+        if others and max(others) >= count:
+            raise ValueError(f"modules.{index}.{key} names module {max(others)}, but modules go from 0 to {count - 1}")
+        if index in others:
+            raise ValueError(f"modules.{index}.{key} names that module itself")
+    if module.inputs:
+        raise ValueError(f"modules.{index}.inputs: a module cannot yet take input from other modules")
+    if module.learner.weights and not any(module.learner.weights) and not module.sensing.features:
+        raise ValueError("learner.weights: some weight must be above zero")
