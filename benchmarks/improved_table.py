@@ -19,6 +19,12 @@ UNSEEN = set(YCB_77[1::2]) - {*DISTINCT, *SIMILAR}  # and with the other objects
 FIGURES = "mean_matching_steps", "mean_rotation_error_degrees", "mean_true_rotation_error_degrees"
 
 
+def far_off(rows):
+    """The percentage of the correct episodes whose pose is over 45 degrees off."""
+    errors = [row["true_rotation_error"] for row in rows if row["primary_performance"] in CORRECT]
+    return 100 * sum(error > 45 for error in errors) / len(errors)
+
+
 def line(name, rows):
     columns = []
     for variant in ("monty", "improved"):
@@ -27,11 +33,15 @@ def line(name, rows):
             tally.add(row)
         wrong = sum(row["primary_performance"] not in CORRECT for row in own)
         columns.append([str(wrong), *(f"{tally.summary()[key]:.1f}" for key in FIGURES)])
-    return f"| {name} | {len(own)} | {' | '.join(map(' → '.join, zip(*columns, strict=True)))} |"
+    cells = map(" → ".join, zip(*columns, strict=True))
+    return f"| {name} | {len(own)} | {' | '.join(cells)} | {far_off(own):.1f} |"
 
 
 def main(folder, out):
-    lines = ["| Run | Episodes | Wrong | Matching steps | Rotation error ° | True rotation error ° |", "|---" * 6 + "|"]
+    head = (
+        "| Run | Episodes | Wrong | Matching steps | Rotation error ° | True rotation error ° | Improved, % over 45° |"
+    )
+    lines = [head, "|---" * 7 + "|"]
     for name in BENCHMARKS:
         grid = {"variant": ["monty", "improved"], "seed": SEEDS}
         rows = ms.sweep(name, grid, folders=[folder], out=Path(out) / name, resume=True).rows
