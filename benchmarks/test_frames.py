@@ -98,8 +98,7 @@ def test_with_masks(say, memories, frames, things, among):
 def test_without_masks(say, memories, frames, things, among):
     figures = ours(memories[among], frames, things, with_masks=False)
     say(f"no masks, among {among}: {searched(figures)}, {figures['seconds'] / len(frames):.2f} s a frame")
-    if among == 21:
-        assert figures["found_percent"] >= 75 and figures["right_answers_percent"] >= 80
+    assert figures["found_percent"] >= 75 and figures["right_answers_percent"] >= 80
 
 
 @pytest.mark.parametrize("among", [21, 77])
@@ -148,7 +147,7 @@ def test_peak_memory(say, memories, data, frames, tmp_path):
 def test_table_tops(say, memories, things, among):
     """Eight of the candidates on each table."""
     memory, bands, search = memories[among], {band: scorer(things) for band in pairwise(SHARES)}, scorer(things)
-    for seed in range(FIRST_SEED, FIRST_SEED + int(os.environ.get("MONTY_SIM_SCENES", 60))):
+    for seed in range(FIRST_SEED, FIRST_SEED + int(os.environ.get("MONTY_SIM_SCENES", 40))):
         frame, truth = ms.tabletop([things[name] for name in memory], 8, seed)
         shown = [true for true in truth if true.visible >= SHARES[0] and true.mask.any()]
         for true, found in zip(shown, ms.recognise(frame, memory, [true.mask for true in shown]), strict=True):

@@ -21,6 +21,7 @@ SUNK = 0.012  # Metres that an object may seem to reach below its support.
 FLAT = 0.011  # What rises no more than this above its support is part of it.
 LEAST_AREA, AMPLE_AREA = 0.0005, 0.003  # Square metres. A small patch fits many things, so it needs more evidence,
 PER_HALVING = 0.035  # by this much.
+FEW, PER_DOUBLING = 20, 0.025  # Among more objects than these, some will fit any clutter, so more evidence is needed.
 RUNNING_ON = 0.3  # Evidence that it needs more of, if the surface runs on smoothly all round it.
 
 
@@ -103,6 +104,7 @@ class Search:
 
     def run(self, least: float) -> list[Find]:
         """The largest segments go first."""
+        least += PER_DOUBLING * max(np.log2(len(self._matcher.shapes) / FEW), 0)
         finds, area, labels = list[Find](), self.cloud.pitch**2, self._labels[0]
         failed: list[np.ndarray] = []  # Whole segments; only what is still free of them counts.
         waiting = deque((labels == label, 0) for label in range(1, min(labels.max(), MOST_TRIES) + 1))
