@@ -36,7 +36,8 @@ _EXPORTS = {
     "experiments.base": "MontyExperiment",
     "experiments.collection": "DataCollectionExperiment",
     "experiments.pretraining": "MontySupervisedObjectPretrainingExperiment",
-    "experiments.recognition": "MontyGeneralizationExperiment MontyObjectRecognitionExperiment",
+    "experiments.recognition": """MontyGeneralizationExperiment MontyObjectRecognitionExperiment
+        ObjectSwappingExperiment""",
     "experiments.profiling": "ProfileExperimentMixin",
     "experiments.kinds": "run",
     "sweeps.running": "sweep",

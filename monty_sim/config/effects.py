@@ -22,7 +22,7 @@ _TUNING = " ".join(f"learner.{key}" for key in LearnerSettings.model_fields if k
 
 
 def _by_kind(config: Config, kind: str) -> Iterator[Rule]:
-    matches, collects = kind in ("recognition", "generalization"), kind == "data_collection"
+    matches, collects = kind in ("recognition", "generalization", "swapping"), kind == "data_collection"
     grows = matches and config.mode == "train"
     pretrains = matches and not grows and not config.model
     yield (
@@ -50,7 +50,7 @@ def _by_kind(config: Config, kind: str) -> Iterator[Rule]:
     yield not touches, "fixes.placeholder_normal", "it concerns the surface agent"
     yield kind == "generalization", "learner.refine_pose fixes.equal_rotation_error", "no pose can be right"
     yield grows, "learner.check_views", "a graph that is still growing cannot explain a view"
-    yield grows or (matches and config.plot), "batch_size", "this run takes one episode at a time"
+    yield grows or kind == "swapping" or (matches and config.plot), "batch_size", "this run takes one episode at a time"
     steps, limit = config.collection.steps or 0, config.limits.max_total_steps
     yield collects and steps > config.collected_steps, "collection.steps", f"episodes end at {config.collected_steps}"
     yield collects and limit > config.collected_steps, "limits.max_total_steps", "collection.steps ends episodes first"

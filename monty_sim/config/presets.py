@@ -110,6 +110,12 @@ def _unsupervised(objects: str, *layers: Layer) -> Preset:
     return Preset(about, (_RECOGNITION, _SURFACE, _UNSUPERVISED, {"objects": OBJECT_SETS[objects]}, *layers))
 
 
+def _swapping(*agent: Layer) -> Preset:
+    own: Layer = {"experiment": "swapping", "objects": DISTINCT, "pretraining.preset": "only_surf_agent_training_10obj"}
+    own |= {"epochs": 10, "learner.min_steps": 100, "limits.max_matching_steps": 100}
+    return Preset("Recognise 10 distinct objects that are swapped with no reset, with noise", (*agent, _NOISE, own))
+
+
 BENCHMARKS: dict[str, tuple[Layer, ...]] = {  # With the layers that their names do not tell.
     "base_config_10distinctobj_dist_agent": (),
     "base_config_10distinctobj_surf_agent": (),
@@ -150,6 +156,8 @@ PRESETS = {
     "surf_agent_unsupervised_10distinctobj": _unsupervised("10distinctobj"),
     "surf_agent_unsupervised_10distinctobj_noise": _unsupervised("10distinctobj", _NOISE),
     "surf_agent_unsupervised_10simobj": _unsupervised("10simobj"),
+    "unsupervised_inference_distinctobj_dist_agent": _swapping(),
+    "unsupervised_inference_distinctobj_surf_agent": _swapping(_SURFACE),
     **{
         f"{condition}_world_image_on_scanned_model".removeprefix("standard_"): Preset(
             f"Recognise 12 lab objects {where}", (_RECOGNITION, _WORLD, {"frames.condition": condition})

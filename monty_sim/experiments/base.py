@@ -3,6 +3,7 @@
 import cProfile
 import os
 import time
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -52,6 +53,8 @@ class MontyExperiment:
         if not hasattr(self, "_kind"):
             raise TypeError("MontyExperiment is abstract; subclass one of its kinds, such as DataCollectionExperiment")
         self.config = load_config(self.default_preset if config is None else config, **overrides)
+        if self.config.experiment == "swapping" and self._kind == "recognition":
+            warnings.warn("this class resets the learner for each object; see ObjectSwappingExperiment", stacklevel=3)
         if self.config.experiment != self._kind and type(self).__module__.startswith("monty_sim."):
             self.config = load_config(self.config, experiment=self._kind)
         has_frames = holds_frames(library) and not (isinstance(library, Chosen) and self.config.frames.are_stored)
@@ -140,7 +143,7 @@ class MontyExperiment:
             self._run(numbers)
         elif numbers:
             self.pre_epoch(epoch)
-            for number in numbers:
+            for number in self._caught_up(numbers):
                 self.run_episode(self._task.plan.episode(number))
             self.post_epoch(epoch)
 
@@ -167,7 +170,8 @@ class MontyExperiment:
         return Runner(self._task, episodes, *hooks)
 
     def _run_epochs(self, mode: str) -> None:
-        self._switch_to(mode)
+        if self._switch_to(mode).start_over():
+            self._learned = 0
         if self._is_profiled:
             self.stage_seconds, self.profile = Counter[str](), cProfile.Profile()
         with self.profile if self._is_profiled else nullcontext():
@@ -183,18 +187,25 @@ class MontyExperiment:
         return {"stage_seconds": dict(self.stage_seconds)} if self._is_profiled else {}
 
     def _run(self, numbers: Any) -> None:
-        """Where episodes build on each other, those before a chosen one are learned too, but not reported."""
+        self._task.load()
+        for some in ([number] for number in self._caught_up(numbers)) if self._skips_earlier() else [numbers]:
+            self._run_together(some)
+
+    def _skips_earlier(self) -> bool:
         task = self._task
-        task.load()
-        if not task.builds_on_earlier or self._numbers is None or len(self._numbers) == len(task.plan):
-            self._run_together(numbers)
-            return
+        return task.builds_on_earlier and self._numbers is not None and len(self._numbers) < len(task.plan)
+
+    def _caught_up(self, numbers: Iterable[int]) -> Iterator[int]:
+        """Where episodes build on each other, those before a chosen one run first, but are not reported."""
+        task = self._task
         for number in numbers:
-            for episode in self._runner(1).run(map(task.plan.episode, range(self._learned, number))):
-                if episode.error is None:
-                    task.learn(episode)
-            self._run_together([number])
-            self._learned = number + 1
+            if self._skips_earlier():
+                task.load()
+                for episode in self._runner(1).run(map(task.plan.episode, range(self._learned, number))):
+                    if episode.error is None:
+                        task.learn(episode)
+                self._learned = number + 1
+            yield number
 
     def _run_together(self, numbers: Any) -> None:
         def is_edge(index: int, neighbour: int) -> bool:

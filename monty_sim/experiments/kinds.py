@@ -13,7 +13,11 @@ from monty_sim.experiments.base import MontyExperiment
 from monty_sim.experiments.collection import DataCollectionExperiment
 from monty_sim.experiments.pretraining import MontySupervisedObjectPretrainingExperiment
 from monty_sim.experiments.profiling import ProfileExperimentMixin
-from monty_sim.experiments.recognition import MontyGeneralizationExperiment, MontyObjectRecognitionExperiment
+from monty_sim.experiments.recognition import (
+    MontyGeneralizationExperiment,
+    MontyObjectRecognitionExperiment,
+    ObjectSwappingExperiment,
+)
 from monty_sim.experiments.setup import Progress
 from monty_sim.objects import WorldObject
 from monty_sim.results.recorder import Results
@@ -23,6 +27,7 @@ _CLASSES: list[type[MontyExperiment]] = [
     MontySupervisedObjectPretrainingExperiment,
     MontyObjectRecognitionExperiment,
     MontyGeneralizationExperiment,
+    ObjectSwappingExperiment,
 ]
 KINDS = {kind._kind: kind for kind in _CLASSES}
 
@@ -36,6 +41,11 @@ def experiment_class(config: Config) -> type[MontyExperiment]:
     if config.profile and not issubclass(kind, ProfileExperimentMixin):
         kind = type(kind.__name__, (ProfileExperimentMixin, kind), {"__module__": kind.__module__})
     return kind
+
+
+def is_serial(config: Config) -> bool:
+    """Whether the run's episodes build on each other."""
+    return config.mode == "train" or issubclass(experiment_class(config), ObjectSwappingExperiment)
 
 
 def make_experiment(config: Config, library: Mapping[str, WorldObject] | None = None) -> MontyExperiment:

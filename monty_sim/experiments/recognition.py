@@ -8,6 +8,7 @@ from monty_sim.errors import InputError
 from monty_sim.experiments.base import MontyExperiment
 from monty_sim.experiments.pretrained import warn_of_idle_pretraining
 from monty_sim.experiments.tasks.recognise import Evaluate, Generalise, LearnUnlabelled, Recognise
+from monty_sim.experiments.tasks.swap import Swap
 from monty_sim.model.memory import Memory
 from monty_sim.objects import WorldObject
 
@@ -48,3 +49,10 @@ class MontyGeneralizationExperiment(MontyObjectRecognitionExperiment):
     """Recognition in which each episode's target is missing from every learning module's memory."""
 
     _kind, _tasks = "generalization", {"train": Generalise, "eval": Generalise}
+
+
+class ObjectSwappingExperiment(MontyObjectRecognitionExperiment):
+    """Recognition in which one object follows another, and the learner and the policy are never reset."""
+
+    default_preset = "unsupervised_inference_distinctobj_dist_agent"
+    _kind, _tasks = "swapping", {"train": Swap, "eval": Swap}

@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,8 @@ class Workspace:
             np.zeros(minds.modules.shape, kind) for kind in (PERCEPT, FILTER, LOG)
         )
         self.views = np.zeros((size, views_kept(rules)), VIEW)
+        self.keeps_hypotheses = False  # Whether a finished episode's last until it is harvested.
+        self.amend: Callable[[Workspace], None] | None = None  # A task's edit after each step, where there is one slot.
         self._canvas_size = tuple(np.max([camera.resolution for camera in world.views.values()], axis=0).tolist())
 
     def __len__(self) -> int:
@@ -135,7 +138,7 @@ class Workspace:
                 while not done[slot] and time.perf_counter_ns() < until:
                     self._make_room(slot)
                     self._advance(share, slots, WHOLE_STEP, until)
-                if done[slot]:
+                if done[slot] and not self.keeps_hypotheses:
                     self.minds.release(slot)
 
         threads.spread(finish, chosen, least=1, most=1)
@@ -152,7 +155,10 @@ class Workspace:
         return Slots(*body, self.percepts, self.filters, *learners, self.pilots, self.gazes, self.views)
 
     def _advance(self, share: np.ndarray, slots: Slots, stages: int, until: int) -> None:
+        until = min(until, 1) if self.amend else until  # A time that is past allows one step.
         advance(share, threads.canvas(*self._canvas_size), slots, self.minds.atlas.graphs, self.rules, stages, until)
+        if self.amend:
+            self.amend(self)
 
     def set_actions(self, chosen: np.ndarray, actions: Any) -> None:
         table = action_table(actions, [self.batch._agent_ids[0]] * len(chosen))

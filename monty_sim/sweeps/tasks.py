@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from monty_sim.config.schema import Config
 from monty_sim.experiments.base import MontyExperiment, execute, task_of
 from monty_sim.experiments.episode import Chosen, Episode
-from monty_sim.experiments.kinds import make_experiment
+from monty_sim.experiments.kinds import is_serial, make_experiment
 from monty_sim.model.memory import Memory
 from monty_sim.objects import WorldObject
 from monty_sim.sweeps.journal import Entry
@@ -38,7 +38,7 @@ class Task(NamedTuple):
 
 
 class Queue:
-    """Cuts tasks from the missing episodes. A run that trains is one task, since its episodes build on each other."""
+    """Cuts tasks from the missing episodes. A run whose episodes build on each other is one task."""
 
     def __init__(self, manifest: Manifest, gaps: Iterable[range]) -> None:
         self._manifest, self._gaps = manifest, deque(gaps)
@@ -51,7 +51,7 @@ class Queue:
         gap = self._gaps.popleft()
         setting, seed, start = self._manifest.locate(gap.start)
         count = min(len(gap), self._manifest.sizes[setting.index] - start)
-        count = count if setting.config.mode == "train" else min(count, most(setting.index))
+        count = count if is_serial(setting.config) else min(count, most(setting.index))
         self._gaps.extendleft([gap[count:]] * (count < len(gap)))
         return Task(setting.index, seed, gap.start, range(start, start + count))
 

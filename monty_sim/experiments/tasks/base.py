@@ -64,6 +64,10 @@ class Task:
         """What the modules match against."""
         return Atlas([Memory({})] * len(self.wiring.modules), self.wiring)
 
+    def start_over(self) -> bool:
+        """Before a pass over the episodes: forget what earlier ones left, if the task does, and answer whether."""
+        return False
+
     def users_learner(self) -> Any:
         return None
 

@@ -1,0 +1,63 @@
+"""Recognising objects that are swapped without the learner being told. Each episode is a *segment* of one long look."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from monty_sim.config.classes import is_users
+from monty_sim.errors import InputError
+from monty_sim.experiments.episode import Episode
+from monty_sim.experiments.setup import Setup
+from monty_sim.experiments.slots import Workspace
+from monty_sim.experiments.tasks.recognise import Evaluate
+from monty_sim.model.minds import Minds
+
+# The fields of a module that describe one segment: its verdict, and what is counted for its row.
+_CLEARED = ("state", "has_detected", "prediction_errors", "predictions", "goals_attempted", "goals_achieved")
+
+
+class _Carried(NamedTuple):
+    """What one segment leaves to the next, each for one slot."""
+
+    minds: Minds
+    pilots: np.ndarray
+    filters: np.ndarray
+
+
+def _pace_goals(workspace: Workspace) -> None:
+    """The wait for a goal never doubles here. Nor does the restart of its timer count as a goal that was attempted."""
+    modules, counts = workspace.minds.modules[0], workspace.logs["num_steps"][0]
+    modules["waits"] = 0
+    if min(counts.tolist()) <= 2:
+        modules["goals_attempted"][counts <= 2] = modules["goals_achieved"][counts <= 2] = 0
+
+
+class Swap(Evaluate):
+    """Hypotheses, the policy's state and the filter's last percept go on. A segment that fails midway loses them."""
+
+    builds_on_earlier = True
+
+    def __init__(self, setup: Setup, mode: str) -> None:
+        if mode == "train" or is_users(setup.config.learner.name):
+            raise InputError("a swapping experiment only evaluates, and only the evidence learner")
+        super().__init__(setup, mode)
+        self._carried: _Carried | None = None
+
+    def start_over(self) -> bool:
+        self._carried = None
+        return True
+
+    def seat(self, episode: Episode, workspace: Workspace, slot: int) -> None:
+        workspace.keeps_hypotheses, workspace.amend = True, _pace_goals
+        carried, self._carried = self._carried, None
+        if carried is not None:
+            workspace.minds, workspace.pilots[:], workspace.filters[:] = carried
+            modules = workspace.minds.modules
+            for name in _CLEARED:
+                modules[name] = 0
+            modules["last_goal"] = modules["updates"] + 1  # The timer starts at the segment's first percept.
+
+    def harvest(self, episode: Episode, workspace: Workspace, slot: int) -> None:
+        super().harvest(episode, workspace, slot)
+        self._carried = _Carried(workspace.minds, workspace.pilots.copy(), workspace.filters.copy())
+        workspace.minds = Minds(len(workspace), workspace.minds.atlas)  # The runner is about to empty the slot.
