@@ -67,6 +67,7 @@ def stop_on_interrupt(message: str) -> None:
 
 
 def print_totals(summary: dict[str, Any]) -> None:
+    from monty_sim.config.presets import YCB_77
     from monty_sim.results.summary import stand_in_notice
 
     print("{episodes} episodes, {failed_episodes} failed; {monty_steps} steps in {seconds:.2f} s".format(**summary))
@@ -75,7 +76,8 @@ def print_totals(summary: dict[str, Any]) -> None:
     if summary["failed_episodes"]:
         print(f"First failure: {summary['first_error']}")
     if summary["stand_ins"]:
-        print(stand_in_notice(summary["stand_ins"]), "`monty-sim fetch` downloads the scans.")
+        hint = " `monty-sim fetch` downloads the YCB scans." * any(name in YCB_77 for name in summary["stand_ins"])
+        print(stand_in_notice(summary["stand_ins"]) + hint)
 
 
 def _is_assignment(text: str) -> bool:

@@ -19,6 +19,7 @@ def list_presets(objects: common.Objects = None) -> None:
     library, width = ObjectLibrary(*objects or default_folders()), max(map(len, PRESETS))
     print("Presets:", *(f"  {name:{width}}  {preset.about}" for name, preset in PRESETS.items()), sep="\n")
     print("Built-in objects:", ", ".join(name for name in library if name not in library.folder_names))
+    print("Objects with stickers: Monty's numbered ones, such as 002_cube_tbp and 101_cube_sq_ci_sq_ci_st_ci")
     if library.folder_names:
         print("Objects in folders:", ", ".join(library.folder_names))
 

@@ -23,6 +23,7 @@ from monty_sim.experiments.staging import beside, centred
 from monty_sim.frames.frame import Frame
 from monty_sim.objects import BUILT_IN, ObjectLibrary, WorldObject
 from monty_sim.objects.download import data_folder, default_folders
+from monty_sim.objects.sticker_sets import WITH_STICKERS
 from monty_sim.positioning import GetGoodView, Procedure
 from monty_sim.world.environment import Environment
 from monty_sim.world.geometry import mesh_address
@@ -94,6 +95,8 @@ def with_default_folders(config: Config) -> Config:
     is_lab = set(config.objects) <= set(NUMENTA_LAB) if config.objects else bool(config.frames.condition)
     labs = [data_folder() / "mujoco" / "numenta_lab", data_folder() / "numenta_lab"]
     found = [folder for folder in labs if folder.is_dir()][:1] if is_lab else default_folders()
+    if config.objects and WITH_STICKERS.issuperset(config.objects):
+        found = [each for each in [data_folder() / "mujoco" / "objects" / "compositional_objects"] if each.is_dir()]
     return config.model_copy(update={"folders": [str(folder.absolute()) for folder in found]})
 
 
@@ -130,7 +133,7 @@ def choose_objects(config: Config, library: Mapping[str, WorldObject]) -> dict[s
             raise InputError(f"{unknown('object', name, library)}{hint}")
     for name in config.textures.keys() - set(names):
         raise InputError(f"textures: {unknown('object', name, names)}")
-    for donor in set(config.textures.values()) - set(library):
+    for donor in (each for each in config.textures.values() if each not in library):
         raise InputError(f"textures: {unknown('object', donor, library)}")
     swapped = {name: library[name].with_texture_of(library[donor]) for name, donor in config.textures.items()}
     return {name: swapped.get(name) or library[name] for name in names}

@@ -9,6 +9,7 @@ from monty_sim.experiments.shots import frames_folder
 from monty_sim.functions.saving import SAVED_PATH
 from monty_sim.model.archive import MODEL_FILE
 from monty_sim.objects import BUILT_IN, WorldObject
+from monty_sim.objects.sticker_sets import WITH_STICKERS
 
 
 def model_files(config: Config) -> list[Path]:
@@ -38,7 +39,7 @@ def input_paths(config: Config, objects: Iterable[str]) -> list[Path]:
 
 
 def stand_ins(config: Config, objects: Iterable[str], library: Mapping[str, WorldObject]) -> list[str]:
-    """The YCB objects that the config asks for by name, and for which the library has only a built-in shape."""
+    """Monty's objects that the config asks for by name, and for which the library has only a built-in shape."""
     asked = [*(objects if config.objects else ()), *(config.pretraining.objects or ()), *config.textures.values()]
     own = getattr(library, "folder_names", library)
-    return [name for name in dict.fromkeys(asked) if name in BUILT_IN and name not in own]
+    return [name for name in dict.fromkeys(asked) if (name in BUILT_IN or name in WITH_STICKERS) and name not in own]

@@ -12,6 +12,7 @@ from monty_sim.objects.folders.bop import BopModel, is_bop_model
 from monty_sim.objects.folders.cache import load_cached
 from monty_sim.objects.shapes import built_in
 from monty_sim.objects.shapes.primitives import PRIMITIVES, Primitive
+from monty_sim.objects.sticker_sets import WITH_STICKERS
 from monty_sim.objects.world_object import WorldObject
 
 
@@ -19,7 +20,7 @@ class ObjectLibrary(Mapping[str, WorldObject]):
     """The primitives, the built-in objects, and the objects in any folders given.
 
     Where names clash, a folder wins over a built-in and a later folder over an earlier one.
-    Each mesh is loaded when it is first used.
+    Each mesh is loaded when it is first used. The objects with stickers are found by name, but not listed.
     """
 
     def __init__(self, *folders: str | os.PathLike[str]) -> None:
@@ -30,14 +31,20 @@ class ObjectLibrary(Mapping[str, WorldObject]):
             **{name: WorldObject(name, partial(built_in.make, name)) for name in built_in.BUILT_IN},
             **found,
         }
+        self._unlisted: dict[str, WorldObject] = {}
 
     def __getitem__(self, name: str) -> WorldObject:
         if name not in self:
-            raise unknown("object", name, self)
-        return self._objects[name]
+            # Only a numbered name gets an object with stickers as its hint.
+            raise unknown("object", name, [*self, *sorted(WITH_STICKERS if str(name)[:3].isdigit() else ())])
+        if name in self._objects:
+            return self._objects[name]
+        from monty_sim.objects.shapes.compositional import Compositional  # It imports Pillow.
+
+        return self._unlisted.setdefault(name, Compositional(name))
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and name in self._objects
+        return isinstance(name, str) and (name in self._objects or name in WITH_STICKERS)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._objects)

@@ -4,9 +4,12 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from monty_sim.errors import InputError
 from monty_sim.objects.mesh import Mesh
 from monty_sim.objects.shapes.retexture import retextured
+from monty_sim.objects.shapes.stickers import checked_sticker, stuck_on
 
 Scale = tuple[float, float, float]
 
@@ -33,7 +36,19 @@ class WorldObject:
 
     def with_texture_of(self, donor: "WorldObject") -> "WorldObject":
         """This object's name and shape, with the donor's texture or colours."""
-        return WorldObject(self.name, lambda: retextured(self.mesh, donor.mesh))
+        return WorldObject(self.name, lambda: donor._lent_to(self))
+
+    def _lent_to(self, shape: "WorldObject") -> Mesh:
+        return retextured(shape.mesh, self.mesh)
+
+    def with_sticker(
+        self, image: Any, width: float, *, offset: ArrayLike = (0, 0), side: ArrayLike = (0, 0, 1), turn: float = 0
+    ) -> "WorldObject":
+        """This object with an image, which may have alpha, projected onto the surface that is seen from `side`.
+
+        `width` and `offset` (right and up from the middle) are metres at scale 1; `turn` is degrees anticlockwise.
+        """
+        return WorldObject(self.name, stuck_on(self.mesh, checked_sticker(image, width, offset, side, turn)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The receiver may not see the files, so the mesh travels, or else the reason why there is none.

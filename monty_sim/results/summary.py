@@ -16,7 +16,8 @@ MEDIANS = {  # Each with its column.
 
 
 def stand_in_notice(names: Sequence[str]) -> str:
-    return f"Built-in shapes stood in for these YCB objects, so the figures are not the scans': {', '.join(names)}."
+    listed = ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
+    return f"Built-in shapes stood in for these of Monty's objects, so the figures are not for its meshes: {listed}."
 
 
 class Mean:

@@ -23,8 +23,8 @@ def own_size_limit() -> Iterator[None]:
         Image.MAX_IMAGE_PIXELS = pillow_limit
 
 
-def texture_of(name: str, source: Any) -> np.ndarray:
-    """RGB from a file's bytes, or from a Pillow image."""
+def texture_of(name: str, source: Any, mode: str = "RGB") -> np.ndarray:
+    """Pixels from a file's bytes, or from a Pillow image."""
     from PIL import Image
 
     try:
@@ -33,7 +33,7 @@ def texture_of(name: str, source: Any) -> np.ndarray:
             checks.check_texture_size(image.height, image.width)
             if image.mode.startswith("I;16"):  # Pillow would clip 16-bit grey, not scale it.
                 image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            return np.asarray(image.convert("RGB"))
+            return np.asarray(image.convert(mode))
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     except (OSError, SyntaxError, ValueError):
