@@ -2,7 +2,7 @@
 
 import traceback
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -63,6 +63,24 @@ def _position(procedures: list[Procedure], *arguments: Any) -> list[Prepared]:
         return prepare_batch(procedures, *arguments)
     except InputError as error:  # Such as an action that the world cannot take.
         raise _UsersPartRaised from error
+
+
+def seat_in_scenes(task: Task, workspace: Workspace, seats: Mapping[int, Episode]) -> None:
+    """Position the episodes, and put each in its slot. One that cannot be positioned is finished instead."""
+    worlds = [episode.world or task.plan.empty_world for episode in seats.values()]
+    results = _position(
+        task.plan.procedures,
+        [episode.target.semantic_id for episode in seats.values()],
+        Batch(worlds),
+        [len(world.scene.placements) - 1 if world.scene else 0 for world in worlds],
+        task.config.limits.max_positioning_steps,
+    )
+    for (slot, episode), result in zip(seats.items(), results, strict=True):
+        episode.row["positioning_steps"] = result.outcome.steps
+        episode.error, episode.finished = result.error, result.error is not None
+        if not episode.finished:
+            workspace.enter(episode, result.world, slot)
+            task.seat(episode, workspace, slot)
 
 
 class Runner:
@@ -150,22 +168,9 @@ class Runner:
     def _seat_in_scenes(self, worlds: dict[Episode, Environment], free: Iterator[int]) -> list[int]:
         if any(episode.frame is not None for episode in worlds):
             raise InputError("episode.frame was set in a run on scenes; give frames.folder, or a library of frames")
-        results = _position(
-            self.task.plan.procedures,
-            [episode.target.semantic_id for episode in worlds],
-            Batch(worlds.values()),
-            [len(world.scene.placements) - 1 if world.scene else 0 for world in worlds.values()],
-            self.task.config.limits.max_positioning_steps,
-        )
-        taken = []
-        for episode, result in zip(worlds, results, strict=True):
-            episode.row["positioning_steps"] = result.outcome.steps
-            episode.error, episode.finished = result.error, result.error is not None
-            if not episode.finished:
-                taken.append(next(free))
-                self.workspace.enter(episode, result.world, taken[-1])
-                self.task.seat(episode, self.workspace, taken[-1])
-        return taken
+        seats = dict(zip(free, worlds, strict=False))
+        seat_in_scenes(self.task, self.workspace, seats)
+        return [slot for slot, episode in seats.items() if not episode.finished]
 
     def _advance(self, running: np.ndarray) -> None:
         workspace = self.workspace

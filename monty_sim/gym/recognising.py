@@ -1,0 +1,165 @@
+"""The task of `MontyRecognition-v0`: move the sensor so that the learner answers soon, and rightly."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from monty_kernels.loop.state import PERCEIVE, THINK
+from monty_kernels.match.state import MATCH, NO_MATCH
+from monty_sim.config.classes import is_users
+from monty_sim.config.effects import idle_keys, warn_of_idle
+from monty_sim.config.loading import Source, load_config
+from monty_sim.config.presets import DEFAULT
+from monty_sim.config.schema import Config
+from monty_sim.errors import InputError
+from monty_sim.experiments.episode import Episode, subjects
+from monty_sim.experiments.runner import seat_in_scenes
+from monty_sim.experiments.setup import Setup
+from monty_sim.experiments.slots import Workspace
+from monty_sim.experiments.tasks.base import EPISODE_BYTES
+from monty_sim.experiments.tasks.recognise import Evaluate
+from monty_sim.functions.compiling import take_fault
+from monty_sim.gym.game import MOVES, Game, Observation, Outcome
+from monty_sim.model.minds import Minds
+from monty_sim.world.values import whole_number
+
+STEP_COST = 0.002  # So that 500 steps cost as much as a wrong answer.
+EPOCHS = 10**9  # Of the run that episodes are drawn from.
+DRAWS = 20  # Of an episode that cannot be positioned.
+FAR = 1e6  # The bound of what has none.
+UNLIMITED = 2**62
+
+_FLAGS = ("on_object", "processed", "pose_fully_defined")
+_MEASURES = ("location", "pose_vectors", "hsv", "principal_curvatures_log", "object_coverage")
+_UNUSED = {
+    "policy.name learner.goals learner.goal_distance": "the actions move the agent",
+    "limits.max_total_steps limits.max_matching_steps": "max_episode_steps ends episodes",
+    "epochs batch_size plot profile": "an environment is not a run",
+}
+
+
+def _check(config: Config) -> None:
+    for is_met, need in (
+        (config.experiment == "recognition" and config.mode == "eval", "an evaluation of a recognition experiment"),
+        (config.agent.kind == "distant", "the distant agent"),
+        (not config.frames.are_stored, "scenes, not frames"),
+        (len(config.patch_ids) == 1, "one learning module"),
+        (not is_users(config.learner.name), "the evidence learner"),
+    ):
+        if not is_met:
+            raise InputError(f"MontyRecognition-v0 needs {need}, which the preset and the settings do not give")
+    unused = {key: reason for keys, reason in _UNUSED.items() for key in keys.split()}
+    warn_of_idle(config, idle_keys(config, "recognition") | unused)
+
+
+class Recognising(Game):
+    """An evaluation's episodes, one in each slot of a `Workspace`, with the actions in place of its policy."""
+
+    def __init__(
+        self,
+        count: int,
+        preset: Source = DEFAULT,
+        objects: Sequence[str] | None = None,
+        folders: Iterable[str | os.PathLike] | str | os.PathLike = (),
+        model: Any = None,
+        settings: Mapping[str, Any] | None = None,
+        max_episode_steps: int = 500,
+    ) -> None:
+        folders = [folders] if isinstance(folders, str | os.PathLike) else folders
+        given = {"objects": objects, "folders": [os.fspath(each) for each in folders] or None, "model": model}
+        config = load_config(preset, **{k: v for k, v in given.items() if v is not None} | dict(settings or {}))
+        _check(config)
+        self.limit = whole_number("max_episode_steps", max_episode_steps, 1, 10**9)
+        config = load_config(config, **{"epochs": EPOCHS, "policy.name": "random_walk", "learner.goals": False})
+        task = Evaluate(Setup(*subjects(config, None)), "eval", max_total_steps=UNLIMITED, max_matching_steps=UNLIMITED)
+        for reason in task.plan.broken.values():
+            raise InputError(reason)
+        task.check()
+        task.batch_size(in_lockstep=True)
+        if count > (most := EPISODE_BYTES // task.episode_bytes):
+            raise InputError(f"the hypotheses of {count} environments would not fit in memory; use at most {most}")
+        super().__init__(count, task.plan.names, config.policy.turn_degrees)
+
+        self._evaluation, atlas = task, task.atlas()
+        if not atlas.names:
+            raise InputError("the model holds no object to recognise")
+        self._workspace = Workspace(task.plan.empty_world, task.rules, Minds(count, atlas))
+        self.batch, self._graphs = self._workspace.batch, np.array(atlas.names, object)
+        self._is_right = np.array(  # By graph and object.
+            [[name in atlas.memories[0].targets[graph] for name in self.names] for graph in atlas.names]
+        )
+        self._numbers, self._gaze = np.zeros(count, np.int64), np.zeros((count, 2))
+        self._turns = config.policy.turn_degrees * MOVES
+        self._is_due = np.zeros(count, bool)  # Has moved or started since it last sensed.
+        self._features = [*_MEASURES, *(row.name for row in task.wiring.modules[0].table if row.name not in _MEASURES)]
+        self.observation_space = spaces.Dict(
+            {
+                name: spaces.MultiBinary(array.shape[1])
+                if array.dtype == np.int8
+                else spaces.Box(-FAR, FAR, array.shape[1:], np.float32)
+                for name, array in self._observe().items()
+            }
+        )
+
+    def start(
+        self, chosen: np.ndarray, generators: Sequence[np.random.Generator], asked: np.ndarray | None = None
+    ) -> None:
+        waiting, count = dict(zip(chosen.tolist(), generators, strict=True)), len(self.names)
+        for _ in range(DRAWS):
+            drawn: dict[int, Episode] = {}
+            for slot, generator in waiting.items():
+                epoch, index = generator.integers([EPOCHS, count]).tolist()
+                self._numbers[slot] = epoch * count + (index if asked is None else asked[slot])
+                drawn[slot] = self._evaluation.plan.episode(int(self._numbers[slot]))
+            seat_in_scenes(self._evaluation, self._workspace, drawn)
+            if not (waiting := {slot: waiting[slot] for slot, episode in drawn.items() if episode.error}):
+                self._gaze[chosen], self._is_due[chosen] = 0, True
+                return
+        raise InputError(f"{DRAWS} episodes in a row could not start: {drawn[min(waiting)].error}")
+
+    def move(self, actions: np.ndarray) -> None:
+        if not self._workspace.episodes:
+            raise gymnasium.error.ResetNeeded("call reset before step")
+        self._workspace.actions[:, 0] = self._table.take(actions)
+        self._is_due = ~self._workspace.progress["done"]
+        self._gaze += self._turns[actions] * self._is_due[:, None]
+
+    def look(self) -> Outcome:
+        workspace, is_due, self._is_due = self._workspace, self._is_due, np.zeros_like(self._is_due)
+        workspace.step(np.flatnonzero(is_due), PERCEIVE | THINK)
+        modules, moves = workspace.minds.modules[:, 0], workspace.progress["monty_step"] - 1
+        is_over = workspace.progress["done"].copy()
+        for slot in np.flatnonzero(is_over & is_due).tolist():
+            if error := take_fault(workspace.minds.modules["fault"][slot]) or workspace.episodes[slot].error:
+                raise InputError(str(error))
+
+        has_answer = (modules["match_count"] > 0) & (modules["state"] != NO_MATCH) & (modules["updates"] > 0)
+        graphs = np.where(modules["state"] == MATCH, modules["detected_graph"], modules["mlh_graph"])
+        objects = self._numbers % len(self.names)
+        is_correct = has_answer & self._is_right[graphs, objects]
+        rewards = np.where(is_due & (moves > 0), np.where(is_over, np.where(is_correct, 1, -1), 0) - STEP_COST, 0.0)
+        info = {
+            "object": np.array(self.names, object)[objects],
+            "rotation": workspace.logs["true_rotation"][:, 0].transpose(0, 2, 1).copy(),
+            "answer": np.where(has_answer, self._graphs[graphs], ""),
+            "correct": is_correct,
+            "episode_number": self._numbers.copy(),
+        }
+        return Outcome(self._observe(), rewards, is_over, moves >= self.limit, info)
+
+    def _observe(self) -> Observation:
+        """From percepts, proprioception and beliefs alone."""
+        workspace = self._workspace
+        percepts = workspace.minds.atlas.wiring.named(workspace.percepts)[:, 0]
+        beliefs = workspace.minds.beliefs[:, 0, : len(self._graphs)]
+        flags = {name: percepts[name][:, None] for name in _FLAGS} | {"possible": beliefs["possible"]}
+        numbers = {
+            name: percepts[name] if percepts[name].ndim > 1 else percepts[name][:, None] for name in self._features
+        }
+        numbers |= {"gaze": self._gaze, "evidence": np.where(beliefs["count"] > 0, beliefs["evidence"], 0)}
+        seen = {name: array.astype(np.int8) for name, array in flags.items()}
+        return seen | {name: np.clip(array, -FAR, FAR).astype(np.float32) for name, array in numbers.items()}
