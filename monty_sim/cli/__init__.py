@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from monty_sim.cli import looking, recognising, running, sweeping
+from monty_sim.cli import looking, paper, recognising, running, sweeping
 from monty_sim.errors import InputError
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 app.command()(running.run)
 app.command()(sweeping.sweep)
+app.command()(paper.paper)
 app.command()(recognising.recognise)
 app.command("list")(looking.list_presets)
 app.command()(looking.render)

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from monty_sim.config.paper import paper_presets
+
 YCB_77 = """mug bowl potted_meat_can master_chef_can i_cups spoon b_cups pitcher_base knife b_marbles h_cups strawberry
 power_drill padlock golf_ball hammer softball orange c_lego_duplo c_toy_airplane b_lego_duplo banana nine_hole_peg_test
 tomato_soup_can baseball g_cups gelatin_box lemon plum racquetball plate pudding_box e_cups apple j_cups foam_brick
@@ -178,4 +180,8 @@ PRESETS = {
     "supervised_pre_training_10distinctobj_vocus2": _pretraining(
         "10distinctobj", "by salience", _SPIRAL, _VOCUS, {"sensing.filter": "full", "limits.max_total_steps": 100}
     ),
+}
+PRESETS |= {
+    name: Preset(about, (*PRESETS[base].layers, *layers))
+    for name, (about, base, layers) in paper_presets(YCB_77, SIMILAR, ROTATIONS).items()
 }
