@@ -1,5 +1,6 @@
 """What a feature is: a row in the table that drives noise, filters, thinning, graphs, storage and scoring."""
 
+import hashlib
 import keyword
 from dataclasses import dataclass
 from typing import Any
@@ -72,3 +73,11 @@ def checked_feature(name: Any, width: Any = 1, kind: Any = "linear", tolerance: 
         raise InputError(f"the feature {name} is a category, which is equal or not, so it takes no tolerance")
     tolerances = tuple(0.5 if each == "category" else gap for each, gap in zip(kinds, tolerances, strict=True))
     return Feature(name, kinds, tolerances, weights)
+
+
+OBJECT_ID = Feature("object_id", ("category",), (0.5,), (1.0,))  # The only feature of a child's message.
+
+
+def object_id(name: str) -> int:
+    """As Monty makes it."""
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:3], "big")

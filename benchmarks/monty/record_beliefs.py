@@ -5,6 +5,7 @@ A recording is an .npz file without pickles. Its graphs lie end to end, by modul
     objects     (objects,) names
     sizes       (modules, objects) the nodes in each graph
     nodes       (all nodes, 18) location, pose vectors, pose_fully_defined, hsv, log curvatures
+    inputs      (nodes, 17) of children's channels: module, child, object, location, pose vectors, defined, object id
     episode     (steps,) the episode of each matching step
     percepts    (steps, modules, 18) as nodes; NaN after the location if it only moved the hypotheses, all NaN for none
     evidence    (steps, modules, objects) the best evidence after the step's votes; -inf with no hypotheses
@@ -38,7 +39,7 @@ def stable_argsort():
 
 def _percept(messages):
     row = np.full(18, np.nan)
-    for message in messages:  # One, or none.
+    for message in (each for each in messages if each.is_from_sm()):  # One, or none.
         row[:3] = message.location
         if message.process_features_in_lm:
             features = message.morphological_features | message.non_morphological_features
@@ -47,8 +48,18 @@ def _percept(messages):
 
 
 def _nodes(module, name):
-    graph = module.get_graph(name, "first")
+    graph = module.get_graph(name, next(key for key in module.get_input_channels_in_graph(name) if "patch" in key))
     return np.hstack([graph.pos, *map(graph.get_values_for_feature, FEATURES)])
+
+
+def _inputs(modules, names):
+    for parent, module in enumerate(modules):
+        for child, sender in enumerate(modules):
+            for index, name in enumerate(names):
+                if sender.learning_module_id in module.get_input_channels_in_graph(name):
+                    graph = module.get_graph(name, sender.learning_module_id)
+                    values = map(graph.get_values_for_feature, ("pose_vectors", "pose_fully_defined", "object_id"))
+                    yield np.hstack([np.tile([parent, child, index], (len(graph.pos), 1)), graph.pos, *values])
 
 
 def _best_evidence(module, name):
@@ -144,5 +155,6 @@ def record_beliefs(monty, path):
         objects=names,
         sizes=[list(map(len, row)) for row in graphs],
         nodes=np.vstack([nodes for row in graphs for nodes in row]),
+        inputs=np.vstack([np.empty((0, 17)), *_inputs(modules, names)]),
         **{key: [step[key] for step in steps] for key in steps[0]},
     )

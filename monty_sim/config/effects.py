@@ -16,7 +16,16 @@ from monty_sim.config.sections import LearnerSettings
 Rule = tuple[bool, str, str]  # If this holds, then these keys and sections have no effect, for this reason.
 
 MATCHING_FIXES = " ".join(
-    f"fixes.{name}" for name in ("vote_rotation", "weights", "symmetry_reset", "no_match_recovery", "unique_radius")
+    f"fixes.{name}"
+    for name in (
+        "vote_rotation",
+        "weights",
+        "symmetry_reset",
+        "no_match_recovery",
+        "unique_radius",
+        "stale_messages",
+        "missing_channel",
+    )
 )
 _TUNING = " ".join(f"learner.{key}" for key in LearnerSettings.model_fields if key not in ("name", "args"))
 
@@ -25,11 +34,13 @@ def _by_kind(config: Config, kind: str) -> Iterator[Rule]:
     matches, collects = kind in ("recognition", "generalization", "swapping"), kind == "data_collection"
     grows = matches and config.mode == "train"
     pretrains = matches and not grows and not config.model
-    yield (
-        not matches,
-        f"learner {MATCHING_FIXES} fixes.majority_label fixes.equal_rotation_error limits.max_matching_steps plot",
-        f"a {kind} experiment recognises nothing",
-    )
+    staged, nothing = kind == "pretraining" and config.learns_parents, f"a {kind} experiment recognises nothing"
+    yield not (matches or staged), f"learner {MATCHING_FIXES} limits.max_matching_steps", nothing
+    yield not matches, "fixes.majority_label fixes.equal_rotation_error plot", nothing
+    yield kind != "pretraining", "supervised", "only a pretraining has labels"
+    yield not (staged or pretrains), "fixes.frozen_messages", "it concerns learning a parent"
+    has_inputs = any(each.inputs for each in config.modules or ())
+    yield not has_inputs, "fixes.stale_messages fixes.missing_channel fixes.frozen_messages", "no module has inputs"
     yield not collects, "collection", "only a data_collection experiment saves what it senses"
     yield collects, "model learning fixes.first_rotation", "a data_collection experiment has no model"
     yield collects, "limits.max_exploratory_steps", "collection.steps sets the length of a collected episode"
@@ -133,7 +144,7 @@ def idle_keys(config: Config, kind: str, has_given_frames: bool = False) -> dict
     for index, (own, module) in enumerate(zip(config.modules, config.each_module, strict=True)):
         idle, replaced = _idle_in(_as_if_all(config, module), kind, has_given_frames), _own_keys(own)
         of_modules |= {f"modules.{index}.{name}": idle[key] for key, name in replaced.items() if key in idle}
-        if own.voters and kind in ("pretraining", "data_collection"):
+        if own.voters and kind in ("pretraining", "data_collection") and not config.learns_parents:
             of_modules[f"modules.{index}.voters"] = f"a {kind} experiment recognises nothing"
         by_module.append(dict.fromkeys(replaced, "every module that could read it sets its own") | idle)
     return {key: why for key, why in by_module[0].items() if all(key in idle for idle in by_module)} | of_modules

@@ -1,5 +1,6 @@
 """What one module changes of the run's settings, and what it then has."""
 
+import graphlib
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import (
@@ -98,7 +99,20 @@ def check_wiring(index: int, module: Module, count: int) -> None:
             raise ValueError(f"modules.{index}.{key} names module {max(others)}, but modules go from 0 to {count - 1}")
         if index in others:
             raise ValueError(f"modules.{index}.{key} names that module itself")
-    if module.inputs:
-        raise ValueError(f"modules.{index}.inputs: a module cannot yet take input from other modules")
+    if module.inputs and not module.learner.burst_sampling:
+        raise ValueError(f"modules.{index}.inputs need learner.burst_sampling")
     if module.learner.weights and not any(module.learner.weights) and not module.sensing.features:
         raise ValueError("learner.weights: some weight must be above zero")
+
+
+def levels(modules: list[Module]) -> list[list[int]]:
+    """The modules with no inputs, then those whose inputs are all among these, and so on."""
+    order, found = graphlib.TopologicalSorter({index: each.inputs for index, each in enumerate(modules)}), []
+    try:
+        order.prepare()
+    except graphlib.CycleError as error:
+        raise ValueError(f"the modules' inputs make a cycle: {' to '.join(map(str, error.args[1]))}") from None
+    while order.is_active():
+        found.append(sorted(order.get_ready()))
+        order.done(*found[-1])
+    return found

@@ -13,7 +13,7 @@ from pydantic import (
 )
 
 from monty_sim.config.classes import is_users
-from monty_sim.config.modules import MODULE_SECTIONS, Module, ModuleSettings, changed, check_wiring
+from monty_sim.config.modules import MODULE_SECTIONS, Module, Modules, ModuleSettings, changed, check_wiring, levels
 from monty_sim.config.sections import (
     AgentSettings,
     CollectionSettings,
@@ -77,6 +77,7 @@ class Config(Section):
     learner: LearnerSettings = LearnerSettings()
     learning: LearningSettings = LearningSettings()
     modules: Annotated[list[ModuleSettings], Field(min_length=1, max_length=64)] | None = None
+    supervised: Annotated[Modules, Field(min_length=1)] | None = None
     fixes: FixSettings = FixSettings()
     model: Annotated[Any, AfterValidator(checked_model), PlainSerializer(model_path)] = None
     pretraining: PretrainingSettings = PretrainingSettings()
@@ -126,6 +127,11 @@ class Config(Section):
         return modules
 
     @property
+    def learns_parents(self) -> bool:
+        """Whether a pretraining with these settings learns a module that has inputs."""
+        return any(each.inputs for i, each in enumerate(self.modules or ()) if i in (self.supervised or [i]))
+
+    @property
     def users_functions(self) -> list[Any]:
         """Those in use, and any that every module replaces."""
         shared = [*self.sensing.features, *self.sensing.transforms, *filter(None, [self.learner.score])]
@@ -147,6 +153,9 @@ class Config(Section):
             )
         for index, module in enumerate(self.each_module):
             check_wiring(index, module, modules)
+        levels(self.each_module)
+        if self.supervised and max(self.supervised) >= modules:
+            raise ValueError(f"supervised names module {max(self.supervised)}, but modules go from 0 to {modules - 1}")
         if deciders and max(deciders) >= modules:
             raise ValueError(f"learner.deciders names module {max(deciders)}, but modules go from 0 to {modules - 1}")
         if self.learner.match_count > (deciding := len(set(deciders or range(modules)))):

@@ -190,6 +190,9 @@ class FixSettings(Section):
     grid_blend: bool = False
     first_rotation: bool = False
     heading_drift: bool = False
+    stale_messages: bool = False
+    missing_channel: bool = False
+    frozen_messages: bool = False
 
 
 class PretrainingSettings(Section):

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import warnings
-from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -12,8 +11,9 @@ from typing import Any
 from monty_kernels.cache import source_hash
 from monty_sim import threads
 from monty_sim.config.classes import find_class
-from monty_sim.config.effects import idle_keys, warn_of_idle
+from monty_sim.config.effects import MATCHING_FIXES, idle_keys, warn_of_idle
 from monty_sim.config.loading import dump_settings, keys_of, load_config
+from monty_sim.config.modules import levels
 from monty_sim.config.schema import Config
 from monty_sim.errors import InputError
 from monty_sim.experiments.episode import choose_objects
@@ -44,8 +44,16 @@ _INDIFFERENT = (
     "profile",
 )
 _FIXES_THAT_SHAPE_GRAPHS = ("normal_fit", "curvature_fit", "unprojection", "placeholder_normal", "first_rotation")
+_FIXES_OF_STAGES = (*MATCHING_FIXES.replace("fixes.", "").split(), "frozen_messages")
 # Sweeps name their models by `graph_key`. So that stored ones resume, these count only where they are set.
-_OPTIONAL = ("modules", "sensing.features", "sensing.feature_noise", "sensing.transforms")
+_OPTIONAL: tuple[str, ...] = (
+    "modules",
+    "sensing.features",
+    "sensing.feature_noise",
+    "sensing.transforms",
+    "supervised",
+)
+_OPTIONAL += ("fixes.stale_messages", "fixes.missing_channel", "fixes.frozen_messages")
 
 
 def _inherited(config: Config) -> dict[str, Any]:
@@ -59,6 +67,13 @@ def _inherited(config: Config) -> dict[str, Any]:
             {"patch": own.patch, "sensing": {key: own.sensing[key] for key in own.sensing.keys() & {"features"}}}
             for own in config.modules
         ]
+    if config.modules and any(own.inputs for own in config.modules):  # Children match while their parents learn.
+        for entry, own in zip(inherited["modules"], config.modules, strict=True):
+            entry |= {"learner": own.learner, "voters": own.voters, "inputs": own.inputs}
+        inherited["fixes"] |= {key: value for key, value in config.fixes if key in _FIXES_OF_STAGES}
+        stages = {"name": "evidence", "args": {}, "min_steps": 3, "deciders": None, "check_views": False}
+        inherited |= {f"learner.{key}": value for key, value in (dict(config.learner) | stages).items()}
+        inherited["learner.match_count"] = len(config.modules)
     return inherited
 
 
@@ -89,6 +104,7 @@ def function_digests(config: Config) -> dict[str, str]:
 def settings_key(config: Config) -> dict[str, Any]:
     """What a graph depends on, apart from its object and this package's code."""
     settings = {key: value for key, value in dump_settings(config).items() if key not in _INDIFFERENT}
+    settings |= {"learner": dump_settings(config)["learner"]} if config.learns_parents else {}
     for *sections, key in (dotted.split(".") for dotted in _OPTIONAL):
         if not (section := settings[sections[0]] if sections else settings)[key]:
             del section[key]
@@ -119,11 +135,14 @@ class Pretraining:
         plain = config.model_copy(update={"objects": config.pretraining.objects or list(names), "textures": {}})
         return choose_objects(plain, self._evaluation.library)
 
-    def _task(self, objects: Mapping[str, WorldObject]) -> Pretrain:
-        return Pretrain(Setup(self.config, dict(objects), objects), self.config.mode)
+    def _stages(self) -> list[Config]:
+        """A hierarchy is learned level by level, from the children up."""
+        if self.config.supervised or not self.config.learns_parents:
+            return [self.config]
+        return [self.config.model_copy(update={"supervised": level}) for level in levels(self.config.each_module)]
 
     def check(self, evaluation: Wiring) -> None:
-        task = self._task(self.objects)
+        task = Pretrain(Setup(self._stages()[0], self.objects, self.objects), self.config.mode)
         task.check()
         if (learning := len(task.wiring.modules)) != len(evaluation.modules):
             raise InputError(
@@ -140,16 +159,19 @@ class Pretraining:
 
     def _learn_together(self, names: list[str], before: int, total: int) -> tuple[list[Memory], set[str]]:
         """Also answer the objects at which a user's function failed."""
-        task, faulty = self._task({name: self.objects[name] for name in names}), dict[str, str]()
-        task.load()
-        self._evaluation.progress(self.config.name, before, total)
-        for episode in Runner(task, len(task.plan)).run(map(task.plan.episode, range(len(task.plan)))):
-            if episode.error is None:
-                task.learn(episode)
-            elif episode.traceback:
-                faulty[episode.object] = episode.error
-            self._evaluation.progress(self.config.name, before + episode.number + 1, total)
-        memories = list(task.setup.stored_model())
+        objects, faulty, model = {name: self.objects[name] for name in names}, dict[str, str](), None
+        for number, stage in enumerate(stages := self._stages()):
+            task = Pretrain(Setup(stage, objects, objects, model), stage.mode)
+            task.load()
+            done, episodes = before + number * len(task.plan), map(task.plan.episode, range(len(task.plan)))
+            self._evaluation.progress(stage.name, done, total * len(stages))
+            for episode in Runner(task, len(task.plan)).run(episodes):
+                if episode.error is None:
+                    task.learn(episode)
+                elif episode.traceback:
+                    faulty[episode.object] = episode.error
+                self._evaluation.progress(stage.name, done + episode.number + 1, total * len(stages))
+            model = memories = list(task.setup.stored_model())
         for error in dict.fromkeys(faulty.values()):
             warnings.warn(f"some episodes of pretraining failed, so the model is incomplete: {error}", stacklevel=1)
         if unseen := [name for name in names if name not in {*memories[0], *task.plan.broken, *faulty}]:
@@ -164,12 +186,15 @@ class Pretraining:
         config, learned = self.config, dict[str, list[Memory]]()
         is_cached = not (config.model or config.distractors or config.users_classes)
         folder = cache_root() / "models" / (source_hash()[:8] + source_hash(Path(__file__).parents[1])[:8])
+        # What a parent learns of one object depends on what its children know of all.
+        folder /= self.key() if config.learns_parents else ""
         entries = {name: folder / key for name, key in self._keys().items()}
         for name in entries if is_cached else ():
             with suppress(InputError):  # A damaged entry is made again.
                 learned[name] = load_model(entries[name])
         missing = [name for name in entries if name not in learned]
-        together = max(5, threads.thread_count()) if is_cached else len(entries)
+        missing = list(entries) if missing and config.learns_parents else missing
+        together = max(5, threads.thread_count()) if is_cached and not config.learns_parents else len(entries)
         for start in range(0, len(missing), together):
             names = missing[start : start + together]
             memories, faulty = self._learn_together(names, start * config.epochs, len(missing) * config.epochs)

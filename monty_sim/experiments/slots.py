@@ -25,6 +25,7 @@ from monty_sim.experiments.rules import views_kept
 from monty_sim.experiments.staging import pivot
 from monty_sim.model.beliefs import Goal, Guess
 from monty_sim.model.minds import Minds, TooManyHypotheses
+from monty_sim.model.wiring import named_messages
 from monty_sim.records import Layout
 from monty_sim.world.actions import action_table
 from monty_sim.world.batch import Batch
@@ -44,13 +45,12 @@ class Workspace:
         self.generators: dict[int, np.random.Generator] = {}  # For users' parts, made when asked for.
         self.guesses: dict[int, Guess | None] = {}  # Of a user's learner.
         self._goals: dict[int, Goal] = {}  # The last that it set.
-        self._trails: dict[int, np.ndarray] = {}
+        self._trails: dict[int, list[np.ndarray]] = {}
         self._layouts: dict[int, Layout] = {}  # Of the frames that `gazes` point to.
         self.progress, self.pilots, self.gazes = (np.zeros(size, kind) for kind in (PROGRESS, PILOT, GAZE))
         self.actions = np.zeros((size, 2), ACTION)
-        self.percepts, self.filters, self.logs = (
-            np.zeros(minds.modules.shape, kind) for kind in (PERCEPT, FILTER, LOG)
-        )
+        self.percepts = np.zeros((size, len(minds.atlas.graphs)), PERCEPT)
+        self.filters, self.logs = (np.zeros(minds.modules.shape, kind) for kind in (FILTER, LOG))
         self.views = np.zeros((size, views_kept(rules)), VIEW)
         self.keeps_hypotheses = False  # Whether a finished episode's last until it is harvested.
         self.amend: Callable[[Workspace], None] | None = None  # A task's edit after each step, where there is one slot.
@@ -110,13 +110,19 @@ class Workspace:
     def keep_trail(self, slot: int) -> None:
         """Keep every percept that the slot's modules process."""
         if slot not in self._trails:
-            self._trails[slot] = np.empty((self.logs.shape[1], self.rules.limits["max_total_steps"][0]), PERCEPT)
+            steps, channels = self.rules.limits["max_total_steps"][0], 1 + self.rules.matching["input_count"]
+            self._trails[slot] = [np.empty((steps, count), PERCEPT) for count in channels]
         self.logs["trail"][slot] = [trail.ctypes.data for trail in self._trails[slot]]
 
     def trails(self, slot: int) -> list[np.ndarray]:
         """Each module's percepts, named."""
         trails = zip(self._trails[slot], self.logs["num_steps"][slot], strict=True)
-        return [self.minds.atlas.wiring.named(trail[:count]) for trail, count in trails]
+        return [self.minds.atlas.wiring.named(trail[:count, 0]) for trail, count in trails]
+
+    def messages(self, slot: int, module: int) -> list[np.ndarray]:
+        """What the module took from each of its children, named."""
+        heard = self._trails[slot][module][: self.logs["num_steps"][slot, module], 1:]
+        return [named_messages(each[each["valid"]]) for each in heard.T]
 
     def step(self, chosen: np.ndarray, stages: int) -> None:
         """Run these stages of one step in each slot."""

@@ -50,7 +50,8 @@ class Senses:
     @property
     def percepts(self) -> np.ndarray:
         """(episodes, patches) records, read by field: `percepts["on_object"]`."""
-        return self._handed(self._workspace.minds.atlas.wiring.named(self._workspace.percepts[self.slots]))
+        wiring = self._workspace.minds.atlas.wiring
+        return self._handed(wiring.named(self._workspace.percepts[self.slots, : len(wiring.modules)]))
 
     @property
     def counters(self) -> dict[str, np.ndarray]:

@@ -12,15 +12,17 @@ from monty_kernels.match.state import FEATURES, GRAPH
 from monty_kernels.render.cluster import sort_into_blocks
 from monty_kernels.simd import LANES, QUAD
 from monty_sim import threads
-from monty_sim.features import BUILT_IN
+from monty_sim.features import BUILT_IN, OBJECT_ID, object_id
 from monty_sim.model.graph import Graph, fields_of
 from monty_sim.model.memory import Memory
 from monty_sim.model.wiring import Wiring
 from monty_sim.records import Layout
+from monty_sim.world.values import Vec
 
 CELLS_PER_REACH = 2  # Finer cells list fewer nodes, but the lists then leave the processor's cache.
 MOST_CELLS = 128  # Along a graph's longest side.
 FAR = 1e9  # Where padding lies.
+_MESSAGE_FEATURES = tuple(row.name for row in (*BUILT_IN, OBJECT_ID))
 
 
 class Use(NamedTuple):
@@ -29,6 +31,7 @@ class Use(NamedTuple):
     reach: float
     neighbors: int
     features: tuple[str, ...]  # In the order of its channel's table.
+    bounds: tuple[Vec, Vec] | None = None  # Of all its object's channels, where there are several.
 
 
 _layouts: weakref.WeakKeyDictionary[Graph, dict[Use, Layout]] = weakref.WeakKeyDictionary()
@@ -65,12 +68,13 @@ def _node_arrays(graph: Graph, order: np.ndarray, locations: np.ndarray, use: Us
 
 
 def _lay_out(graph: Graph, use: Use) -> Layout:
-    (reach, neighbors, _), order = use, np.arange(len(graph), dtype=np.int32)
+    (reach, neighbors, _, bounds), order = use, np.arange(len(graph), dtype=np.int32)
     sort_into_blocks(np.ascontiguousarray(graph.location.T), order)
     stored = graph.location[order].astype(np.float64)
-    extent = np.ptp(stored, axis=0) + 2 * reach
+    low, high = (stored.min(axis=0), stored.max(axis=0)) if bounds is None else np.array(bounds)
+    extent = high - low + 2 * reach
     cell_size = max(reach / CELLS_PER_REACH, extent.max() / MOST_CELLS)
-    origin = stored.min(axis=0) - reach - cell_size  # A layer of empty cells takes all places outside.
+    origin = low - reach - cell_size  # A layer of empty cells takes all places outside.
     cells = (np.ceil(extent / cell_size) + 2).astype(int)
     in_cells = np.pad((stored - origin) / cell_size, ((0, 0), (0, 1))).astype(np.float32)
     starts, entries = list_candidates(in_cells, reach / cell_size, neighbors, np.zeros(cells, np.int32))
@@ -79,6 +83,7 @@ def _lay_out(graph: Graph, use: Use) -> Layout:
     arrays = _node_arrays(graph, order, stored - origin, use)
     arrays |= {"starts": starts, "entries": np.pad(entries, (0, longest + 2 * QUAD))}
     counts = {"node_count": len(graph), "block_count": -(-len(graph) // LANES), "entry_count": len(arrays["entries"])}
+    counts["object_id"] = 0  # A graph does not know its name.
     counts["feature_count"] = len(arrays["nodes"]) - FEATURES
     return Layout.of_one(GRAPH, arrays, origin=origin, cell_size=cell_size, cells=cells, longest_list=longest, **counts)
 
@@ -101,6 +106,13 @@ def _laid_out(wanted: Sequence[tuple[Graph, Use]]) -> dict[tuple[Graph, Use], La
     return held
 
 
+def _shared_bounds(graph: Graph) -> Any:
+    if not graph.inputs:
+        return None
+    nodes = np.vstack([each.location for each in (graph, *graph.inputs.values())])
+    return tuple(nodes.min(axis=0).tolist()), tuple(nodes.max(axis=0).tolist())
+
+
 class Atlas:
     """The memories of an agent's modules. `graphs[channel, i]` is the GRAPH of `names[i]`, or padding."""
 
@@ -111,12 +123,17 @@ class Atlas:
         for channel, (module, memory) in enumerate(zip(wiring.modules, memories, strict=True)):
             learner, features = module.settings.learner, tuple(row.name for row in (*BUILT_IN, *module.table))
             use = Use(learner.max_match_distance, learner.neighbors, features)
-            places |= {(channel, i): (memory[name], use) for i, name in enumerate(self.names) if name in memory}
+            for i, graph in ((i, memory[name]) for i, name in enumerate(self.names) if name in memory):
+                own = use._replace(bounds=_shared_bounds(graph))
+                places[channel, i], of_child = (graph, own), own._replace(features=_MESSAGE_FEATURES)
+                for child, heard in graph.inputs.items():
+                    places[len(memories) + wiring.links.index((channel, child)), i] = heard, of_child
         self._held = _laid_out(list(places.values()))
-        self.graphs = np.zeros((len(memories), max(1, len(self.names))), GRAPH)
+        self.graphs = np.zeros((len(memories) + len(wiring.links), max(1, len(self.names))), GRAPH)
         self.origins = np.zeros((*self.graphs.shape, 3))  # Each `Graph.origin`.
         for place, key in places.items():
             self.graphs[place], self.origins[place] = self._held[key].records[0], key[0].origin
+        self.graphs["object_id"][:, : len(self.names)] = list(map(object_id, self.names))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Atlas, (self.memories, self.wiring)  # Addresses must not travel.

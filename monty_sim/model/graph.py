@@ -8,7 +8,7 @@ import numpy as np
 
 from monty_kernels.seams import LARGEST
 from monty_sim.errors import InputError
-from monty_sim.features import Feature, checked_feature
+from monty_sim.features import BUILT_IN, OBJECT_ID, Feature, checked_feature
 from monty_sim.world.values import Vec, assign, check_array, vector
 
 MAX_NODES = 1_000_000  # In one graph.
@@ -122,6 +122,12 @@ def graph_of(fields: Fields, table: Iterable[Feature] = (), origin: Any = HOME) 
     table = tuple(table)
     further = {row.name: fields[row.name] for row in table}
     return Graph(*(fields[name] for name in FIELDS), features=further, table=table, origin=origin)
+
+
+def message_graph(fields: Fields, origin: Any = HOME) -> Graph:
+    """Of a child's messages, which have no colour or curvature."""
+    count = len(fields["location"])
+    return graph_of({row.name: np.zeros((count, row.width)) for row in BUILT_IN} | fields, [OBJECT_ID], origin)
 
 
 def with_inputs(graph: Graph, inputs: Mapping[int, Graph]) -> Graph:

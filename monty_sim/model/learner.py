@@ -55,7 +55,7 @@ class LearnerGroup:
         _warn_of_idle(config)
         stored = [next((graph.table for graph in memory.values()), ()) for memory in memories]
         self._minds = Minds(1, Atlas(memories, Wiring(config, stored)))
-        self._percepts, self._streams = np.zeros(len(memories), PERCEPT), np.zeros(STREAMS, np.uint64)
+        self._percepts, self._streams = np.zeros(len(self._minds.atlas.graphs), PERCEPT), np.zeros(STREAMS, np.uint64)
         self.modules = [Beliefs(self._minds, 0, index) for index in range(len(memories))]
         self._make_rules()
         self.reset()
@@ -91,7 +91,7 @@ class LearnerGroup:
 
     def _take(self, percepts: Sequence[Percept | None]) -> None:
         wiring, records, faults = self._minds.atlas.wiring, self._percepts.copy(), self._minds.modules["fault"][0]
-        records["processed"] = False
+        records["processed"] = records["on_object"] = False
         for index, percept in enumerate(percepts):
             if percept is not None:
                 fill_record(records.view(wiring.overlay)[index], percept, wiring.modules[index].table)

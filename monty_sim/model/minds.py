@@ -26,7 +26,11 @@ def _most_added(atlas: Atlas) -> np.ndarray:
     """For each module and graph, the columns that one step can write."""
     learners = (module.settings.learner for module in atlas.wiring.modules)
     shares = [[each.sampling_multiplier if each.burst_sampling else UNDEFINED_VARIANTS] for each in learners]
-    return np.rint(atlas.graphs["node_count"] * np.minimum(shares, UNDEFINED_VARIANTS)).astype(np.int64) + LANES
+    owners = [*range(len(shares)), *(parent for parent, _ in atlas.wiring.links)]
+    added = np.zeros_like(atlas.graphs["node_count"][: len(shares)])
+    by_channel = np.rint(atlas.graphs["node_count"] * np.minimum(shares, UNDEFINED_VARIANTS)[owners])
+    np.add.at(added, owners, by_channel.astype(np.int64))
+    return added + LANES
 
 
 def _capacities(columns: np.ndarray) -> np.ndarray:
@@ -60,10 +64,10 @@ class Minds:
 
     def __init__(self, size: int, atlas: Atlas) -> None:
         self.atlas, self._capacities = atlas, first_capacities(atlas)
-        self.modules = np.zeros((size, len(atlas.graphs)), MODULE)
-        self.beliefs = np.zeros((size, *atlas.graphs.shape), BELIEF)
-        self._fresh = np.zeros(atlas.graphs.shape, BELIEF)
-        self._fresh["evidence"], self._fresh["possible"] = -np.inf, atlas.graphs["node_count"] > 0
+        graphs = atlas.graphs[: len(atlas.memories)]
+        self.modules, self.beliefs = np.zeros((size, len(graphs)), MODULE), np.zeros((size, *graphs.shape), BELIEF)
+        self._fresh = np.zeros(graphs.shape, BELIEF)
+        self._fresh["evidence"], self._fresh["possible"] = -np.inf, graphs["node_count"] > 0
         self._fresh["most_added"] = _most_added(atlas)
         self._limit = max(MOST_HYPOTHESES, MOST_STEPS_WORTH * int(self._fresh["most_added"].sum()))
         self._lent: dict[int, _Room] = {}

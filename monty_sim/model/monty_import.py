@@ -6,6 +6,7 @@ stand-in that keeps its arguments, and arrays are then read from those. So neith
 
 import os
 import pickle
+import re
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,11 @@ from typing import Any
 import numpy as np
 
 from monty_sim.errors import InputError
-from monty_sim.model.graph import Graph, graph_of
+from monty_sim.model.graph import Fields, Graph, graph_of, message_graph, with_inputs
 from monty_sim.model.memory import Memory
 
 _FEATURE_SHAPES = {"pose_vectors": (3, 3), "pose_fully_defined": (), "hsv": (3,), "principal_curvatures_log": (2,)}
+_MESSAGE_SHAPES = {"pose_vectors": (3, 3), "pose_fully_defined": (), "object_id": ()}
 _STORAGE_TYPES = {"FloatStorage": "<f4", "DoubleStorage": "<f8"}
 
 
@@ -108,18 +110,26 @@ def _memory(archive: _Archive, module: dict[str, Any]) -> Memory:
 
 
 def _graph(archive: _Archive, name: str, channels: dict[str, _StandIn]) -> Graph:
-    if len(channels) != 1:
+    """Monty names a channel after its sender, and learning modules by their numbers."""
+    children = {key: int(found[1]) for key in channels if (found := re.fullmatch(r"learning_module_(\d+)", key))}
+    sensors = [key for key in channels if key not in children]
+    if len(sensors) != 1:
         raise InputError(f"{name!r} has the input channels {list(channels)}; a learning module here takes one sensor")
-    (model,) = channels.values()
+    inputs = {
+        child: message_graph(_fields(archive, name, channels[key], _MESSAGE_SHAPES)) for key, child in children.items()
+    }
+    return with_inputs(graph_of(_fields(archive, name, channels[sensors[0]], _FEATURE_SHAPES)), inputs)
+
+
+def _fields(archive: _Archive, name: str, model: _StandIn, shapes: dict[str, Any]) -> Fields:
     fields = model.state["_graph"].state
     if "_store" in fields:  # PyTorch Geometric's Data keeps its fields one level down.
         fields = fields["_store"].state["_mapping"]
     columns, table = fields["feature_mapping"], archive.array(fields["x"])
-    if missing := [feature for feature in _FEATURE_SHAPES if feature not in columns]:
+    if missing := [feature for feature in shapes if feature not in columns]:
         raise InputError(f"{name!r} was learned without {' and '.join(missing)}")
     features = {
-        feature: table[:, slice(*columns[feature])].reshape(len(table), *shape)
-        for feature, shape in _FEATURE_SHAPES.items()
+        feature: table[:, slice(*columns[feature])].reshape(len(table), *shape) for feature, shape in shapes.items()
     }
     features["pose_fully_defined"] = features["pose_fully_defined"] != 0  # A voxel may hold a blend.
-    return graph_of({"location": archive.array(fields["pos"]), **features})
+    return {"location": archive.array(fields["pos"]), **features}

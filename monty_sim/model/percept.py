@@ -82,7 +82,8 @@ class Percept:
 def fill_record(record: np.void, percept: Percept, table: tuple[Feature, ...]) -> None:
     """Into a named PERCEPT, for a module with these further features."""
     record["location"] = percept.location
-    record["on_object"] = record["valid"] = record["processed"] = percept.pose_vectors is not None
+    record["on_object"], record["valid"] = True, percept.pose_vectors is not None
+    record["processed"] = record["valid"]
     if percept.pose_vectors is None:
         return
     for name in percept.features.keys() - set(record.dtype.names or ()):

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from monty_kernels.compile import aligned_zeros
-from monty_kernels.match import state
+from monty_kernels.match import messages, state
 from monty_kernels.match.state import MATCHING_RULES
 from monty_kernels.sense.features import COLUMNS, ENDLESS, FEATURES
 from monty_kernels.sense.fits import Pixels
 from monty_kernels.sense.percept import MOST_TRANSFORMS, SENSING_RULES
 from monty_kernels.sense.surface import BACKGROUND
 from monty_kernels.simd import LANES
-from monty_sim.features import BUILT_IN, CURVATURES, HSV
+from monty_sim.features import BUILT_IN, CURVATURES, HSV, OBJECT_ID
 from monty_sim.functions.compiling import compile_feature, compile_score, compile_transform, images_read
 from monty_sim.model.wiring import Parts, Wiring
 from monty_sim.records import fixes_in, one_record, settings_but
@@ -98,7 +98,16 @@ def _cutoff(threshold: str | float) -> tuple[int, float]:
     return {"all": state.SCORE_ALL, "mean": state.ABOVE_MEAN, "median": state.ABOVE_MEDIAN}[threshold], 0.0
 
 
-def matching_rules(wiring: Wiring, module: Parts) -> np.ndarray:
+def _message_table() -> np.ndarray:
+    """Only the object's id has weight."""
+    table = np.zeros(1, FEATURES)
+    table["count"], table["column"], table["period"] = messages.OBJECT_ID + 1, range(COLUMNS), ENDLESS
+    table["tolerance"], table["weight"][0, messages.OBJECT_ID] = OBJECT_ID.tolerance, 1
+    return table
+
+
+def matching_rules(wiring: Wiring, index: int) -> np.ndarray:
+    module = wiring.modules[index]
     settings, fixes = module.settings.learner, wiring.config.fixes
     cutoff_kind, cutoff = _cutoff(settings.evidence_threshold)
     converted = "score", "x_percent_threshold", "path_similarity_threshold", "evidence_threshold", "deciders"
@@ -113,12 +122,14 @@ def matching_rules(wiring: Wiring, module: Parts) -> np.ndarray:
         cutoff=cutoff,
         deciders=_bits(settings.deciders or range(len(wiring.modules))),
         voters=_bits(module.settings.voters),
+        first_input=len(wiring.modules) + sum(parent < index for parent, _ in wiring.links),
+        input_count=len(module.settings.inputs),
+        senders=_padded(module.settings.inputs, state.MOST_MODULES),
     )
 
 
 def learner_rules(wiring: Wiring) -> tuple[np.ndarray, np.ndarray]:
     """`Learners.rules` and `Learners.features`."""
-    matching = [matching_rules(wiring, module) for module in wiring.modules]
-    return np.hstack(matching, dtype=MATCHING_RULES), np.hstack(
-        [feature_table(wiring, m) for m in wiring.modules], dtype=FEATURES
-    )
+    matching = [matching_rules(wiring, index) for index in range(len(wiring.modules))]
+    tables = [feature_table(wiring, module) for module in wiring.modules] + [_message_table()] * len(wiring.links)
+    return np.hstack(matching, dtype=MATCHING_RULES), np.hstack(tables, dtype=FEATURES)

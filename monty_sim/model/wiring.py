@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from monty_kernels.match import messages
 from monty_kernels.sense.percept import PERCEPT
 from monty_sim.config.classes import find_class
 from monty_sim.config.modules import Module
 from monty_sim.config.schema import Config
 from monty_sim.errors import InputError, unknown
-from monty_sim.features import BUILT_IN, MOST_COLUMNS, PERCEPT_FIELDS, Feature
+from monty_sim.features import BUILT_IN, MOST_COLUMNS, OBJECT_ID, PERCEPT_FIELDS, Feature
 from monty_sim.functions.marks import FEATURE, SCORE, TRANSFORM, mark_of, plain_function
-from monty_sim.model.graph import Graph
+from monty_sim.model.graph import FIELDS, Graph
 
 
 def load_function(value: Any, role: str) -> FunctionType:
@@ -61,6 +62,8 @@ class Wiring:
     def __init__(self, config: Config, stored: Sequence[tuple[Feature, ...]] = ()) -> None:
         self.config, modules = config, config.each_module
         self.modules = [_parts(*pair) for pair in zip(modules, stored or [()] * len(modules), strict=True)]
+        # Each further channel's module, and the child that sends to it.
+        self.links = [(parent, child) for parent, module in enumerate(modules) for child in module.inputs]
         rows = {row.name: row for row in BUILT_IN}
         for row in (row for module in self.modules for row in module.table):
             if rows.setdefault(row.name, row).kind != row.kind:
@@ -100,3 +103,19 @@ class Wiring:
                     raise InputError(f"{whose} has {feature} of width {held[feature]}, and the run {wanted[feature]}")
                 for sender in sorted(graph.inputs.keys() - set(module.settings.inputs)):
                     raise InputError(f"{whose} was learned with input from module {sender}, which this run's lacks")
+                for sender in (key for key, each in graph.inputs.items() if OBJECT_ID.name not in each.features):
+                    raise InputError(f"{whose} has no {OBJECT_ID.name} in its input from module {sender}")
+                for sender in (sender for sender in graph.inputs if not memories[sender]):
+                    raise InputError(f"{whose} was learned with input from module {sender}, which has no model here")
+
+
+_MESSAGE = np.dtype([(name, "f8", shape) for name, shape in (FIELDS | {OBJECT_ID.name: ()}).items()])
+
+
+def named_messages(records: np.ndarray) -> np.ndarray:
+    """Messages' PERCEPT records, with the fields of their graph."""
+    named = np.zeros(len(records), _MESSAGE)
+    for name in ("location", "pose_vectors", "pose_fully_defined"):
+        named[name] = records[name]
+    named[OBJECT_ID.name] = records["features"][:, messages.OBJECT_ID]
+    return named

@@ -37,7 +37,7 @@ LIMITS = record(
 # What is kept about one module for its results. This alone holds ground truth, and no learner or policy reads it.
 LOG = record(
     num_steps="i8",  # Percepts processed.
-    trail="i8",  # The address of room for all of them, or 0.
+    trail="i8",  # The address of room for all of them, each with its step's messages; or 0.
     only_id="i8",  # If not 0, percepts of any other object go on the trail as not valid.
     semantic_id="i8",  # At the centre of the last observation that the module was given.
     true_rotation=("f8", (3, 3)),  # From the world to the target.
@@ -69,7 +69,9 @@ class Slots(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """What all episodes share. An *input channel* is one source of a module's percepts; channel i is patch i."""
+    """What all episodes share. An *input channel* is one source of a module's percepts; channel i is patch i,
+    and those of messages follow.
+    """
 
     sensing: Array  # (modules + 1,) SENSING_RULES: the patches, then the view finder
     features: Array  # (channels,) FEATURES

@@ -4,6 +4,7 @@ from monty_kernels.compile import Array, Record, allocating, array_at, inner
 from monty_kernels.geometry import mat, put_mat
 from monty_kernels.match.checking import check
 from monty_kernels.match.hypotheses import TEST, rotation_of, table_of
+from monty_kernels.match.messages import send
 from monty_kernels.match.state import MATCH, NO_MATCH, UNDECIDED, Learners, cosine_between, nearest_rotation
 from monty_kernels.match.step import conclude, match, time_out
 from monty_kernels.match.views import make_sights
@@ -34,11 +35,12 @@ def _note_verdict(module: Record, beliefs: Array, log: Record, processed: bool, 
 
 
 @inner
-def _note_percept(percept: Record, log: Record, limits: Record) -> None:
+def _note_percept(percepts: Array, own: int, rules: Record, log: Record, limits: Record) -> None:
     if log.trail:
-        trail = array_at(log.trail, limits.max_total_steps, PERCEPT)
-        trail[log.num_steps] = percept
-        trail[log.num_steps].valid = log.only_id == 0 or log.only_id == log.semantic_id
+        kept = array_at(log.trail, (limits.max_total_steps, 1 + rules.input_count), PERCEPT)[log.num_steps]
+        for k in range(len(kept)):
+            kept[k] = percepts[rules.first_input + k - 1 if k else own]
+            kept[k].valid = kept[k].processed and (log.only_id == 0 or log.only_id == log.semantic_id)
     log.num_steps += 1
 
 
@@ -59,10 +61,11 @@ def _check_answers(learners: Learners, views: Array, logs: Array) -> None:
 @allocating
 def think(learners: Learners, percepts: Array, views: Array, logs: Array, progress: Record, limits: Record) -> None:
     modules, rules, any_processed = learners.modules, learners.rules[0], False
+    send(learners, percepts, not progress.is_exploring)
     for index in range(len(modules)):
         modules[index].has_goal = False
         if percepts[index].processed:
-            _note_percept(percepts[index], logs[index], limits)
+            _note_percept(percepts, index, learners.rules[index], logs[index], limits)
             any_processed = True
 
     progress.monty_step += 1

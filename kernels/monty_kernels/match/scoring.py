@@ -44,13 +44,13 @@ class Scratch(NamedTuple):
 
 
 @allocating
-def make_scratch(spots: Array, hypotheses: int, longest_list: int, probe: Probe, fault: Array) -> Scratch:
+def make_scratch(spots: Array, hypotheses: int, longest_list: int, has_score: bool, fault: Array) -> Scratch:
     size = (hypotheses // LANES + 3) * LANES
     quads = aligned_empty(3 * QUAD * size, np.float32).reshape(3, QUAD * size)
     ints, ranks = aligned_empty(6 * size, np.int32).reshape(6, size), aligned_empty(RANKS, np.int32)
     lists, queue = Lists(ints[0], ints[1], ints[2]), Lists(ints[3], ints[4], ints[5])
     search = make_search(longest_list)
-    room = (len(search.nearest) // LANES | 1) * LANES if probe.score else 0
+    room = (len(search.nearest) // LANES | 1) * LANES if has_score else 0
     pairs = aligned_empty(PAIR_ROWS * room, np.float32).reshape(PAIR_ROWS, room)
     return Scratch(spots, quads[0], quads[1], quads[2], lists, queue, ranks, search, pairs, fault)
 

@@ -20,6 +20,7 @@ GRAPH = record(
     node_count="i8",  # 0 for padding.
     block_count="i8",
     feature_count="i8",
+    object_id="i8",  # Stands for its name in messages.
     origin=("f8", 3),  # The low corner of a grid of cells that reaches past every node.
     cell_size="f8",
     cells=("i8", 3),
@@ -93,11 +94,16 @@ MODULE = record(
 
 SCORE_ALL, ABOVE_NUMBER, ABOVE_SHARE, ABOVE_MEAN, ABOVE_MEDIAN = range(5)
 
+MOST_MODULES = 64
+
 MATCHING_RULES = record(
     neighbors="i8",
     max_match_distance="f8",
     score="i8",  # The address of a user's, or 0.
     voters="u8",  # Bits: the modules whose votes it takes.
+    first_input="i8",  # The channels of its children's messages follow one another.
+    input_count="i8",
+    senders=("u1", MOST_MODULES),
     margin="f8",  # x_percent_threshold / 100
     object_evidence_threshold="f8",
     path_similarity_threshold="f8",
@@ -124,11 +130,17 @@ MATCHING_RULES = record(
     vote_rotation="?",
     symmetry_reset="?",
     no_match_recovery="?",
+    stale_messages="?",
+    frozen_messages="?",
+    missing_channel="?",
 )
 
 
 class Learners(NamedTuple):
-    """One episode's modules. An object has the same index in each, and a graph for each input channel."""
+    """One episode's modules. An object has the same index in each, and a graph for each input channel.
+
+    An object's graphs in the channels of one module share their `origin`.
+    """
 
     modules: Array  # (modules,) MODULE
     beliefs: Array  # (modules, objects) BELIEF

@@ -5,6 +5,7 @@ import numpy as np
 from monty_kernels.compile import Array, allocating, inner, kernel
 from monty_kernels.geometry import put, vec
 from monty_kernels.match import goals, voting
+from monty_kernels.match.messages import send
 from monty_kernels.match.refining import refine, remember
 from monty_kernels.match.state import MATCH, NO_MATCH, TIME_OUT, UNDECIDED, Learners
 from monty_kernels.match.update import take_stock, update
@@ -48,7 +49,7 @@ def match(learners: Learners, percepts: Array, streams: Array) -> None:
         put(module.last_location, vec(percepts[index].location))
         if percepts[index].processed:
             goals.note_arrival(module, percepts[index])
-            update(learners, index, percepts[index])
+            update(learners, index, percepts)
             remember(module, percepts[index])
             if module.match_count == 0:
                 module.state = NO_MATCH
@@ -92,6 +93,7 @@ def feed(learners: Learners, percepts: Array, matching_steps: int, streams: Arra
     """One step of modules that stand alone. `matching_steps` counts this one, or is 0 if none processes."""
     for index in range(len(learners.modules)):
         learners.modules[index].has_goal = False
+    send(learners, percepts, True)
     match(learners, percepts, streams)
     if matching_steps:
         conclude(learners, percepts, matching_steps)

@@ -8,9 +8,9 @@ from monty_kernels import simd
 from monty_kernels.compile import Array, Record, aligned_empty, allocating, inner
 from monty_kernels.geometry import Vec, add, mat, put, put_mat, sub, vec
 from monty_kernels.match import hypotheses, state
-from monty_kernels.match.features import make_node_scores, score_features, take_terms
+from monty_kernels.match.features import NodeScores, make_node_scores, score_features, take_terms
 from monty_kernels.match.hypotheses import BORN, EVIDENCE, FIRST_EVIDENCE, HISTORY, WINDOW, row, set_row, table_of
-from monty_kernels.match.pairs import Probe, Single
+from monty_kernels.match.pairs import WORST, Probe, Single
 from monty_kernels.match.sampling import UNDEFINED_VARIANTS, sample
 from monty_kernels.match.scoring import make_scratch, move_and_score
 from monty_kernels.match.state import Learners, nearest_rotation
@@ -28,11 +28,11 @@ def _single(v: Vec) -> Single:
 
 
 @inner
-def _probe(module: Record, percept: Record, rules: Record) -> Probe:
+def _probe(anchor: Vec, percept: Record, rules: Record) -> Probe:
     curvature = max(abs(percept.features[CURVATURES]), abs(percept.features[CURVATURES + 1]))
     normal, direction, _ = mat(percept.pose_vectors)
     return Probe(
-        _single(sub(vec(percept.location), vec(module.anchor))),
+        _single(sub(vec(percept.location), anchor)),
         _single(normal),
         _single(direction),
         percept.pose_fully_defined,
@@ -76,6 +76,19 @@ def _level_unscored(evidence: Array, cutoff: float, gains: Array) -> None:
 
 
 @inner
+def _discount(belief: Record, gains: Array, channels: int, now: int) -> None:
+    """In a slope, a step's rise counts once for all its channels. So raise the earlier records by the rest of it."""
+    table = table_of(belief)
+    for i in range(0, belief.count, LANES):
+        first, is_new = row(table, FIRST_EVIDENCE, i), row(table, BORN, i) == now - 1
+        last = simd.where(is_new, first, row(table, HISTORY + (now - 1) % WINDOW, i))
+        rest = (row(table, EVIDENCE, i) + load(gains, i) - last) * (1 - 1 / channels)
+        set_row(table, FIRST_EVIDENCE, i, first + rest)
+        for field in range(HISTORY, HISTORY + WINDOW):
+            set_row(table, field, i, row(table, field, i) + rest)
+
+
+@inner
 def _credit(belief: Record, gains: Array, module: Record, rules: Record) -> None:
     """Add the gains, record the evidences, and mark the hypotheses whose slope has fallen too low."""
     table, now, best_slope = table_of(belief), module.updates, simd.floats(module.best_slope)
@@ -99,13 +112,13 @@ def _credit(belief: Record, gains: Array, module: Record, rules: Record) -> None
 
 
 @inner
-def _amend_gains(belief: Record, is_leader: bool, gains: Array, module: Record, rules: Record) -> None:
+def _amend_gains(belief: Record, is_leader: bool, gains: Array, channels: int, module: Record, rules: Record) -> None:
     """Apply any cutoff, and log how far the leading hypothesis fell short of its prediction."""
     evidence = table_of(belief)[EVIDENCE]
     if rules.cutoff_kind != state.SCORE_ALL:
         _level_unscored(evidence[: belief.count], _cutoff(evidence[: belief.count], module, rules), gains)
     if is_leader:
-        module.prediction_errors += (2 - gains[first_greatest(evidence, 0, belief.count)]) / 3
+        module.prediction_errors += (2 - gains[first_greatest(evidence, 0, belief.count)] / channels) / 3
         module.predictions += 1
 
 
@@ -159,32 +172,77 @@ def _share_to_sample(module: Record, rules: Record) -> float:
     return share
 
 
+@inner
+def _channel(rules: Record, own: int, k: int) -> int:
+    """A module's k-th: first its sensor's, and then one for each child."""
+    return rules.first_input + k - 1 if k else own
+
+
+@inner
+def _is_usable(learners: Learners, percepts: Array, channel: int, index: int) -> bool:
+    return percepts[channel].processed and learners.graphs[channel, index].node_count > 0
+
+
+@inner
+def _score_nodes(learners: Learners, percepts: Array, channel: int, index: int, scores: NodeScores) -> None:
+    take_terms(percepts[channel], learners.features[channel], scores)
+    score_features(learners.graphs[channel, index], percepts[channel].pose_fully_defined, scores)
+
+
+@inner
+def _sum_gains(learners: Learners, own: int, index: int, percepts: Array, room: tuple) -> int:
+    """Move one object's hypotheses, and add up what each channel gives them. Answer how many channels counted."""
+    (scores, scratch, gains, more), rules, belief = room, learners.rules[own], learners.beliefs[own, index]
+    channels = 0
+    for k in range(1 + rules.input_count):
+        channel = _channel(rules, own, k)
+        anchor = vec(percepts[own].location) if k else vec(learners.modules[own].anchor)  # They move only once.
+        if _is_usable(learners, percepts, channel, index):
+            _score_nodes(learners, percepts, channel, index, scores)
+            probe = _probe(anchor, percepts[channel], rules)
+            move_and_score(belief, learners.graphs[channel, index], probe, scratch, more if k else gains)
+        elif rules.missing_channel and percepts[channel].processed:
+            for i in range(0, belief.count, LANES):
+                simd.store(more, i, simd.floats(WORST))
+        else:
+            continue
+        channels += 1
+        for i in range(0, belief.count if k else 0, LANES):
+            simd.store(gains, i, load(gains, i) + load(more, i))
+    return channels
+
+
 @allocating
-def update(learners: Learners, own: int, percept: Record) -> None:
-    """Module `own` matches a processed percept. Each belief has room for its `most_added` more hypotheses."""
-    module, beliefs = learners.modules[own], learners.beliefs[own]
-    graphs, rules = learners.graphs[own], learners.rules[own]
+def update(learners: Learners, own: int, percepts: Array) -> None:
+    """Module `own` matches its processed percept, and any messages. Each belief has room for `most_added` more."""
+    module, beliefs, rules, graphs = learners.modules[own], learners.beliefs[own], learners.rules[own], learners.graphs
     lanes, longest_list, most_held = LANES, 0, 0
-    for index in range(len(graphs)):
-        lanes, most_held = max(lanes, graphs[index].block_count * LANES), max(most_held, beliefs[index].count)
-        longest_list = max(longest_list, graphs[index].longest_list)
+    for index in range(len(beliefs)):
+        most_held = max(most_held, beliefs[index].count)
+        for k in range(1 + rules.input_count):
+            graph = graphs[_channel(rules, own, k), index]
+            lanes, longest_list = max(lanes, graph.block_count * LANES), max(longest_list, graph.longest_list)
     scores, gains = make_node_scores(lanes), aligned_empty(most_held + LANES, np.float32)
-    share, probe = _share_to_sample(module, rules), _probe(module, percept, rules)
-    scratch = make_scratch(scores.spots, most_held, longest_list, probe, module.fault)
-    take_terms(percept, learners.features[own], scores)
+    more = aligned_empty(most_held + LANES, np.float32) if rules.input_count else gains
+    scratch = make_scratch(scores.spots, most_held, longest_list, rules.score != 0, module.fault)
+    share = _share_to_sample(module, rules)
 
     module.updates, module.best_slope = module.updates + 1, -np.inf
-    for index in range(len(graphs)):
-        belief, graph = beliefs[index], graphs[index]
+    for index in range(len(beliefs)):
+        belief, channels = beliefs[index], 0
         hypotheses.delete_doomed(belief, module.updates - 1)
-        if belief.count or share:
-            score_features(graph, probe.is_defined, scores)
         if belief.count:
-            move_and_score(belief, graph, probe, scratch, gains)
-            _amend_gains(belief, index == module.mlh_graph, gains, module, rules)
+            channels = _sum_gains(learners, own, index, percepts, (scores, scratch, gains, more))
+            _amend_gains(belief, index == module.mlh_graph, gains, channels, module, rules)
+            if channels > 1:
+                _discount(belief, gains, channels, module.updates)
             _credit(belief, gains, module, rules)
-        if share and not belief.forgotten:
-            sample(belief, graph, percept, share, module.updates, scores)
+        for k in range(1 + rules.input_count if share and not belief.forgotten else 0):
+            channel = _channel(rules, own, k)
+            if _is_usable(learners, percepts, channel, index):
+                if k or channels != 1:  # Otherwise they are still there.
+                    _score_nodes(learners, percepts, channel, index, scores)
+                sample(belief, graphs[channel, index], percepts[channel], share, module.updates, scores)
         find_best(belief)
-    put(module.anchor, vec(percept.location))
-    take_stock(module, beliefs, graphs, rules)
+    put(module.anchor, vec(percepts[own].location))
+    take_stock(module, beliefs, graphs[own], rules)

@@ -11,9 +11,14 @@ from monty_sim.experiments.setup import Setup
 from monty_sim.experiments.slots import Workspace
 from monty_sim.experiments.staging import pivot
 from monty_sim.experiments.tasks.base import Task
+from monty_sim.features import OBJECT_ID
+from monty_sim.model.atlas import Atlas
+from monty_sim.model.graph import Graph, with_inputs
 from monty_sim.model.memory import Memory
+from monty_sim.model.minds import Minds
 from monty_sim.model.store import save_model
 from monty_sim.model.supervised import extended, moved
+from monty_sim.model.wiring import Parts
 
 
 class Pretrain(Task):
@@ -22,42 +27,69 @@ class Pretrain(Task):
             raise InputError("pretraining has no eval mode; evaluate its model with a recognition experiment")
         if setup.config.motion.is_moving:
             raise InputError("pretraining needs objects that stand still; set no motion")
-        super().__init__(setup, mode, by_epoch=True)
+        modules = setup.config.each_module
+        self._supervised = setup.config.supervised or range(len(modules))
+        self.builds_on_earlier = setup.config.learns_parents  # Children must match before they can send.
+        super().__init__(setup, mode, by_epoch=True, explores_after_matching=self.builds_on_earlier)
         if self.plan.shots:
             raise InputError("pretraining needs each object's true pose, which frames lack; pretrain on meshes")
         steps = int(self.rules.limits["max_total_steps"][0])
-        self.episode_bytes += len(self.wiring.modules) * steps * PERCEPT.itemsize
+        self.episode_bytes += (len(modules) + len(self.wiring.links)) * steps * PERCEPT.itemsize
 
     def check(self) -> None:
         super().check()
-        self.wiring.check_model(self.setup.stored_model())
+        self.wiring.check_model(memories := self.setup.stored_model())
+        for parent, child in self.wiring.links:
+            if parent in self._supervised and (child in self._supervised or not memories[child]):
+                raise InputError(
+                    f"module {parent} takes input from module {child}, which must be learned first: run with "
+                    f"supervised=[{child}], and then give that model to a run with supervised=[{parent}]"
+                )
 
     def load(self) -> None:
         super().load()
         self.wiring.check_model(self.setup.stored_model())
 
+    def batch_size(self, in_lockstep: bool) -> int:
+        return min(super().batch_size(in_lockstep), 1 if self.builds_on_earlier else self.config.batch_size)
+
     def seat(self, episode: Episode, workspace: Workspace, slot: int) -> None:
-        super().seat(episode, workspace, slot)
+        if self.builds_on_earlier:
+            workspace.minds = Minds(len(workspace), Atlas(self.setup.stored_model(), self.wiring))
+            workspace.minds.reset(slot)
+        else:
+            super().seat(episode, workspace, slot)
         workspace.keep_trail(slot)
         workspace.logs["only_id"][slot] = episode.target.semantic_id
 
     def harvest(self, episode: Episode, workspace: Workspace, slot: int) -> None:
         super().harvest(episode, workspace, slot)
         episode.data["percepts"] = [trail[trail["valid"]] for trail in workspace.trails(slot)]
+        episode.data["messages"] = {index: workspace.messages(slot, index) for index in self._supervised}
+
+    def _extended(
+        self, known: Graph | None, sensed: np.ndarray, module: Parts, episode: Episode, is_first: bool
+    ) -> Graph:
+        """Monty takes the pose in which a channel `is_first` given an object for that object's own frame."""
+        target, home = episode.target, np.array(self.config.positions[0])
+        origin, centre = np.array(target.position), pivot(target.object, target.scale)
+        if not is_first or self.config.fixes.first_rotation:
+            sensed = moved(sensed, episode.orientation.T, origin + episode.orientation @ centre, home)
+            origin = home - centre
+        return extended(known, sensed, module.settings.learning, module.table, origin)
 
     def learn(self, episode: Episode) -> None:
-        target, home, memories = episode.target, np.array(self.config.positions[0]), list(self.setup.stored_model())
-        centre = pivot(target.object, target.scale)
-        for index, (module, percepts) in enumerate(zip(self.wiring.modules, episode.data["percepts"], strict=True)):
-            known = memories[index].get(episode.object)
-            origin = np.array(target.position)
-            # Monty takes an object's first pose for its own frame.
-            if known is not None or episode.epoch or self.config.fixes.first_rotation:
-                percepts = moved(percepts, episode.orientation.T, origin + episode.orientation @ centre, home)
-                origin = home - centre
-            if len(percepts):
-                graph = extended(known, percepts, module.settings.learning, module.table, origin)
-                memories[index] = Memory({**memories[index], episode.object: graph}, memories[index].targets)
+        memories = list(self.setup.stored_model())
+        for index in (index for index in self._supervised if len(episode.data["percepts"][index])):
+            module, known = self.wiring.modules[index], memories[index].get(episode.object)
+            is_first, inputs = known is None and not episode.epoch, dict(known.inputs if known else {})
+            graph = self._extended(known, episode.data["percepts"][index], module, episode, is_first)
+            for child, heard in zip(module.settings.inputs, episode.data["messages"][index], strict=True):
+                if len(heard):
+                    channel = module._replace(table=(OBJECT_ID,))
+                    inputs[child] = self._extended(inputs.get(child), heard, channel, episode, child not in inputs)
+            graphs = {**memories[index], episode.object: with_inputs(graph, inputs)}
+            memories[index] = Memory(graphs, memories[index].targets)
         self.setup.memories = memories
 
     def conclude(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Matching episodes against a model: to evaluate it, or to grow it without labels."""
 
 import time
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -56,7 +57,12 @@ class Recognise(Task):
 
     def load(self) -> None:
         super().load()
-        self.atlas()
+        memories = self.atlas().memories
+        for parent, child in self.wiring.links:
+            if not any(child in graph.inputs for graph in memories[parent].values()):
+                warnings.warn(
+                    f"module {parent}'s model holds no input from module {child}, so it is ignored", stacklevel=1
+                )
         things = {} if self.plan.shots else self.setup.objects
         sound = [thing for name, thing in things.items() if name not in self.plan.broken]
         start, together = time.monotonic(), 4 * threads.thread_count()
@@ -167,6 +173,8 @@ class LearnUnlabelled(Recognise):
     def __init__(self, setup: Setup, mode: str) -> None:
         if is_users(setup.config.learner.name):
             raise InputError("learning without labels needs the evidence learner; pretrain for your own instead")
+        if any(module.inputs for module in setup.config.each_module):
+            raise InputError("modules with inputs can only be learned with labels")
         super().__init__(setup, mode, explores_after_matching=True)
         self._growing: list[GrowingMemory] = []
 
