@@ -13,7 +13,16 @@ from monty_sim.config.loading import flatten
         "README.md",
         *(
             f"docs/{name}.md"
-            for name in ("getting-started", "world", "extending", "ideas", "sweeps", "cameras", "image-benchmark")
+            for name in (
+                "getting-started",
+                "world",
+                "extending",
+                "ideas",
+                "hierarchies",
+                "sweeps",
+                "cameras",
+                "image-benchmark",
+            )
         ),
     ],
 )

@@ -33,7 +33,7 @@ def replay(inputs):
         )
         memories[1][names[index]] = replace(memories[1][names[index]], inputs={0: graph})
     settings = {"neighbors": 5, "tolerances": (0.1, 1, 1, 1, 1), "x_percent_threshold": 10, "min_steps": 3}
-    modules = [{"voters": []}, {"voters": [], "inputs": inputs}]
+    modules = [{"voters": []}, {"voters": [], "inputs": inputs, "learner": {"object_evidence_threshold": 60}}]
     group, steps, last = ms.LearnerGroup(memories, modules=modules, object_evidence_threshold=5, **settings), [], None
     for episode, rows in zip(recording["episode"], recording["percepts"], strict=True):
         if episode != last:
@@ -50,7 +50,7 @@ def test_a_parent_and_its_child_hold_montys_beliefs():
     recording, evidence, states = replay([0])
     np.testing.assert_allclose(evidence, recording["evidence"], atol=TOLERANCE, rtol=0)
     np.testing.assert_array_equal(states, recording["state"])
-    assert np.nanmax(np.abs(replay([])[1] - evidence)[np.isfinite(evidence)]) > 5  # The messages matter.
+    assert evidence[:, 1].max() > replay([])[1][:, 1].max() + 5  # The messages matter.
 
 
 @pytest.fixture(scope="module")

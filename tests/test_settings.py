@@ -65,6 +65,7 @@ OTHER_VALUES = {
     "sensing.feature_noise": {"corner": 1},
     "sensing.transforms": [grey],
     "learner.score": lambda pair: pair.default / 2,
+    "supervised": [1],
     "modules": [{"patch": {"zoom": 5}}],
     "learner.tolerances": [0.01] * 5,
     "learner.weights": [0, 0, 0, 1, 0],

@@ -17,8 +17,10 @@ run() { "$python" run_monty.py "test/hierarchy/two_lms_$1" "${options[@]}" --nam
 model() { dirname "$(find "$work/$1" -name model.pt)"; }
 
 run constrained --epochs 1
-run semisupervised --epochs 1 --model "$(model constrained)"
-run eval termination=test_any2_naivescan_fixed10_tot6000 \
-    '+experiment.config.eval_env_interface_args.object_init_sampler.rotations=[[0,0,0],[10,25,0]]' \
+run semisupervised experiment.config.monty_config.monty_args.num_exploratory_steps=50 --epochs 1 --model "$(model constrained)"
+# The parent, which $module still names, gets a threshold that keeps it listening for long.
+# Not the learned rotation: where directions coincide exactly, float32's rounding costs us 0.0005 of evidence a step.
+run eval termination=test_any2_naivescan_fixed10_tot6000 "++$module.object_evidence_threshold=60" \
+    '+experiment.config.eval_env_interface_args.object_init_sampler.rotations=[[3,4,2],[8,15,0]]' \
     --epochs 2 --model "$(model semisupervised)" --stable-sort --record ../../tests/data/beliefs_hierarchy.npz
 echo "Monty's model is in $(model semisupervised)"
