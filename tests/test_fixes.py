@@ -9,6 +9,7 @@ from scipy.spatial import Delaunay, KDTree
 from scipy.spatial.transform import Rotation
 
 import monty_sim as ms
+from test_hierarchy import gains
 from worlds import LIBRARY
 
 off_and_on = pytest.mark.parametrize("fixed", [False, True])
@@ -281,3 +282,24 @@ def test_uniform_rotations(fixed):
     matrices = np.array([experiment.episode(number).orientation for number in range(600)])
     entries, law = (matrices.reshape(-1, 9).T, stats.uniform) if fixed else ([matrices[:, 2, 0]], stats.arcsine)
     assert min(stats.kstest(entry, law(-1, 2).cdf).pvalue for entry in entries) > 0.001
+
+
+def test_stale_messages():
+    assert gains(is_on_object=False) == [4, 2] and gains(is_on_object=False, stale_messages=True) == [2, 2]
+
+
+def test_missing_channel():
+    assert gains(missing_channel=True) == [4, 1]
+
+
+def test_frozen_messages():
+    """The child's match ends the matching, so with the fix it is never heard."""
+    settings = {"objects": ["mug"], "epochs": 2, "modules": [{}, {"inputs": [0]}]}
+    child = ms.MontySupervisedObjectPretrainingExperiment(**settings, supervised=[0])
+    child.run()
+    for is_fixed in (False, True):
+        parent = ms.MontySupervisedObjectPretrainingExperiment(
+            **settings, supervised=[1], model=child.memories, fixes={"frozen_messages": is_fixed}
+        )
+        parent.run()
+        assert bool(parent.memories[1]["mug"].inputs) != is_fixed

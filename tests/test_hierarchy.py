@@ -9,6 +9,7 @@ import pytest
 
 import monty_sim as ms
 from monty_sim.model.graph import message_graph
+from monty_sim.model.monty_import import read_monty_model
 from naive_model import random_graph
 from test_beliefs import TOLERANCE, fields, percept
 
@@ -53,6 +54,19 @@ def test_a_parent_and_its_child_hold_montys_beliefs():
     assert evidence[:, 1].max() > replay([])[1][:, 1].max() + 5  # The messages matter.
 
 
+def test_montys_model_of_that_hierarchy_is_imported():
+    """It is the script's model.pt, with its members compressed."""
+    data = Path(__file__).parent / "data"
+    children, parents = read_monty_model(data / "hierarchy_model.pt")
+    heard = [graph.inputs[0] for graph in parents.values()]
+    columns = [
+        np.column_stack([each.location, each.pose_vectors.reshape(-1, 9), each.features["object_id"]]) for each in heard
+    ]
+    expected = np.delete(np.load(data / "beliefs_hierarchy.npz")["inputs"], [0, 1, 2, 15], axis=1)
+    np.testing.assert_allclose(np.vstack(columns), expected, atol=1e-6)
+    assert not any(graph.inputs for graph in children.values())
+
+
 @pytest.fixture(scope="module")
 def learned():
     return ms.MontyObjectRecognitionExperiment(**SMALL).memories
@@ -79,11 +93,6 @@ def test_stages_can_be_run_by_hand(tmp_path):
     before, after = (ms.Memory.load(tmp_path / name)["mug"] for name in ("child", "parent"))
     assert np.array_equal(before.location, after.location) and not ms.Memory.load(tmp_path / "child", 1)
     assert len(ms.Memory.load(tmp_path / "parent", 1)["mug"].inputs[0]) > 20
-    frozen = ms.MontySupervisedObjectPretrainingExperiment(
-        **settings, supervised=[1], model=tmp_path / "child", fixes={"frozen_messages": True}
-    )
-    frozen.run()  # The child's match ends the matching, so with the fix it is never heard.
-    assert not frozen.memories[1]["mug"].inputs
 
 
 def test_bad_wiring_is_refused(learned):
@@ -97,16 +106,8 @@ def test_bad_wiring_is_refused(learned):
         ms.LearnerGroup(learned)
 
 
-@pytest.mark.parametrize(
-    "fixes, is_on_object, gains",
-    [
-        ({}, True, [4, 2]),
-        ({}, False, [4, 2]),
-        ({"stale_messages": True}, False, [2, 2]),
-        ({"missing_channel": True}, True, [4, 1]),
-    ],
-)
-def test_what_a_message_adds_to_an_object_with_its_channel_and_to_one_without(fixes, is_on_object, gains):
+def gains(is_on_object=True, **fixes):
+    """What a perfect percept and message add to an object with the child's channel, and to one without."""
     graph = replace(random_graph(np.random.default_rng(0), 60, 0.1), pose_fully_defined=np.ones(60))
     heard = {"location": graph.location, "pose_vectors": [np.eye(3)] * 60, "pose_fully_defined": np.ones(60)}
     parts = {
@@ -128,4 +129,8 @@ def test_what_a_message_adds_to_an_object_with_its_channel_and_to_one_without(fi
         group.step([own if is_on_object or node < 9 else None, own])
     after = group.modules[1].evidence
     assert group.modules[0].state == "match"
-    assert [after[name] - before[name] for name in parts] == pytest.approx(gains, abs=0.01)
+    return pytest.approx([after[name] - before[name] for name in parts], abs=0.01)
+
+
+def test_each_channel_adds_its_evidence():
+    assert gains() == [4, 2]

@@ -108,7 +108,7 @@ def test_archives_of_something_else(tmp_path):
 
 @pytest.mark.parametrize(
     ("graphs", "cause"),
-    [({}, "no learned objects"), ({"mug": {"patch": None, "learning_module_0": None}}, "takes one sensor")],
+    [({}, "no learned objects"), ({"mug": {"patch": None, "other_patch": None}}, "takes one sensor")],
 )
 def test_models_that_cannot_be_used(tmp_path, graphs, cause):
     model = {"lm_dict": {0: {"graph_memory": graphs, "graph_id_to_target": {}}}}
