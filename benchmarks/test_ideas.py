@@ -84,7 +84,7 @@ def test_the_default_beside_another_checkout(say, scans, preset):
         return json.loads(server.stdout.readline())
 
     roots = Path(__file__).parents[1], Path(os.environ["MONTY_SIM_OTHER"])
-    for rounds in (1, 11):  # The first processes compile and pretrain.
+    for rounds in (1, 15):  # The first processes compile and pretrain.
         with serve(roots[0]) as ours, serve(roots[1]) as other:
             answers = [(ask(ours), ask(other)) for _ in range(rounds)]
     (seconds, their_seconds), (last, their_last) = np.min([[a[0], b[0]] for a, b in answers], axis=0), answers[-1]

@@ -45,19 +45,24 @@ def _has_fault(modules: Array) -> bool:
     return faults > 0
 
 
+@inner
+def _steer_surface(canvas: Canvas, eye: tuple, policy: Record, finder: Record, cockpit: Cockpit) -> None:
+    """Apart from `_steer`, whose many arrays would weigh on this agent's short steps."""
+    if needs_view_finder(policy, cockpit.pilot, cockpit.percept):
+        capture(canvas, eye, finder, cockpit.progress, False, np.inf)
+    steer_surface(canvas, eye, policy, cockpit)
+
+
 @allocating
 def _steer(bench: Bench, eye: tuple, rules: Rules, cockpit: Cockpit) -> None:
     """`eye` is the view finder's."""
     canvas, policy, finder = bench.canvas, rules.policy[0], len(rules.sensing) - 1
-    if not len(rules.cutting) and needs_view_finder(policy, cockpit.pilot, cockpit.percept):
-        capture(canvas, eye, rules.sensing[finder], cockpit.progress, policy.kind == VOCUS2, np.inf)
-    if policy.kind >= SURFACE:
-        steer_surface(canvas, eye, policy, cockpit)
-    elif len(rules.cutting):
+    if len(rules.cutting):
         steer_gaze(canvas, (eye[0], eye[1], rules.cutting[finder], pixels_of(bench, rules, finder)), policy, cockpit)
-    else:
-        steer_distant(canvas, eye, pixels_of(bench, rules, finder), policy, cockpit)
-    charge(cockpit.progress, state.POLICY)
+        return
+    if needs_view_finder(policy, cockpit.pilot, cockpit.percept):
+        capture(canvas, eye, rules.sensing[finder], cockpit.progress, policy.kind == VOCUS2, np.inf)
+    steer_distant(canvas, eye, pixels_of(bench, rules, finder), policy, cockpit)
 
 
 @kernel
@@ -94,6 +99,11 @@ def advance(chosen: Array, canvas: Canvas, slots: Slots, graphs: Array, rules: R
                 charge(progress, state.MATCHING)
             progress.done |= _has_fault(modules)
             if stages & state.ACT and not progress.done:
-                _steer(bench, (body, sensors[len(modules)], scene), rules, cockpit)
+                eye = body, sensors[len(modules)], scene
+                if rules.policy[0].kind >= SURFACE:
+                    _steer_surface(canvas, eye, rules.policy[0], rules.sensing[len(modules)], cockpit)
+                else:
+                    _steer(bench, eye, rules, cockpit)
+                charge(progress, state.POLICY)
             if progress.last_tick >= until:
                 break
