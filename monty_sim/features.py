@@ -41,6 +41,7 @@ PERCEPT_FIELDS = (
     *("location", "pose_vectors", "hsv", "principal_curvatures", "principal_curvatures_log", "object_coverage"),
     *("min_depth", "mean_depth", "pose_fully_defined", "on_object", "valid", "processed"),
 )
+EDGE_FIELDS = ("edge_strength", "coherence")  # Only in a run with a 2D module.
 
 
 def _each(name: str, key: str, value: Any, width: int, dtype: type) -> tuple:
@@ -56,8 +57,8 @@ def checked_feature(name: Any, width: Any = 1, kind: Any = "linear", tolerance: 
     """A user's feature, from values that stand for all its columns or for each."""
     if not (isinstance(name, str) and name.isidentifier()) or keyword.iskeyword(name):
         raise InputError(f"a feature's name must be a Python identifier, not {name!r}; pass name=")
-    if name in PERCEPT_FIELDS:
-        raise InputError(f"every percept already has a field {name!r}; give the feature another name")
+    if name in PERCEPT_FIELDS + EDGE_FIELDS:
+        raise InputError(f"a percept already has a field {name!r}; give the feature another name")
     if not isinstance(width, int | np.integer) or isinstance(width, bool) or not 1 <= width <= MOST_COLUMNS:
         raise InputError(f"the feature {name}'s width must be a whole number from 1 to {MOST_COLUMNS}, not {width!r}")
     width = int(width)

@@ -4,7 +4,7 @@ import trimesh
 from PIL import Image
 
 import monty_sim as ms
-from monty_sim.objects import sticker_sets
+from monty_sim import sticker_sets
 from monty_sim.objects.shapes.compositional import SLOTS, stickers_of
 
 LIBRARY = ms.ObjectLibrary()

@@ -25,6 +25,7 @@ MATCHING_FIXES = " ".join(
         "unique_radius",
         "stale_messages",
         "missing_channel",
+        "flat_goals",
     )
 )
 _TUNING = " ".join(f"learner.{key}" for key in LearnerSettings.model_fields if key not in ("name", "args"))
@@ -37,7 +38,9 @@ def _by_kind(config: Config, kind: str) -> Iterator[Rule]:
     staged, nothing = kind == "pretraining" and config.learns_parents, f"a {kind} experiment recognises nothing"
     yield not (matches or staged), f"learner {MATCHING_FIXES} limits.max_matching_steps", nothing
     yield not matches, "fixes.majority_label fixes.equal_rotation_error plot", nothing
-    yield kind != "pretraining", "supervised", "only a pretraining has labels"
+    yield kind != "pretraining", "supervised earlier_stage", "only a pretraining has labels"
+    yield bool(config.model), "earlier_stage", "the run starts from the model that is given"
+    yield not matches, "scored", nothing
     yield not (staged or pretrains), "fixes.frozen_messages", "it concerns learning a parent"
     has_inputs = any(each.inputs for each in config.modules or ())
     yield not has_inputs, "fixes.stale_messages fixes.missing_channel fixes.frozen_messages", "no module has inputs"
@@ -47,12 +50,11 @@ def _by_kind(config: Config, kind: str) -> Iterator[Rule]:
     yield not pretrains, "pretraining", "only an evaluation that is given no model pretrains one"
     yield pretrains, "learning limits.max_exploratory_steps", "an evaluation learns nothing; see pretraining.settings"
     yield matches and not grows, "learning limits.max_exploratory_steps", "an evaluation learns nothing"
-    yield not grows, "learning.voxel_size learning.voxels learning.max_nodes fixes.grid_blend", "labels need no grid"
-    yield (
-        grows,
-        "learning.distance learning.normal_degrees learning.hue learning.log_curvature",
-        "a grid is not thinned",
-    )
+    yield grows, "learning.grid", "without labels there is always a grid"
+    has_grid, thinning = grows or config.learning.grid, "distance normal_degrees hue log_curvature"
+    grid = "learning.voxel_size learning.voxels learning.max_nodes fixes.grid_blend"
+    yield not has_grid and not (pretrains and config.has_2d_module), grid, "learning.grid is off"
+    yield has_grid, " ".join(f"learning.{key}" for key in thinning.split()), "a grid is not thinned"
     yield matches and not pretrains, "fixes.first_rotation", "it concerns learning with labels"
     learning = load_config(config.pretraining.preset, **config.pretraining.settings) if pretrains else config
     is_upright = learning.rotations != "random" and not any(learning.rotations[0]) and not learning.model
@@ -76,6 +78,7 @@ def _by_learner(config: Config) -> Iterator[Rule]:
     yield not learner.goals, "learner.goal_distance", "goals are off"
     votes = "learner.vote_evidence_threshold fixes.vote_rotation"
     yield is_alone, f"{votes} fixes.weights fixes.majority_label", "it concerns several learning modules"
+    yield is_alone or is_users(learner.name), "scored", "there is only one answer"
     yield not is_alone, "fixes.no_match_recovery", "several learning modules always recover"
     yield not is_alone and not any(each.voters for each in config.each_module), votes, "no module takes votes"
     yield learner.weights is not None, "fixes.weights", "learner.weights are given"
@@ -97,6 +100,9 @@ def _by_policy(config: Config) -> Iterator[Rule]:
 def _by_senses(config: Config) -> Iterator[Rule]:
     sensing = config.sensing
     yield sensing.filter == "none", "sensing.filter_distance", "sensing.filter is none"
+    yield sensing.filter != "full", "sensing.filter_steps sensing.filter_changes", "sensing.filter is not full"
+    yield sensing.kind != "2d", "fixes.flat_poses fixes.flat_goals fixes.flat_drift", "no module has sensing.kind=2d"
+    yield sensing.kind == "2d", "sensing.curvature_noise", "a 2D module gives no curvatures"
     yield not sensing.depth_noise, "fixes.background_noise", "there is no depth noise"
     yield not sensing.hsv_noise, "fixes.hue_wrap", "there is no colour noise"
     yield config.rotations != "random", "fixes.uniform_rotations", "the rotations are listed"

@@ -37,6 +37,7 @@ def _with_paths(changes: dict[str, Any]) -> dict[str, Any]:
 Changes = Annotated[dict[str, Any], PlainSerializer(_with_paths)]
 Modules = Annotated[list[Annotated[Whole, Field(lt=64)]], AfterValidator(distinct)]
 MODULE_SECTIONS = ("patch", "sensing", "learner", "learning")
+LEAST_2D_PATCH = 37  # The pixels that its edge detector reads.
 GROUP_KEYS = ("name", "args", "min_steps", "match_count", "deciders")  # Of `learner`; they concern all its modules.
 
 
@@ -99,8 +100,10 @@ def check_wiring(index: int, module: Module, count: int) -> None:
             raise ValueError(f"modules.{index}.{key} names module {max(others)}, but modules go from 0 to {count - 1}")
         if index in others:
             raise ValueError(f"modules.{index}.{key} names that module itself")
-    if module.inputs and not module.learner.burst_sampling:
-        raise ValueError(f"modules.{index}.inputs need learner.burst_sampling")
+    if module.sensing.kind == "2d" and min(module.patch.resolution) < LEAST_2D_PATCH:
+        raise ValueError(f"sensing.kind=2d needs a patch of at least {LEAST_2D_PATCH} pixels a side")
+    if module.sensing.kind == "2d" and any((module.learner.weights or ())[3:]):
+        raise ValueError("sensing.kind=2d gives no curvatures, so the last two of learner.weights must be 0")
     if module.learner.weights and not any(module.learner.weights) and not module.sensing.features:
         raise ValueError("learner.weights: some weight must be above zero")
 

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from monty_sim.config.cows import cows_presets
 from monty_sim.config.paper import paper_presets
 
 YCB_77 = """mug bowl potted_meat_can master_chef_can i_cups spoon b_cups pitcher_base knife b_marbles h_cups strawberry
@@ -183,5 +184,7 @@ PRESETS = {
 }
 PRESETS |= {
     name: Preset(about, (*PRESETS[base].layers, *layers))
-    for name, (about, base, layers) in paper_presets(YCB_77, SIMILAR, ROTATIONS).items()
+    for name, (about, base, layers) in (
+        cows_presets(ROTATIONS, _NOISE) | paper_presets(YCB_77, SIMILAR, ROTATIONS)
+    ).items()
 }

@@ -78,6 +78,8 @@ class Config(Section):
     learning: LearningSettings = LearningSettings()
     modules: Annotated[list[ModuleSettings], Field(min_length=1, max_length=64)] | None = None
     supervised: Annotated[Modules, Field(min_length=1)] | None = None
+    scored: Annotated[Modules, Field(min_length=1)] | None = None
+    earlier_stage: str | None = None
     fixes: FixSettings = FixSettings()
     model: Annotated[Any, AfterValidator(checked_model), PlainSerializer(model_path)] = None
     pretraining: PretrainingSettings = PretrainingSettings()
@@ -132,6 +134,10 @@ class Config(Section):
         return any(each.inputs for i, each in enumerate(self.modules or ()) if i in (self.supervised or [i]))
 
     @property
+    def has_2d_module(self) -> bool:
+        return any(each.sensing.kind == "2d" for each in self.each_module)
+
+    @property
     def users_functions(self) -> list[Any]:
         """Those in use, and any that every module replaces."""
         shared = [*self.sensing.features, *self.sensing.transforms, *filter(None, [self.learner.score])]
@@ -154,10 +160,11 @@ class Config(Section):
         for index, module in enumerate(self.each_module):
             check_wiring(index, module, modules)
         levels(self.each_module)
-        if self.supervised and max(self.supervised) >= modules:
-            raise ValueError(f"supervised names module {max(self.supervised)}, but modules go from 0 to {modules - 1}")
-        if deciders and max(deciders) >= modules:
-            raise ValueError(f"learner.deciders names module {max(deciders)}, but modules go from 0 to {modules - 1}")
+        if self.agent.kind == "surface" and self.each_module[0].sensing.kind == "2d":
+            raise ValueError("the surface agent steers by its first module, so that one cannot have sensing.kind=2d")
+        for key, named in {"supervised": self.supervised, "scored": self.scored, "learner.deciders": deciders}.items():
+            if named and max(named) >= modules:
+                raise ValueError(f"{key} names module {max(named)}, but modules go from 0 to {modules - 1}")
         if self.learner.match_count > (deciding := len(set(deciders or range(modules)))):
             raise ValueError(f"learner.match_count is {self.learner.match_count}, but only {deciding} can match")
         return self

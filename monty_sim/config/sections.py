@@ -112,6 +112,8 @@ class PolicySettings(Pluggable):
 
 
 class SensingSettings(Section):
+    kind: Literal["3d", "2d"] = "3d"
+    blur: Annotated[NonNegative, Field(le=10)] = 0.0  # Pixels.
     depth_noise: NonNegative = 0.0
     location_noise: NonNegative = 0.0
     pose_noise: NonNegative = 0.0
@@ -120,6 +122,8 @@ class SensingSettings(Section):
     flip_chance: Share = 0.0
     filter: Annotated[Literal["none", "distance", "full"], BeforeValidator(lambda value: value or "none")] = "none"
     filter_distance: NonNegative = 0.01
+    filter_steps: Whole = 20
+    filter_changes: tuple[NonNegative, NonNegative, NonNegative, NonNegative, NonNegative] = (0.1, 0.1, 0.1, 2.0, 2.0)
     features: Functions = []
     feature_noise: dict[str, NonNegative] = {}
     transforms: Functions = []
@@ -131,6 +135,7 @@ class LearnerSettings(Pluggable):
     max_match_distance: Annotated[Number, Field(ge=1e-6, le=10)] = 0.01
     tolerances: tuple[Positive, Positive, Positive, Positive, Positive] = (0.1, 0.2, 0.2, 1.0, 1.0)
     weights: tuple[NonNegative, NonNegative, NonNegative, NonNegative, NonNegative] | None = None
+    pose_weights: tuple[Annotated[NonNegative, Field(le=1e6)], Annotated[NonNegative, Field(le=1e6)]] = (1.0, 1.0)
     score: Function | None = None
     x_percent_threshold: Annotated[Number, Field(gt=0, le=100)] = 20.0
     object_evidence_threshold: NonNegative = 1.0
@@ -165,6 +170,7 @@ class LearningSettings(Section):
     normal_degrees: Annotated[Number, Field(ge=0, le=180)] = 22.5
     hue: NonNegative = 0.1
     log_curvature: NonNegative = 1.0
+    grid: bool = False
     voxel_size: Annotated[Number, Field(ge=1e-6)] = 0.006
     voxels: Count = 50
     max_nodes: Count = 2000
@@ -193,6 +199,9 @@ class FixSettings(Section):
     stale_messages: bool = False
     missing_channel: bool = False
     frozen_messages: bool = False
+    flat_poses: bool = False
+    flat_goals: bool = False
+    flat_drift: bool = False
 
 
 class PretrainingSettings(Section):

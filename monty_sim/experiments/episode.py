@@ -23,8 +23,8 @@ from monty_sim.experiments.staging import beside, centred
 from monty_sim.frames.frame import Frame
 from monty_sim.objects import BUILT_IN, ObjectLibrary, WorldObject
 from monty_sim.objects.download import data_folder, default_folders
-from monty_sim.objects.sticker_sets import WITH_STICKERS
 from monty_sim.positioning import GetGoodView, Procedure
+from monty_sim.sticker_sets import WITH_STICKERS
 from monty_sim.world.environment import Environment
 from monty_sim.world.geometry import mesh_address
 from monty_sim.world.scene import Light, Placement, Scene

@@ -9,7 +9,7 @@ from monty_sim.experiments.shots import frames_folder
 from monty_sim.functions.saving import SAVED_PATH
 from monty_sim.model.archive import MODEL_FILE
 from monty_sim.objects import BUILT_IN, WorldObject
-from monty_sim.objects.sticker_sets import WITH_STICKERS
+from monty_sim.sticker_sets import WITH_STICKERS
 
 
 def model_files(config: Config) -> list[Path]:

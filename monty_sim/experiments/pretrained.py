@@ -1,6 +1,7 @@
 """The model that an evaluation learns when it is given none, and the cache of such graphs."""
 
 import hashlib
+import itertools
 import json
 import warnings
 from contextlib import suppress
@@ -12,10 +13,11 @@ from monty_kernels.cache import source_hash
 from monty_sim import threads
 from monty_sim.config.classes import find_class
 from monty_sim.config.effects import MATCHING_FIXES, idle_keys, warn_of_idle
-from monty_sim.config.loading import dump_settings, keys_of, load_config
-from monty_sim.config.modules import levels
+from monty_sim.config.loading import dump_settings, flat_settings, keys_of, load_config
+from monty_sim.config.modules import ModuleSettings, levels
+from monty_sim.config.presets import PRESETS
 from monty_sim.config.schema import Config
-from monty_sim.errors import InputError
+from monty_sim.errors import InputError, unknown
 from monty_sim.experiments.episode import choose_objects
 from monty_sim.experiments.runner import Runner
 from monty_sim.experiments.setup import Setup
@@ -45,27 +47,29 @@ _INDIFFERENT = (
 )
 _FIXES_THAT_SHAPE_GRAPHS = ("normal_fit", "curvature_fit", "unprojection", "placeholder_normal", "first_rotation")
 _FIXES_OF_STAGES = (*MATCHING_FIXES.replace("fixes.", "").split(), "frozen_messages")
-# Sweeps name their models by `graph_key`. So that stored ones resume, these count only where they are set.
-_OPTIONAL: tuple[str, ...] = (
-    "modules",
-    "sensing.features",
-    "sensing.feature_noise",
-    "sensing.transforms",
-    "supervised",
-)
-_OPTIONAL += ("fixes.stale_messages", "fixes.missing_channel", "fixes.frozen_messages")
+_FIXES_OF_2D = ("flat_poses", "flat_drift", "grid_blend")
+_SENSES = ("features", "kind", "blur")  # What is learned must have been sensed as it will be when it is matched.
+# Sweeps name their models by `graph_key`. So that stored ones resume, these count only where they are not as usual.
+_OPTIONAL = """modules supervised scored earlier_stage learning.grid sensing.features sensing.feature_noise
+sensing.transforms sensing.kind sensing.blur sensing.filter_steps sensing.filter_changes fixes.stale_messages
+fixes.missing_channel fixes.frozen_messages fixes.flat_poses fixes.flat_goals fixes.flat_drift""".split()  # noqa: SIM905
+# What an earlier stage takes from its own preset. The rest is the later stage's, since the modules are the same.
+_OF_A_STAGE = ("name", "objects", "rotations", "positions", "epochs", "policy", "limits", "supervised", "earlier_stage")
 
 
-def _inherited(config: Config) -> dict[str, Any]:
+def _inherited(config: Config, preset: Config) -> dict[str, Any]:
     """Features are learned and matched, so they go along. Transforms are like noise, and stay behind."""
     inherited = {key: getattr(config, key) for key in ("folders", "scale", "batch_size")}
-    inherited |= {"fixes": {name: getattr(config.fixes, name) for name in _FIXES_THAT_SHAPE_GRAPHS}}
+    fixes = _FIXES_THAT_SHAPE_GRAPHS + _FIXES_OF_2D * config.has_2d_module
+    inherited |= {"fixes": {name: getattr(config.fixes, name) for name in fixes}}
     inherited |= {"agent.patch_offsets": config.agent.patch_offsets, "learner.match_count": 1}
-    inherited |= {"sensing.features": config.sensing.features}
+    inherited |= {f"sensing.{key}": getattr(config.sensing, key) for key in _SENSES}
     if config.modules:
+        usual = preset.modules if len(preset.modules or ()) == len(config.modules) else None
         inherited["modules"] = [
-            {"patch": own.patch, "sensing": {key: own.sensing[key] for key in own.sensing.keys() & {"features"}}}
-            for own in config.modules
+            {"patch": own.patch, "sensing": base.sensing | {k: v for k, v in own.sensing.items() if k in _SENSES}}
+            | {"learning": base.learning}
+            for own, base in zip(config.modules, usual or [ModuleSettings()] * len(config.modules), strict=True)
         ]
     if config.modules and any(own.inputs for own in config.modules):  # Children match while their parents learn.
         for entry, own in zip(inherited["modules"], config.modules, strict=True):
@@ -79,14 +83,26 @@ def _inherited(config: Config) -> dict[str, Any]:
 
 def pretraining_config(config: Config) -> Config:
     """The run that learns what this evaluation recognises."""
-    run = load_config(load_config(config.pretraining.preset, **_inherited(config)), **config.pretraining.settings)
-    if run.agent.kind == "surface":  # Both variants share the distant agent's models.
+    inherited = _inherited(config, load_config(config.pretraining.preset))
+    run = load_config(load_config(config.pretraining.preset, **inherited), **config.pretraining.settings)
+    if run.agent.kind == "surface" or run.has_2d_module:  # Otherwise both variants share their models.
         run = load_config(run, variant=config.pretraining.settings.get("variant", config.variant))
     if run.frames.are_stored:
         raise InputError("pretraining needs each object's true pose, which frames lack; pretrain on meshes")
     if run.experiment != "pretraining":
         raise InputError(f"pretraining.preset must be one that learns with labels, not {config.pretraining.preset!r}")
     return run.with_given(())
+
+
+def earlier_config(config: Config) -> Config:
+    """The stage whose model this pretraining starts from."""
+    if config.earlier_stage not in PRESETS:
+        raise InputError(f"earlier_stage: {unknown('preset', config.earlier_stage, PRESETS)}")
+    preset = load_config(config.earlier_stage)
+    if preset.experiment != "pretraining":
+        raise InputError(f"earlier_stage must be a preset that learns with labels, not {config.earlier_stage!r}")
+    own = {key: dump_settings(preset)[key] for key in _OF_A_STAGE}
+    return load_config(config, **own, textures={}, learner={"match_count": preset.learner.match_count}).with_given(())
 
 
 def warn_of_idle_pretraining(config: Config) -> None:
@@ -105,9 +121,9 @@ def settings_key(config: Config) -> dict[str, Any]:
     """What a graph depends on, apart from its object and this package's code."""
     settings = {key: value for key, value in dump_settings(config).items() if key not in _INDIFFERENT}
     settings |= {"learner": dump_settings(config)["learner"]} if config.learns_parents else {}
-    for *sections, key in (dotted.split(".") for dotted in _OPTIONAL):
-        if not (section := settings[sections[0]] if sections else settings)[key]:
-            del section[key]
+    flat, usual = flat_settings(config), flat_settings(Config())
+    for *sections, key in (dotted.split(".") for dotted in _OPTIONAL if flat[dotted] == usual[dotted]):
+        del (settings[sections[0]] if sections else settings)[key]
     return settings | function_digests(config)
 
 
@@ -121,19 +137,26 @@ def graph_key(settings: dict[str, Any], thing: WorldObject) -> str:
 
 
 class Pretraining:
-    """For the evaluation with this setup."""
+    """For the evaluation with this setup; or, as its `earlier` stage, for the pretraining with this setup."""
 
-    def __init__(self, evaluation: Setup) -> None:
-        self.config, self._evaluation = pretraining_config(evaluation.config), evaluation
+    def __init__(self, evaluation: Setup, earlier: bool = False) -> None:
+        self.config = (earlier_config if earlier else pretraining_config)(evaluation.config)
+        self._evaluation, self._is_earlier = evaluation, earlier
 
     @cached_property
     def objects(self) -> dict[str, WorldObject]:
         config, shown = self._evaluation.config, self._evaluation.objects
+        if self._is_earlier:
+            return choose_objects(self.config, self._evaluation.library)
         if not (config.pretraining.objects or config.textures or holds_frames(shown)):
             return shown
         names = dict.fromkeys(each.object if isinstance(each, Shot) else name for name, each in shown.items())
         plain = config.model_copy(update={"objects": config.pretraining.objects or list(names), "textures": {}})
         return choose_objects(plain, self._evaluation.library)
+
+    def _task(self, stage: Config, objects: dict[str, WorldObject], model: Any = None) -> "PretrainStage":
+        library, progress = self._evaluation.library, self._evaluation.progress
+        return PretrainStage(Setup(stage, objects, library, model, progress=progress), stage.mode)
 
     def _stages(self) -> list[Config]:
         """A hierarchy is learned level by level, from the children up."""
@@ -142,7 +165,7 @@ class Pretraining:
         return [self.config.model_copy(update={"supervised": level}) for level in levels(self.config.each_module)]
 
     def check(self, evaluation: Wiring) -> None:
-        task = Pretrain(Setup(self._stages()[0], self.objects, self.objects), self.config.mode)
+        task = self._task(self._stages()[0], self.objects)
         task.check()
         if (learning := len(task.wiring.modules)) != len(evaluation.modules):
             raise InputError(
@@ -155,13 +178,15 @@ class Pretraining:
 
     def key(self) -> str:
         """A name that its model shares with equal ones."""
-        return hashlib.sha256("".join(self._keys().values()).encode()).hexdigest()[:16]
+        earlier = self._task(self.config, self.objects).earlier if self.config.earlier_stage else None
+        keys = *self._keys().values(), earlier.key() if earlier else ""
+        return hashlib.sha256("".join(keys).encode()).hexdigest()[:16]
 
     def _learn_together(self, names: list[str], before: int, total: int) -> tuple[list[Memory], set[str]]:
         """Also answer the objects at which a user's function failed."""
         objects, faulty, model = {name: self.objects[name] for name in names}, dict[str, str](), None
         for number, stage in enumerate(stages := self._stages()):
-            task = Pretrain(Setup(stage, objects, objects, model), stage.mode)
+            task = self._task(stage, objects, model)
             task.load()
             done, episodes = before + number * len(task.plan), map(task.plan.episode, range(len(task.plan)))
             self._evaluation.progress(stage.name, done, total * len(stages))
@@ -174,34 +199,66 @@ class Pretraining:
             model = memories = list(task.setup.stored_model())
         for error in dict.fromkeys(faulty.values()):
             warnings.warn(f"some episodes of pretraining failed, so the model is incomplete: {error}", stacklevel=1)
-        if unseen := [name for name in names if name not in {*memories[0], *task.plan.broken, *faulty}]:
+        if unseen := [name for name in names if name not in {*itertools.chain(*memories), *task.plan.broken, *faulty}]:
             warnings.warn(f"pretraining never sensed {', '.join(unseen)}, so it cannot be recognised", stacklevel=1)
         return memories, set(faulty)
 
-    def learn(self) -> list[Memory]:
-        """An object that is broken or never sensed is left out.
+    @cached_property
+    def _folder(self) -> Path | None:
+        """Of cached graphs. They are keyed on meshes, settings, users' functions and this package's source."""
+        if self.config.model or self.config.distractors or self.config.users_classes:
+            return None
+        return cache_root() / "models" / (source_hash()[:8] + source_hash(Path(__file__).parents[1])[:8])
 
-        Each is cached as it is learned, keyed on its mesh, the settings, users' functions and this package's source.
-        """
-        config, learned = self.config, dict[str, list[Memory]]()
-        is_cached = not (config.model or config.distractors or config.users_classes)
-        folder = cache_root() / "models" / (source_hash()[:8] + source_hash(Path(__file__).parents[1])[:8])
-        # What a parent learns of one object depends on what its children know of all.
-        folder /= self.key() if config.learns_parents else ""
-        entries = {name: folder / key for name, key in self._keys().items()}
-        for name in entries if is_cached else ():
-            with suppress(InputError):  # A damaged entry is made again.
-                learned[name] = load_model(entries[name])
-        missing = [name for name in entries if name not in learned]
-        missing = list(entries) if missing and config.learns_parents else missing
-        together = max(5, threads.thread_count()) if is_cached and not config.learns_parents else len(entries)
+    def _cached(self, key: str) -> list[Memory] | None:
+        with suppress(InputError):  # A damaged entry is made again.
+            return load_model(self._folder / key) if self._folder else None
+        return None
+
+    def _keep(self, key: str, memories: list[Memory]) -> None:
+        if self._folder and any(memories):
+            with suppress(OSError):  # An unwritable cache only costs time.
+                save_model(self._folder / key, memories)
+
+    def _learn_whole(self) -> list[Memory]:
+        """What a parent learns of one object depends on what its children know of all."""
+        if (memories := self._cached(key := self.key())) is None:
+            memories, faulty = self._learn_together(list(self.objects), 0, len(self.objects) * self.config.epochs)
+            self._keep(key, [] if faulty else memories)
+        return memories
+
+    def _learn_each(self) -> list[Memory]:
+        keys, epochs = self._keys(), self.config.epochs
+        learned = {name: memories for name, key in keys.items() if (memories := self._cached(key))}
+        missing = [name for name in keys if name not in learned]
+        together = max(5, threads.thread_count()) if self._folder else len(keys)
         for start in range(0, len(missing), together):
             names = missing[start : start + together]
-            memories, faulty = self._learn_together(names, start * config.epochs, len(missing) * config.epochs)
+            memories, faulty = self._learn_together(names, start * epochs, len(missing) * epochs)
             for name in names:
                 learned[name] = [Memory({name: each[name]} if name in each else {}) for each in memories]
-                if is_cached and any(learned[name]) and name not in faulty:
-                    with suppress(OSError):  # An unwritable cache only costs time.
-                        save_model(entries[name], learned[name])
-        modules = range(len(config.patch_ids))
-        return [Memory({name: graph for each in entries for name, graph in learned[each][i].items()}) for i in modules]
+                self._keep(keys[name], [] if name in faulty else learned[name])
+        modules = range(len(self.config.patch_ids))
+        return [Memory({name: graph for each in keys for name, graph in learned[each][i].items()}) for i in modules]
+
+    def learn(self) -> list[Memory]:
+        """An object that is broken or never sensed is left out."""
+        return self._learn_whole() if self.config.learns_parents or self.config.earlier_stage else self._learn_each()
+
+
+class PretrainStage(Pretrain):
+    """Given no model, it starts from that of its `earlier_stage`."""
+
+    @cached_property
+    def earlier(self) -> Pretraining | None:
+        return Pretraining(self.setup, earlier=True) if self.config.earlier_stage and not self.config.model else None
+
+    def check(self) -> None:
+        if self.earlier:
+            self.earlier.check(self.wiring)
+        super().check()
+
+    def load(self) -> None:
+        if self.earlier and not any(self.setup.stored_model()):
+            self.setup.memories = self.earlier.learn()
+        super().load()

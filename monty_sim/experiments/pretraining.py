@@ -1,7 +1,7 @@
 """Monty's class for learning with labels."""
 
 from monty_sim.experiments.base import MontyExperiment
-from monty_sim.experiments.tasks.pretrain import Pretrain
+from monty_sim.experiments.pretrained import PretrainStage
 from monty_sim.model.memory import Memory
 
 
@@ -9,7 +9,7 @@ class MontySupervisedObjectPretrainingExperiment(MontyExperiment):
     """Explores each object at known poses, and learns one graph for it in each learning module."""
 
     default_preset = "learn"
-    _kind, _tasks = "pretraining", {"train": Pretrain, "eval": Pretrain}
+    _kind, _tasks = "pretraining", {"train": PretrainStage, "eval": PretrainStage}
 
     @property
     def memories(self) -> list[Memory]:

@@ -14,6 +14,7 @@ from monty_kernels.policy import state as policies
 from monty_kernels.sense.percept import SENSING_RULES
 from monty_sim.config.classes import is_users
 from monty_sim.config.schema import Config
+from monty_sim.config.sections import SensingSettings
 from monty_sim.errors import InputError, unknown
 from monty_sim.experiments.gazes import cutting_rules
 from monty_sim.model.rules import learner_rules, pixel_tables, sensing_rules
@@ -48,7 +49,13 @@ def _policy_kind(config: Config) -> int:
 def _sensors(wiring: Wiring) -> tuple[np.ndarray, np.ndarray]:
     """`Rules.sensing` and `Rules.pixels`. The view finder has the run's depth noise, and equal cameras share pixels."""
     config, first = wiring.config, wiring.modules[0].settings
-    finder = Parts(first._replace(patch=config.agent.view_finder, sensing=config.sensing), (), [], [], None)
+    finder = Parts(
+        first._replace(patch=config.agent.view_finder, sensing=SensingSettings(depth_noise=config.sensing.depth_noise)),
+        (),
+        [],
+        [],
+        None,
+    )
     sensors = [*wiring.modules, finder]
     cameras = [Camera(each.settings.patch.resolution, each.settings.patch.zoom) for each in sensors]
     tables = {camera: np.array(pixel_tables(camera, config.fixes.unprojection)) for camera in cameras}

@@ -2,7 +2,6 @@
 
 import hashlib
 import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from monty_kernels.match.state import UNDECIDED
 from monty_kernels.match.views import VIEW
 from monty_kernels.policy.state import PILOT, SURFACE
 from monty_kernels.sense.channel import FILTER
+from monty_kernels.sense.flat import CHART
 from monty_kernels.sense.percept import PERCEPT
 from monty_sim import threads
 from monty_sim.errors import InputError
@@ -50,10 +50,9 @@ class Workspace:
         self.progress, self.pilots, self.gazes = (np.zeros(size, kind) for kind in (PROGRESS, PILOT, GAZE))
         self.actions = np.zeros((size, 2), ACTION)
         self.percepts = np.zeros((size, len(minds.atlas.graphs)), PERCEPT)
-        self.filters, self.logs = (np.zeros(minds.modules.shape, kind) for kind in (FILTER, LOG))
+        self.filters, self.charts, self.logs = (np.zeros(minds.modules.shape, kind) for kind in (FILTER, CHART, LOG))
         self.views = np.zeros((size, views_kept(rules)), VIEW)
         self.keeps_hypotheses = False  # Whether a finished episode's last until it is harvested.
-        self.amend: Callable[[Workspace], None] | None = None  # A task's edit after each step, where there is one slot.
         self._canvas_size = tuple(np.max([camera.resolution for camera in world.views.values()], axis=0).tolist())
 
     def __len__(self) -> int:
@@ -71,7 +70,7 @@ class Workspace:
         self.episodes[slot], self.batch[slot], self.guesses[slot] = episode, world, None
         self.generators.pop(slot, None)
         self._goals.pop(slot, None)
-        for array in (self.progress, self.actions, self.percepts, self.filters, self.logs, self.pilots):
+        for array in (self.progress, self.actions, self.percepts, self.filters, self.charts, self.logs, self.pilots):
             array[slot : slot + 1].view(np.uint8).fill(0)
         self.progress["streams"][slot] = np.frombuffer(hashlib.sha256(f"{episode.key}-loop".encode()).digest(), "<u8")
         self.progress["is_motor_only"][slot] = self.rules.policy["kind"][0] >= SURFACE
@@ -158,13 +157,10 @@ class Workspace:
     def _slots(self) -> Slots:
         minds, body = self.minds, (self.progress, *self.batch._arrays, self.actions)
         learners = minds.modules, minds.beliefs, self.logs
-        return Slots(*body, self.percepts, self.filters, *learners, self.pilots, self.gazes, self.views)
+        return Slots(*body, self.percepts, self.filters, self.charts, *learners, self.pilots, self.gazes, self.views)
 
     def _advance(self, share: np.ndarray, slots: Slots, stages: int, until: int) -> None:
-        until = min(until, 1) if self.amend else until  # A time that is past allows one step.
         advance(share, threads.canvas(*self._canvas_size), slots, self.minds.atlas.graphs, self.rules, stages, until)
-        if self.amend:
-            self.amend(self)
 
     def set_actions(self, chosen: np.ndarray, actions: Any) -> None:
         table = action_table(actions, [self.batch._agent_ids[0]] * len(chosen))

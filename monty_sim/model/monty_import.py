@@ -126,6 +126,9 @@ def _fields(archive: _Archive, name: str, model: _StandIn, shapes: dict[str, Any
     if "_store" in fields:  # PyTorch Geometric's Data keeps its fields one level down.
         fields = fields["_store"].state["_mapping"]
     columns, table = fields["feature_mapping"], archive.array(fields["x"])
+    if "edge_strength" in columns or "coherence" in columns:  # A 2D module's graph, which has no curvatures.
+        table = np.pad(table, ((0, 0), (0, 2)))
+        columns = columns | {"principal_curvatures_log": (-2, None)}
     if missing := [feature for feature in shapes if feature not in columns]:
         raise InputError(f"{name!r} was learned without {' and '.join(missing)}")
     features = {

@@ -14,7 +14,7 @@ from monty_kernels.sense.percept import PERCEPT, extract_one
 from monty_kernels.sense.surface import BACKGROUND
 from monty_sim.config.loading import load_config
 from monty_sim.errors import InputError, unknown
-from monty_sim.features import PERCEPT_FIELDS, Feature
+from monty_sim.features import EDGE_FIELDS, PERCEPT_FIELDS, Feature
 from monty_sim.functions.compiling import take_fault
 from monty_sim.model.graph import FIELDS, checked_field, checked_values
 from monty_sim.model.rules import pixel_tables, sensing_rules
@@ -52,7 +52,8 @@ class Percept:
         """One of `senses.percepts`, as the stock learner gets it: a location alone, unless it was processed."""
         if not record["processed"]:
             return Percept(record["location"])
-        further = {name: record[name].copy() for name in record.dtype.names or () if name not in PERCEPT_FIELDS}
+        own = PERCEPT_FIELDS + EDGE_FIELDS
+        further = {name: record[name].copy() for name in record.dtype.names or () if name not in own}
         return Percept(*(record[name] for name in FIELDS), features=further)
 
     @staticmethod

@@ -8,6 +8,8 @@ import numpy as np
 from monty_kernels.compile import aligned_zeros
 from monty_kernels.match import messages, state
 from monty_kernels.match.state import MATCHING_RULES
+from monty_kernels.sense.blur import MOST_TAPS
+from monty_kernels.sense.custom import RGBA
 from monty_kernels.sense.features import COLUMNS, ENDLESS, FEATURES
 from monty_kernels.sense.fits import Pixels
 from monty_kernels.sense.percept import MOST_TRANSFORMS, SENSING_RULES
@@ -21,7 +23,6 @@ from monty_sim.world.values import Camera
 
 SURFACE_REACH = 0.05  # Metres. The surface agent's patch feels nothing beyond.
 FILTERS = ("none", "distance", "full")  # As the kernels number them.
-CHANGES = {HSV.name: (0.1, 0.1, 0.1), CURVATURES.name: (2.0, 2.0)}  # For others, the filter takes the tolerance.
 
 
 @functools.lru_cache(maxsize=8)
@@ -46,26 +47,38 @@ def _bits(modules: Any) -> int:
     return sum(1 << index for index in set(modules))
 
 
+def blur_taps(sigma: float) -> np.ndarray:
+    """OpenCV's for bytes: whole 256ths, with each one's rounding error carried inwards."""
+    radius = (round(6 * sigma + 1) | 1) // 2
+    exact = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
+    side = np.diff(np.rint(np.cumsum(256 * exact[:radius] / exact.sum())), prepend=0)
+    return np.concatenate([side, [256 - 2 * side.sum()], side[::-1]]) / 256
+
+
 def sensing_rules(wiring: Wiring, module: Parts, pixels: range = range(0)) -> np.ndarray:
     """`pixels` is where its tables lie in `Rules.pixels`."""
     settings, is_surface = module.settings.sensing, wiring.config.agent.kind == "surface"
     features = [compile_feature(*pair) for pair in zip(module.features, module.table, strict=False)]
     transforms = [compile_transform(each, wiring.overlay, wiring.features) for each in module.transforms]
-    in_table = "hsv_noise", "curvature_noise", "feature_noise"
+    in_table = "hsv_noise", "curvature_noise", "feature_noise", "filter_changes"
+    is_flat, taps = settings.kind == "2d", blur_taps(settings.blur) if settings.blur else ()
     return one_record(
         SENSING_RULES,
-        **settings_but(settings, *in_table, "filter", "features", "transforms"),
+        **settings_but(settings, *in_table, "kind", "blur", "filter", "features", "transforms"),
         **fixes_in(SENSING_RULES, wiring.config.fixes),
         reach=SURFACE_REACH if is_surface else BACKGROUND,
         is_surface=is_surface,
         is_cut_out=False,
+        is_flat=is_flat,
+        tap_count=len(taps),
+        taps=_padded(taps, MOST_TAPS),
         filter=FILTERS.index(settings.filter),
         pixel_start=pixels.start,
         pixel_count=len(pixels),
         feature_count=len(features),
         feature_functions=_padded(features),
         feature_columns=_padded([wiring.columns[row.name] for row in module.table]),
-        images=functools.reduce(int.__or__, map(images_read, module.features), 0),
+        images=functools.reduce(int.__or__, map(images_read, module.features), RGBA if is_flat or len(taps) else 0),
         transform_count=len(transforms),
         transforms=_padded(transforms, MOST_TRANSFORMS),
     )
@@ -77,17 +90,21 @@ def feature_table(wiring: Wiring, module: Parts) -> np.ndarray:
     noises = {HSV.name: sensing.hsv_noise, CURVATURES.name: sensing.curvature_noise} | sensing.feature_noise
     # With several patches, Monty's weights are keyed to a name that none of them has.
     built_in = learner.weights or (usual if len(wiring.modules) == 1 or fixes.weights else (1.0,) * len(usual))
+    if not (has_curvature := sensing.kind == "3d"):
+        built_in, noises[CURVATURES.name] = (*built_in[: HSV.width], 0.0, 0.0), 0.0
     weights = [*built_in, *(weight for row in module.table for weight in row.weight)]
+    further = [tolerance for row in module.table for tolerance in row.tolerance]
     columns = {
         "column": [wiring.columns[row.name] + k for row in rows for k in range(row.width)],
         "period": [1.0 if kind == "circular" else ENDLESS for row in rows for kind in row.kind],
         "noise": [noises.get(row.name, 0.0) for row in rows for _ in row.kind],
         "is_clipped": [not fixes.hue_wrap],
-        "change": [change for row in rows for change in CHANGES.get(row.name, row.tolerance)],
-        "tolerance": [*learner.tolerances, *(tolerance for row in module.table for tolerance in row.tolerance)],
+        "change": [*sensing.filter_changes, *further],
+        "tolerance": [*learner.tolerances, *further],
         "weight": np.divide(weights, sum(weights) or 1),
     }
-    return one_record(FEATURES, count=len(weights), **{name: _padded(values) for name, values in columns.items()})
+    whole = {"count": len(weights), "pose_weights": learner.pose_weights, "has_curvature": has_curvature}
+    return one_record(FEATURES, **whole, **{name: _padded(values) for name, values in columns.items()})
 
 
 def _cutoff(threshold: str | float) -> tuple[int, float]:
@@ -98,9 +115,10 @@ def _cutoff(threshold: str | float) -> tuple[int, float]:
     return {"all": state.SCORE_ALL, "mean": state.ABOVE_MEAN, "median": state.ABOVE_MEDIAN}[threshold], 0.0
 
 
-def _message_table() -> np.ndarray:
-    """Only the object's id has weight."""
+def _message_table(parent: Parts) -> np.ndarray:
+    """Of the features, only the object's id has weight."""
     table = np.zeros(1, FEATURES)
+    table["pose_weights"] = parent.settings.learner.pose_weights
     table["count"], table["column"], table["period"] = messages.OBJECT_ID + 1, range(COLUMNS), ENDLESS
     table["tolerance"], table["weight"][0, messages.OBJECT_ID] = OBJECT_ID.tolerance, 1
     return table
@@ -113,8 +131,9 @@ def matching_rules(wiring: Wiring, index: int) -> np.ndarray:
     converted = "score", "x_percent_threshold", "path_similarity_threshold", "evidence_threshold", "deciders"
     return one_record(
         MATCHING_RULES,
-        **settings_but(settings, "name", "args", "tolerances", "weights", *converted),
+        **settings_but(settings, "name", "args", "tolerances", "weights", "pose_weights", "goals", *converted),
         **fixes_in(MATCHING_RULES, fixes),
+        goals=settings.goals and not (fixes.flat_goals and module.settings.sensing.kind == "2d"),
         score=compile_score(module.score) if module.score else 0,
         margin=settings.x_percent_threshold / 100,
         path_similarity_threshold=settings.path_similarity_threshold or (0.02 if fixes.unique_radius else 0.1),
@@ -131,5 +150,6 @@ def matching_rules(wiring: Wiring, index: int) -> np.ndarray:
 def learner_rules(wiring: Wiring) -> tuple[np.ndarray, np.ndarray]:
     """`Learners.rules` and `Learners.features`."""
     matching = [matching_rules(wiring, index) for index in range(len(wiring.modules))]
-    tables = [feature_table(wiring, module) for module in wiring.modules] + [_message_table()] * len(wiring.links)
+    tables = [feature_table(wiring, module) for module in wiring.modules]
+    tables += [_message_table(wiring.modules[parent]) for parent, _ in wiring.links]
     return np.hstack(matching, dtype=MATCHING_RULES), np.hstack(tables, dtype=FEATURES)

@@ -12,7 +12,7 @@ from monty_sim.config.classes import find_class
 from monty_sim.config.modules import Module
 from monty_sim.config.schema import Config
 from monty_sim.errors import InputError, unknown
-from monty_sim.features import BUILT_IN, MOST_COLUMNS, OBJECT_ID, PERCEPT_FIELDS, Feature
+from monty_sim.features import BUILT_IN, EDGE_FIELDS, MOST_COLUMNS, OBJECT_ID, PERCEPT_FIELDS, Feature
 from monty_sim.functions.marks import FEATURE, SCORE, TRANSFORM, mark_of, plain_function
 from monty_sim.model.graph import FIELDS, Graph
 
@@ -76,7 +76,7 @@ class Wiring:
         places: dict[str, Any] = dict(PERCEPT.fields or {})
         start = places["features"][1]
         places |= {name: (np.dtype(("f8", row.shape)), start + 8 * self.columns[name]) for name, row in rows.items()}
-        names = list(dict.fromkeys([*PERCEPT_FIELDS, *rows]))
+        names = list(dict.fromkeys([*PERCEPT_FIELDS, *rows, *EDGE_FIELDS * config.has_2d_module]))
         formats, offsets = zip(*(places[name] for name in names), strict=True)
         self.overlay = np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": PERCEPT.itemsize})
         self._packed = np.dtype(list(zip(names, formats, strict=True)), align=True)

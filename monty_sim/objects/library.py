@@ -12,8 +12,8 @@ from monty_sim.objects.folders.bop import BopModel, is_bop_model
 from monty_sim.objects.folders.cache import load_cached
 from monty_sim.objects.shapes import built_in
 from monty_sim.objects.shapes.primitives import PRIMITIVES, Primitive
-from monty_sim.objects.sticker_sets import WITH_STICKERS
 from monty_sim.objects.world_object import WorldObject
+from monty_sim.sticker_sets import WITH_STICKERS
 
 
 class ObjectLibrary(Mapping[str, WorldObject]):

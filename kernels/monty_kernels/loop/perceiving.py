@@ -6,17 +6,20 @@ import numpy as np
 
 from monty_kernels.compile import Array, Record, aligned_empty, allocating, inner
 from monty_kernels.frames.gaze import add_surface_noise, cut_patch
-from monty_kernels.geometry import Vec
+from monty_kernels.geometry import ZERO, Vec, matrix, vec
+from monty_kernels.kinematics.body import world_pose
 from monty_kernels.loop.state import RENDERING, SENSING, Rules, charge
 from monty_kernels.render.images import color_at, hit_at, read_depth, read_rgba
 from monty_kernels.render.raster import draw
 from monty_kernels.render.scene import Canvas
-from monty_kernels.sense import custom
+from monty_kernels.sense import custom, flat
+from monty_kernels.sense.blur import blur
 from monty_kernels.sense.channel import add_depth_noise, add_noise, passes
 from monty_kernels.sense.custom import RGBA, Images
+from monty_kernels.sense.edges import find_edge
 from monty_kernels.sense.fits import QUADRIC_SCRATCH, Pixels
 from monty_kernels.sense.percept import extract
-from monty_kernels.sense.surface import BACKGROUND, pad
+from monty_kernels.sense.surface import BACKGROUND, centre_pixel, pad
 from monty_kernels.simd import LANES
 
 Eye = tuple[Record, Record, Array]  # A body, one of its sensors, and the scene.
@@ -36,6 +39,7 @@ class SensorModule(NamedTuple):
 
     percept: Record
     last: Record  # Its FILTER.
+    chart: Record
     log: Record
     fault: Array
 
@@ -44,7 +48,8 @@ class SensorModule(NamedTuple):
 def make_bench(canvas: Canvas, sensing: Array) -> Bench:
     pixels = rays = 0
     for index in range(len(sensing)):
-        pixels = max(pixels, sensing[index].pixel_count if sensing[index].feature_count else 0)
+        has_images = sensing[index].feature_count or sensing[index].images
+        pixels = max(pixels, sensing[index].pixel_count if has_images else 0)
         rays = max(rays, sensing[index].pixel_count if sensing[index].is_cut_out else 0)
     return Bench(canvas, np.empty(QUADRIC_SCRATCH), custom.make_images(pixels), aligned_empty(2 * rays, np.float32))
 
@@ -85,6 +90,19 @@ def cut_out(bench: Bench, source: tuple, pixels: Pixels, rules: Record, progress
     return color
 
 
+@allocating
+def _blurred_centre(rgba: Array, sensor: Record, rules: Record) -> Vec:
+    blur(rgba, sensor.height, sensor.width, rules.taps[: rules.tap_count])
+    return vec(rgba[4 * centre_pixel(sensor) :])
+
+
+@allocating
+def _take_edge(bench: Bench, eye: Eye, tangents: flat.Tangents, rules: Record, percept: Record) -> None:
+    body, sensor, _ = eye
+    edge = find_edge(bench.images.rgba, bench.canvas.depth, sensor.height, sensor.width)
+    flat.take_edge(percept, edge, matrix(world_pose(body, sensor)[1]), tangents, rules)
+
+
 @inner
 def perceive(bench: Bench, eye: Eye, setup: tuple, progress: Record, out: SensorModule, is_read: bool) -> None:
     """Sense one patch. Unless `is_read`, features are left out.
@@ -99,12 +117,20 @@ def perceive(bench: Bench, eye: Eye, setup: tuple, progress: Record, out: Sensor
     else:
         capture(canvas, eye, rules, progress, in_color, rules.reach)
         color = color_at(canvas, body, sensor, scene, row, column)
-    extract((canvas.depth, color, body, sensor), pixels, rules, bench.quadric[: len(bench.quadric) * is_read], percept)
-    if percept.valid and rules.feature_count:
-        if in_color and not rules.is_cut_out:
+    if in_color and canvas.depth[centre_pixel(sensor)] < rules.reach:
+        if not rules.is_cut_out:
             read_rgba(canvas, body, sensor, scene, bench.images.rgba)
+            charge(progress, RENDERING)
+        color = _blurred_centre(bench.images.rgba, sensor, rules) if rules.tap_count else color
+    extract((canvas.depth, color, body, sensor), pixels, rules, bench.quadric[: len(bench.quadric) * is_read], percept)
+    tangents = flat.tangents_of(out.chart, percept) if rules.is_flat else (ZERO, ZERO, (0.0, 0.0))
+    if percept.valid and rules.is_flat:
+        _take_edge(bench, eye, tangents, rules, percept)
+    if percept.valid and rules.feature_count:
         custom.add_features((canvas.depth, body, sensor), pixels, rules, bench.images, percept, out.fault)
     add_noise(percept, percept.on_object if progress.is_motor_only else percept.valid, rules, table, progress.streams)
+    if percept.on_object and rules.is_flat:
+        flat.flatten(out.chart, percept, tangents, rules)
     if percept.valid:
         custom.transform(rules, percept, out.fault)
     percept.processed = percept.valid and not progress.is_motor_only and passes(percept, out.last, rules, table)

@@ -60,6 +60,7 @@ class Slots(NamedTuple):
     actions: Array  # (k,) ACTION: what the next step begins with
     percepts: Array  # (channels,) PERCEPT
     filters: Array  # (modules,) FILTER
+    charts: Array  # (modules,) CHART
     modules: Array  # (modules,) MODULE
     beliefs: Array  # (modules, graphs) BELIEF
     logs: Array  # (modules,) LOG

@@ -88,9 +88,10 @@ def advance(chosen: Array, canvas: Canvas, slots: Slots, graphs: Array, rules: R
                 for index in range(len(modules)):
                     pixels, cutting = pixels_of(bench, rules, index), rules.cutting[index:]
                     setup = pixels, rules.sensing[index], rules.features[index], cockpit.gaze, cutting
-                    out = SensorModule(percepts[index], slots.filters[slot, index], logs[index], modules[index].fault)
-                    eye = body, sensors[index], scene
-                    perceive(bench, eye, setup, progress, out, is_read or rules.sensing[index].transform_count > 0)
+                    last, chart = slots.filters[slot, index], slots.charts[slot, index]
+                    out = SensorModule(percepts[index], last, chart, logs[index], modules[index].fault)
+                    is_always_read = rules.sensing[index].transform_count > 0 or rules.sensing[index].is_flat
+                    perceive(bench, (body, sensors[index], scene), setup, progress, out, is_read or is_always_read)
             if stages & state.THINK and not _has_fault(modules):
                 views, finder = slots.views[slot], len(modules)
                 if len(views) and percepts[0].processed and not progress.is_exploring:

@@ -5,7 +5,7 @@ from monty_kernels.geometry import mat, put_mat
 from monty_kernels.match.checking import check
 from monty_kernels.match.hypotheses import TEST, rotation_of, table_of
 from monty_kernels.match.messages import send
-from monty_kernels.match.state import MATCH, NO_MATCH, UNDECIDED, Learners, cosine_between, nearest_rotation
+from monty_kernels.match.state import MATCH, NO_MATCH, UNDECIDED, Learners, channel_of, cosine_between, nearest_rotation
 from monty_kernels.match.step import conclude, match, time_out
 from monty_kernels.match.views import make_sights
 from monty_kernels.sense.percept import PERCEPT
@@ -39,7 +39,7 @@ def _note_percept(percepts: Array, own: int, rules: Record, log: Record, limits:
     if log.trail:
         kept = array_at(log.trail, (limits.max_total_steps, 1 + rules.input_count), PERCEPT)[log.num_steps]
         for k in range(len(kept)):
-            kept[k] = percepts[rules.first_input + k - 1 if k else own]
+            kept[k] = percepts[channel_of(rules, own, k)]
             kept[k].valid = kept[k].processed and (log.only_id == 0 or log.only_id == log.semantic_id)
     log.num_steps += 1
 

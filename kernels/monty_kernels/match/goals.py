@@ -52,7 +52,7 @@ def _second_pose(belief: Record) -> int:
 @inner
 def _choose_rival(module: Record, beliefs: Array, second: int, rules: Record, streams: Array) -> int:
     """The graph whose hypothesis to test the most likely one against, or -1 if no goal is due."""
-    elapsed, top = module.updates - max(module.last_goal, 1), module.mlh_graph
+    elapsed, top = module.updates - max(module.last_goal, module.timer_start, 1), module.mlh_graph
     if elapsed <= REST or beliefs[top].count == 0:
         return -1
     threshold, contenders = match_threshold(beliefs, rules.margin * NARROWED), 0
@@ -64,7 +64,7 @@ def _choose_rival(module: Record, beliefs: Array, second: int, rules: Record, st
     if module.last_goal and (reordered or mat(module.goal_rotation) != mat(module.mlh_rotation)):
         return second
     if elapsed % (PATIENCE << module.waits) == 0:
-        module.waits += 1
+        module.waits += not module.has_fixed_wait
         return second
     return -1
 

@@ -6,10 +6,9 @@ A message is a PERCEPT in the parent's channel for that child. Its pose vectors 
 from monty_kernels.compile import Array, inner
 from monty_kernels.geometry import mat, put, put_mat, vec
 from monty_kernels.match.state import MATCH, Learners
-from monty_kernels.sense.features import BUILT_IN, CURVATURES
+from monty_kernels.sense.features import BUILT_IN
 
 OBJECT_ID = BUILT_IN  # Its column.
-CURVATURE = 10.0  # What Monty takes for a channel that has none. It only sets how much height counts in a distance.
 
 
 @inner
@@ -27,4 +26,3 @@ def send(learners: Learners, percepts: Array, is_matching: bool) -> None:
             put_mat(message.pose_vectors, mat(sender.mlh_rotation))
             message.pose_fully_defined = sender.symmetry_evidence < rules[child].required_symmetry_evidence
             message.features[OBJECT_ID] = graphs[child, sender.mlh_graph].object_id
-            message.features[CURVATURES] = CURVATURE

@@ -11,7 +11,7 @@ import numpy as np
 from monty_kernels import simd
 from monty_kernels.compile import Array, Record, aligned_empty, allocating, array_at, inlined, inner
 from monty_kernels.match import neighbors
-from monty_kernels.match.hypotheses import PLACE, ROTATION, Vectors, dots, rows, set_rows, table_of
+from monty_kernels.match.hypotheses import EVIDENCE, PLACE, ROTATION, Vectors, dots, row, rows, set_rows, table_of
 from monty_kernels.match.neighbors import Search, make_search
 from monty_kernels.match.pairs import PAIR_ROWS, WORST, Probe, Sensed, best_of_montys, best_of_users
 from monty_kernels.selection import within
@@ -74,7 +74,11 @@ def _move(belief: Record, graph: Record, probe: Probe, scratch: Scratch) -> None
         x, y, z = rows(table, PLACE, i)
         x, y, z = x + dots(a, shift), y + dots(b, shift), z + dots(c, shift)
         set_rows(table, PLACE, i, (x, y, z))
-        store(scratch.lists.starts, i, cell_numbers((x, y, z), cells_per_metre, cells, cells[1:]))
+        is_scored = row(table, EVIDENCE, i) >= probe.cutoff  # The others go to cell 0, which lists nothing.
+        cell = cell_numbers((x, y, z), cells_per_metre, cells, cells[1:])
+        store(scratch.lists.starts, i, simd.where(is_scored, cell, 0))
+        if not simd.bits(is_scored):
+            continue
         for lane in range(LANES if i else 0):  # `_look_up` would otherwise wait for each.
             simd.prefetch(starts, element(scratch.lists.starts, i - LANES + lane))
         simd.store_quads(scratch.places, QUAD * i, (x, y, z, z))
@@ -166,7 +170,7 @@ def move_and_score(belief: Record, graph: Record, probe: Probe, scratch: Scratch
     _move(belief, graph, probe, scratch)
     for i in range(0, belief.count, LANES):
         store(gains, i, simd.floats(WORST))
-    owners = _look_up(graph, belief.count, scratch.lists)
+    owners = _look_up(graph, belief.count, scratch.lists) if belief.evidence >= probe.cutoff else 0
     if owners:
         _line_up(scratch.lists, owners, scratch.ranks, scratch.queue)
         _score_queue(graph, probe, owners, scratch, gains)

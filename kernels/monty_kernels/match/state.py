@@ -44,6 +44,7 @@ BELIEF = record(
     best="i8",  # That hypothesis's index.
     count="i8",
     test="i8",  # The last pose test whose result still stands; 0 for none.
+    started="u8",  # Bits: the module's channels that have given it hypotheses.
     possible="?",
     forgotten="?",  # Left out of this episode.
 )
@@ -84,7 +85,9 @@ MODULE = record(
     goal_direction=("f8", 3),
     goal_confidence="f8",
     last_goal="i8",  # The update that set it; 0 for none.
-    waits="i8",  # Goals set because nothing else happened.
+    timer_start="i8",  # The wait for a goal is counted from this update, if that is later.
+    waits="i8",  # Goals set because nothing else happened. Each doubles the next wait,
+    has_fixed_wait="?",  # unless this is set.
     goal_graphs=("i8", 2),  # The top two at the last goal.
     goal_rotation=("f8", (3, 3)),
     goals_attempted="i8",
@@ -147,6 +150,17 @@ class Learners(NamedTuple):
     graphs: Array  # (channels, objects) GRAPH
     rules: Array  # (modules,) MATCHING_RULES
     features: Array  # (channels,) FEATURES
+
+
+@inner
+def is_among(index: int, bits: np.uint64) -> bool:
+    return bits >> np.uint64(index) & np.uint64(1) != 0
+
+
+@inner
+def channel_of(rules: Record, own: int, k: int) -> int:
+    """A module's k-th: first its sensor's, and then one for each child."""
+    return rules.first_input + k - 1 if k else own
 
 
 @allocating

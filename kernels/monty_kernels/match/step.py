@@ -7,7 +7,7 @@ from monty_kernels.geometry import put, vec
 from monty_kernels.match import goals, voting
 from monty_kernels.match.messages import send
 from monty_kernels.match.refining import refine, remember
-from monty_kernels.match.state import MATCH, NO_MATCH, TIME_OUT, UNDECIDED, Learners
+from monty_kernels.match.state import MATCH, NO_MATCH, TIME_OUT, UNDECIDED, Learners, is_among
 from monty_kernels.match.update import take_stock, update
 from monty_kernels.match.verdict import judge
 
@@ -74,7 +74,7 @@ def conclude(learners: Learners, percepts: Array, matching_steps: int) -> bool:
     for index in range(len(modules)):
         if modules[index].updates:
             judge(modules[index], beliefs[index], graphs[index], percepts[index].processed, rules[index])
-        matches += modules[index].state == MATCH and voting.is_among(index, rules[0].deciders)
+        matches += modules[index].state == MATCH and is_among(index, rules[0].deciders)
     return matches >= rules[0].match_count
 
 

@@ -13,12 +13,13 @@ from monty_kernels.match.hypotheses import BORN, EVIDENCE, FIRST_EVIDENCE, HISTO
 from monty_kernels.match.pairs import WORST, Probe, Single
 from monty_kernels.match.sampling import UNDEFINED_VARIANTS, sample
 from monty_kernels.match.scoring import make_scratch, move_and_score
-from monty_kernels.match.state import Learners, nearest_rotation
+from monty_kernels.match.state import Learners, channel_of, is_among, nearest_rotation
 from monty_kernels.selection import first_greatest, within
 from monty_kernels.sense.features import CURVATURES
 from monty_kernels.simd import LANES, load
 
 GRACE = 5  # Records that a hypothesis gathers before it can be deleted.
+NO_CURVATURE = 10.0  # What Monty takes for a channel that has none. It sets how much height counts in a distance.
 CLEAR_SPREAD = 0.1  # While the graphs' best evidences deviate no more than this, all are possible.
 
 
@@ -28,7 +29,7 @@ def _single(v: Vec) -> Single:
 
 
 @inner
-def _probe(anchor: Vec, percept: Record, rules: Record) -> Probe:
+def _probe(anchor: Vec, percept: Record, table: Record, rules: Record, cutoff: float) -> Probe:
     curvature = max(abs(percept.features[CURVATURES]), abs(percept.features[CURVATURES + 1]))
     normal, direction, _ = mat(percept.pose_vectors)
     return Probe(
@@ -37,7 +38,9 @@ def _probe(anchor: Vec, percept: Record, rules: Record) -> Probe:
         _single(direction),
         percept.pose_fully_defined,
         np.float32(rules.max_match_distance),
-        np.float32(1 / (curvature + 0.5)),
+        np.float32(1 / ((curvature if table.has_curvature else NO_CURVATURE) + 0.5)),
+        (np.float32(table.pose_weights[0]), np.float32(table.pose_weights[1])),
+        np.float32(cutoff),
         rules.neighbors,
         rules.score,
     )
@@ -46,6 +49,8 @@ def _probe(anchor: Vec, percept: Record, rules: Record) -> Probe:
 @inner
 def _cutoff(evidence: Array, module: Record, rules: Record) -> float:
     """The evidence below which one graph's hypotheses go unscored."""
+    if rules.cutoff_kind == state.SCORE_ALL:
+        return -np.inf
     if rules.cutoff_kind == state.ABOVE_NUMBER:
         return rules.cutoff
     if rules.cutoff_kind == state.ABOVE_SHARE:
@@ -64,15 +69,16 @@ def _cutoff(evidence: Array, module: Record, rules: Record) -> float:
 
 
 @inner
-def _level_unscored(evidence: Array, cutoff: float, gains: Array) -> None:
+def _level_unscored(belief: Record, cutoff: float, gains: Array) -> None:
     """Give hypotheses below the cutoff the least gain of the others, if that is positive."""
-    least = np.inf
-    for i in range(len(evidence)):
-        if evidence[i] >= cutoff:
-            least = min(least, gains[i])
-    for i in range(len(evidence)):
-        if evidence[i] < cutoff:
-            gains[i] = max(least, 0.0) if least < np.inf else 0.0
+    table, least, bound = table_of(belief), simd.floats(np.inf), np.float32(cutoff)
+    bound = bound if bound >= cutoff else np.nextafter(bound, np.float32(np.inf))
+    for i in range(0, belief.count, LANES):
+        is_scored = (row(table, EVIDENCE, i) >= bound) & within(i, belief.count)
+        least = simd.minimum(simd.where(is_scored, load(gains, i), np.inf), least)
+    level = max(simd.least(least), np.float32(0)) if simd.least(least) < np.inf else np.float32(0)
+    for i in range(0, belief.count, LANES):
+        simd.store(gains, i, simd.where(row(table, EVIDENCE, i) >= bound, load(gains, i), level))
 
 
 @inner
@@ -92,7 +98,7 @@ def _discount(belief: Record, gains: Array, channels: int, now: int) -> None:
 def _credit(belief: Record, gains: Array, module: Record, rules: Record) -> None:
     """Add the gains, record the evidences, and mark the hypotheses whose slope has fallen too low."""
     table, now, best_slope = table_of(belief), module.updates, simd.floats(module.best_slope)
-    doomed_below = np.float32(rules.deletion_trigger_slope if rules.burst_sampling else -np.inf)
+    doomed_below = np.float32(rules.deletion_trigger_slope)
     spared_from = np.float32(module.mlh_evidence * rules.spared_share if rules.spared_share else np.inf)
     for i in range(0, belief.count, LANES):
         evidence, born = row(table, EVIDENCE, i) + load(gains, i), row(table, BORN, i)
@@ -112,14 +118,19 @@ def _credit(belief: Record, gains: Array, module: Record, rules: Record) -> None
 
 
 @inner
-def _amend_gains(belief: Record, is_leader: bool, gains: Array, channels: int, module: Record, rules: Record) -> None:
-    """Apply any cutoff, and log how far the leading hypothesis fell short of its prediction."""
-    evidence = table_of(belief)[EVIDENCE]
-    if rules.cutoff_kind != state.SCORE_ALL:
-        _level_unscored(evidence[: belief.count], _cutoff(evidence[: belief.count], module, rules), gains)
-    if is_leader:
-        module.prediction_errors += (2 - gains[first_greatest(evidence, 0, belief.count)] / channels) / 3
-        module.predictions += 1
+def _add_gains(belief: Record, gains: Array) -> None:
+    """`_credit` without bursts, where nothing reads a slope."""
+    table = table_of(belief)
+    for i in range(0, belief.count, LANES):
+        set_row(table, EVIDENCE, i, row(table, EVIDENCE, i) + load(gains, i))
+
+
+@inner
+def _note_prediction(belief: Record, gains: Array, channels: int, module: Record) -> None:
+    """Log how far the leading hypothesis fell short of its prediction."""
+    leader = first_greatest(table_of(belief)[EVIDENCE], 0, belief.count)
+    module.prediction_errors += (2 - gains[leader] / channels) / 3
+    module.predictions += 1
 
 
 @inner
@@ -165,17 +176,11 @@ def take_stock(module: Record, beliefs: Array, graphs: Array, rules: Record) -> 
 def _share_to_sample(module: Record, rules: Record) -> float:
     """How many hypotheses this update adds for each node. A burst starts when none is gaining."""
     if not rules.burst_sampling:
-        return UNDEFINED_VARIANTS * (module.updates == 0)
+        return UNDEFINED_VARIANTS
     if module.burst_left == 0 and (module.updates == 0 or module.best_slope <= rules.burst_trigger_slope):
         module.burst_left = rules.burst_steps
     share, module.burst_left = rules.sampling_multiplier * (module.burst_left > 0), max(module.burst_left - 1, 0)
     return share
-
-
-@inner
-def _channel(rules: Record, own: int, k: int) -> int:
-    """A module's k-th: first its sensor's, and then one for each child."""
-    return rules.first_input + k - 1 if k else own
 
 
 @inner
@@ -193,13 +198,14 @@ def _score_nodes(learners: Learners, percepts: Array, channel: int, index: int, 
 def _sum_gains(learners: Learners, own: int, index: int, percepts: Array, room: tuple) -> int:
     """Move one object's hypotheses, and add up what each channel gives them. Answer how many channels counted."""
     (scores, scratch, gains, more), rules, belief = room, learners.rules[own], learners.beliefs[own, index]
-    channels = 0
+    channels, cutoff = 0, _cutoff(table_of(belief)[EVIDENCE, : belief.count], learners.modules[own], rules)
     for k in range(1 + rules.input_count):
-        channel = _channel(rules, own, k)
+        channel = channel_of(rules, own, k)
         anchor = vec(percepts[own].location) if k else vec(learners.modules[own].anchor)  # They move only once.
         if _is_usable(learners, percepts, channel, index):
-            _score_nodes(learners, percepts, channel, index, scores)
-            probe = _probe(anchor, percepts[channel], rules)
+            probe = _probe(anchor, percepts[channel], learners.features[channel], rules, cutoff)
+            if belief.evidence >= probe.cutoff:
+                _score_nodes(learners, percepts, channel, index, scores)
             move_and_score(belief, learners.graphs[channel, index], probe, scratch, more if k else gains)
         elif rules.missing_channel and percepts[channel].processed:
             for i in range(0, belief.count, LANES):
@@ -207,9 +213,22 @@ def _sum_gains(learners: Learners, own: int, index: int, percepts: Array, room: 
         else:
             continue
         channels += 1
+        if cutoff > -np.inf:
+            _level_unscored(belief, cutoff, more if k else gains)
         for i in range(0, belief.count if k else 0, LANES):
             simd.store(gains, i, load(gains, i) + load(more, i))
     return channels
+
+
+@inner
+def _start_channel(belief: Record, k: int, held: int, first: int) -> None:
+    """Without bursts, a channel adds hypotheses once. Those from `first` on gain the mean evidence of the `held`."""
+    evidence, total = table_of(belief)[EVIDENCE], 0.0
+    for i in range(held):
+        total += evidence[i]
+    for i in range(first, belief.count if held else 0):
+        evidence[i] += total / held
+    belief.started |= np.uint64(1) << np.uint64(k)
 
 
 @allocating
@@ -220,7 +239,7 @@ def update(learners: Learners, own: int, percepts: Array) -> None:
     for index in range(len(beliefs)):
         most_held = max(most_held, beliefs[index].count)
         for k in range(1 + rules.input_count):
-            graph = graphs[_channel(rules, own, k), index]
+            graph = graphs[channel_of(rules, own, k), index]
             lanes, longest_list = max(lanes, graph.block_count * LANES), max(longest_list, graph.longest_list)
     scores, gains = make_node_scores(lanes), aligned_empty(most_held + LANES, np.float32)
     more = aligned_empty(most_held + LANES, np.float32) if rules.input_count else gains
@@ -230,19 +249,28 @@ def update(learners: Learners, own: int, percepts: Array) -> None:
     module.updates, module.best_slope = module.updates + 1, -np.inf
     for index in range(len(beliefs)):
         belief, channels = beliefs[index], 0
-        hypotheses.delete_doomed(belief, module.updates - 1)
-        if belief.count:
+        if rules.burst_sampling:
+            hypotheses.delete_doomed(belief, module.updates - 1)
+        held = belief.count
+        if held:
             channels = _sum_gains(learners, own, index, percepts, (scores, scratch, gains, more))
-            _amend_gains(belief, index == module.mlh_graph, gains, channels, module, rules)
-            if channels > 1:
-                _discount(belief, gains, channels, module.updates)
-            _credit(belief, gains, module, rules)
+            if index == module.mlh_graph:
+                _note_prediction(belief, gains, channels, module)
+            if not rules.burst_sampling:
+                _add_gains(belief, gains)
+            else:
+                if channels > 1:
+                    _discount(belief, gains, channels, module.updates)
+                _credit(belief, gains, module, rules)
         for k in range(1 + rules.input_count if share and not belief.forgotten else 0):
-            channel = _channel(rules, own, k)
-            if _is_usable(learners, percepts, channel, index):
+            channel = channel_of(rules, own, k)
+            if _is_usable(learners, percepts, channel, index) and not is_among(k, belief.started):
                 if k or channels != 1:  # Otherwise they are still there.
                     _score_nodes(learners, percepts, channel, index, scores)
+                first = belief.count
                 sample(belief, graphs[channel, index], percepts[channel], share, module.updates, scores)
+                if not rules.burst_sampling:
+                    _start_channel(belief, k, held, first)
         find_best(belief)
     put(module.anchor, vec(percepts[own].location))
     take_stock(module, beliefs, graphs[own], rules)

@@ -9,7 +9,7 @@ from monty_kernels.compile import Array, Record, allocating, inlined, inner, rec
 from monty_kernels.geometry import add, apply, apply_transposed, mat, put, put_mat, sub, vec
 from monty_kernels.match.hypotheses import EVIDENCE, PLACE, place_of, rotation_of, row, rows, table_of
 from monty_kernels.match.scoring import cell_numbers
-from monty_kernels.match.state import Learners
+from monty_kernels.match.state import Learners, is_among
 from monty_kernels.match.update import find_best
 from monty_kernels.selection import within
 from monty_kernels.simd import LANES, element, fma
@@ -31,11 +31,6 @@ class Ballot(NamedTuple):
     is_near: Array  # By cell: whether it or a neighbour has any.
     cells: tuple[int, int, int]
     cell_size: float
-
-
-@inner
-def is_among(module: int, bits: np.uint64) -> bool:
-    return bits >> np.uint64(module) & np.uint64(1) != 0
 
 
 @inner

@@ -50,7 +50,7 @@ def _features_changed(percept: Record, last: Record, table: Record) -> bool:
     for k in range(table.count):
         if gap_between(table, k, percept.features[table.column[k]], last.features[k]) > table.change[k]:
             return True
-    return last.rejected >= 20 or dot(vec(percept.pose_vectors[0]), vec(last.normal)) <= math.cos(math.pi / 4)
+    return dot(vec(percept.pose_vectors[0]), vec(last.normal)) <= math.cos(math.pi / 4)
 
 
 @inner
@@ -58,7 +58,8 @@ def passes(percept: Record, last: Record, rules: Record, table: Record) -> bool:
     """Whether a valid percept differs enough from the last that passed."""
     if rules.filter != NO_FILTER and last.has_passed:
         moved = norm(sub(vec(percept.location), vec(last.location))) > rules.filter_distance
-        if not (moved or (rules.filter == FULL_FILTER and _features_changed(percept, last, table))):
+        is_due = last.rejected >= rules.filter_steps
+        if not (moved or (rules.filter == FULL_FILTER and (is_due or _features_changed(percept, last, table)))):
             last.rejected += 1
             return False
     put(last.location, vec(percept.location))

@@ -19,6 +19,8 @@ FEATURES = record(
     change=("f8", COLUMNS),  # A greater gap passes the full filter.
     tolerance=("f8", COLUMNS),  # The gap at which a node no longer fits at all.
     weight=("f8", COLUMNS),  # They sum to 1.
+    pose_weights=("f8", 2),  # Of the normal and of the first direction.
+    has_curvature="?",
 )
 
 

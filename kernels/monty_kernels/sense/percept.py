@@ -7,6 +7,7 @@ import numpy as np
 from monty_kernels.compile import Array, Record, inner, kernel, record
 from monty_kernels.geometry import ZERO, Mat, Vec, Z, add, apply, apply_transposed, cross, matrix, put, put_mat, unit
 from monty_kernels.kinematics.body import world_pose
+from monty_kernels.sense.blur import MOST_TAPS
 from monty_kernels.sense.features import BUILT_IN, COLUMNS, CURVATURES, HSV
 from monty_kernels.sense.fits import QUADRIC_SCRATCH, Pixels, coverage, curvatures, fit_normal, fit_quadric
 from monty_kernels.sense.surface import BACKGROUND, Span, centre_pixel, on_surface, surface_span
@@ -18,6 +19,8 @@ PERCEPT = record(
     object_coverage="f8",
     min_depth="f8",
     mean_depth="f8",
+    edge_strength="f8",  # These two are the 2D module's, and 0 where it finds no edge.
+    coherence="f8",
     pose_fully_defined="?",
     on_object="?",
     valid="?",  # On the object, and both fits succeeded.
@@ -31,12 +34,16 @@ SENSING_RULES = record(
     reach="f8",  # Depths from here on are off the object.
     is_surface="?",  # Report depths and a placeholder normal even when the centre is off the object.
     is_cut_out="?",  # The patch comes from a frame, with all but its surface already out of reach.
+    is_flat="?",  # It is the 2D module.
+    tap_count="i8",  # Of the colour's blur; 0 for none.
+    taps=("f4", MOST_TAPS),
     depth_noise="f8",
     location_noise="f8",
     pose_noise="f8",  # Degrees.
     flip_chance="f8",
     filter="i8",
     filter_distance="f8",
+    filter_steps="i8",
     pixel_start="i8",  # Where the sensor's pixels lie in `Rules.pixels`.
     pixel_count="i8",
     # Users' functions, by address.
@@ -51,6 +58,8 @@ SENSING_RULES = record(
     curvature_fit="?",
     placeholder_normal="?",
     background_noise="?",
+    flat_poses="?",
+    flat_drift="?",
 )
 
 DISTINCT_CURVATURES = 10.0  # Per metre. A smaller gap leaves their directions undefined.
@@ -118,6 +127,7 @@ def extract(view: tuple, pixels: Pixels, rules: Record, scratch: Array, percept:
     put(percept.features[CURVATURES:], logs)
     percept.pose_fully_defined = k1 - k2 >= DISTINCT_CURVATURES
     percept.valid = percept.processed = valid
+    percept.edge_strength = percept.coherence = 0.0
 
 
 @kernel

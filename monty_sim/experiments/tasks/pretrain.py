@@ -1,6 +1,6 @@
 """Learning with labels."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,12 +13,17 @@ from monty_sim.experiments.staging import pivot
 from monty_sim.experiments.tasks.base import Task
 from monty_sim.features import OBJECT_ID
 from monty_sim.model.atlas import Atlas
-from monty_sim.model.graph import Graph, with_inputs
+from monty_sim.model.graph import Graph, fields_of, with_inputs
+from monty_sim.model.grid import Grid, grid_of, updated
 from monty_sim.model.memory import Memory
 from monty_sim.model.minds import Minds
 from monty_sim.model.store import save_model
 from monty_sim.model.supervised import extended, moved
-from monty_sim.model.wiring import Parts
+
+
+class Channel(NamedTuple):
+    module: int
+    child: int | None = None  # Whose messages it carries; None for the module's own percepts.
 
 
 class Pretrain(Task):
@@ -35,12 +40,14 @@ class Pretrain(Task):
             raise InputError("pretraining needs each object's true pose, which frames lack; pretrain on meshes")
         steps = int(self.rules.limits["max_total_steps"][0])
         self.episode_bytes += (len(modules) + len(self.wiring.links)) * steps * PERCEPT.itemsize
+        self._grids: dict[tuple[Channel, str], Grid | None] = {}
 
     def check(self) -> None:
         super().check()
         self.wiring.check_model(memories := self.setup.stored_model())
+        is_staged = self.config.earlier_stage and not self.config.model
         for parent, child in self.wiring.links:
-            if parent in self._supervised and (child in self._supervised or not memories[child]):
+            if parent in self._supervised and (child in self._supervised or not (memories[child] or is_staged)):
                 raise InputError(
                     f"module {parent} takes input from module {child}, which must be learned first: run with "
                     f"supervised=[{child}], and then give that model to a run with supervised=[{parent}]"
@@ -67,27 +74,34 @@ class Pretrain(Task):
         episode.data["percepts"] = [trail[trail["valid"]] for trail in workspace.trails(slot)]
         episode.data["messages"] = {index: workspace.messages(slot, index) for index in self._supervised}
 
-    def _extended(
-        self, known: Graph | None, sensed: np.ndarray, module: Parts, episode: Episode, is_first: bool
-    ) -> Graph:
-        """Monty takes the pose in which a channel `is_first` given an object for that object's own frame."""
-        target, home = episode.target, np.array(self.config.positions[0])
+    def _extended(self, known: Graph | None, sensed: np.ndarray, channel: Channel, episode: Episode) -> Graph | None:
+        """Monty takes the pose in which a channel is first given an object for that object's own frame."""
+        target, home, module = episode.target, np.array(self.config.positions[0]), self.wiring.modules[channel.module]
         origin, centre = np.array(target.position), pivot(target.object, target.scale)
+        is_first = known is None and (channel.child is not None or not episode.epoch)
         if not is_first or self.config.fixes.first_rotation:
             sensed = moved(sensed, episode.orientation.T, origin + episode.orientation @ centre, home)
             origin = home - centre
-        return extended(known, sensed, module.settings.learning, module.table, origin)
+        settings, table = module.settings.learning, module.table if channel.child is None else (OBJECT_ID,)
+        if not settings.grid:
+            return extended(known, sensed, settings, table, origin)
+        key = channel, episode.object
+        if key not in self._grids:
+            self._grids[key] = grid_of(known, settings) if known else None
+        fields = fields_of(sensed, table)
+        grid = self._grids[key] = updated(self._grids[key], fields, settings, self.config.fixes.grid_blend, table)
+        return grid.graph(settings.max_nodes, table, known.origin if known else origin) if grid else known
 
     def learn(self, episode: Episode) -> None:
         memories = list(self.setup.stored_model())
         for index in (index for index in self._supervised if len(episode.data["percepts"][index])):
-            module, known = self.wiring.modules[index], memories[index].get(episode.object)
-            is_first, inputs = known is None and not episode.epoch, dict(known.inputs if known else {})
-            graph = self._extended(known, episode.data["percepts"][index], module, episode, is_first)
-            for child, heard in zip(module.settings.inputs, episode.data["messages"][index], strict=True):
-                if len(heard):
-                    channel = module._replace(table=(OBJECT_ID,))
-                    inputs[child] = self._extended(inputs.get(child), heard, channel, episode, child not in inputs)
+            known, children = memories[index].get(episode.object), self.wiring.modules[index].settings.inputs
+            inputs = dict(known.inputs if known else {})
+            if (graph := self._extended(known, episode.data["percepts"][index], Channel(index), episode)) is None:
+                continue
+            for child, heard in zip(children, episode.data["messages"][index], strict=True):
+                if len(heard) and (grown := self._extended(inputs.get(child), heard, Channel(index, child), episode)):
+                    inputs[child] = grown
             graphs = {**memories[index], episode.object: with_inputs(graph, inputs)}
             memories[index] = Memory(graphs, memories[index].targets)
         self.setup.memories = memories

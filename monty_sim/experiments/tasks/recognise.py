@@ -102,7 +102,8 @@ class Recognise(Task):
                 self._symmetries(episode.target.object),
             )
             truth = scoring.Truth(episode.object, workspace.truth(slot), alike, position)
-        episode.row |= scoring.episode_columns(verdicts, truth, self.config.fixes.majority_label)
+        scored = [verdicts[index] for index in self.config.scored or () if len(verdicts) > 1] or verdicts
+        episode.row |= scoring.episode_columns(scored, truth, self.config.fixes.majority_label)
         if self.plan.shots:
             episode.row |= {key: None for key in scoring.COLUMNS if key.endswith("_error")}
         if self.setup.folder is not None:

@@ -22,14 +22,7 @@ class _Carried(NamedTuple):
     minds: Minds
     pilots: np.ndarray
     filters: np.ndarray
-
-
-def _pace_goals(workspace: Workspace) -> None:
-    """The wait for a goal never doubles here. Nor does the restart of its timer count as a goal that was attempted."""
-    modules, counts = workspace.minds.modules[0], workspace.logs["num_steps"][0]
-    modules["waits"] = 0
-    if min(counts.tolist()) <= 2:
-        modules["goals_attempted"][counts <= 2] = modules["goals_achieved"][counts <= 2] = 0
+    charts: np.ndarray
 
 
 class Swap(Evaluate):
@@ -48,16 +41,18 @@ class Swap(Evaluate):
         return True
 
     def seat(self, episode: Episode, workspace: Workspace, slot: int) -> None:
-        workspace.keeps_hypotheses, workspace.amend = True, _pace_goals
+        workspace.keeps_hypotheses, workspace.minds.modules["has_fixed_wait"] = True, True
         carried, self._carried = self._carried, None
         if carried is not None:
-            workspace.minds, workspace.pilots[:], workspace.filters[:] = carried
+            workspace.minds, workspace.pilots[:], workspace.filters[:], workspace.charts[:] = carried
             modules = workspace.minds.modules
             for name in _CLEARED:
                 modules[name] = 0
-            modules["last_goal"] = modules["updates"] + 1  # The timer starts at the segment's first percept.
+            modules["timer_start"] = modules["updates"] + 1  # The timer starts at the segment's first percept.
 
     def harvest(self, episode: Episode, workspace: Workspace, slot: int) -> None:
         super().harvest(episode, workspace, slot)
-        self._carried = _Carried(workspace.minds, workspace.pilots.copy(), workspace.filters.copy())
+        self._carried = _Carried(
+            workspace.minds, workspace.pilots.copy(), workspace.filters.copy(), workspace.charts.copy()
+        )
         workspace.minds = Minds(len(workspace), workspace.minds.atlas)  # The runner is about to empty the slot.

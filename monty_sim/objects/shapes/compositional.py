@@ -11,8 +11,8 @@ from monty_sim.objects.mesh import Material, Mesh
 from monty_sim.objects.shapes import artwork
 from monty_sim.objects.shapes.stickers import Sticker, stuck_on
 from monty_sim.objects.shapes.surfaces import Surface, cube_sides, curve, join, revolve, rounded_box, tube
-from monty_sim.objects.sticker_sets import LONE_STICKERS, RANDOM_LOCS
 from monty_sim.objects.world_object import WorldObject
+from monty_sim.sticker_sets import LONE_STICKERS, RANDOM_LOCS
 
 # In metres.
 LOGO_WIDTH, SYMBOL_WIDTH, LONE_WIDTH = 0.066, 0.021, 0.02
