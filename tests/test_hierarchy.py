@@ -21,18 +21,26 @@ def id_of(name):
     return int(hashlib.sha256(name.encode()).hexdigest()[:6], 16)
 
 
+def model_in(recording, has_inputs=True):
+    """Each module's graphs, as benchmarks/monty/record_beliefs.py stores them."""
+    names, heard = recording["objects"].tolist(), recording["inputs"]
+    nodes = iter(np.split(recording["nodes"], np.cumsum(recording["sizes"])[:-1]))
+    memories = [
+        {name: ms.Graph(*fields(rows)) for name in names if len(rows := next(nodes))} for _ in recording["sizes"]
+    ]
+    for key in np.unique(heard[:, :3], axis=0).astype(int).tolist() if has_inputs else ():
+        (parent, child, index), rows = key, heard[(heard[:, :3] == key).all(axis=1), 3:]
+        titles = "location", "pose_vectors", "pose_fully_defined", "object_id"
+        graph = message_graph(dict(zip(titles, np.split(rows, [3, 12, 13], axis=1), strict=True)))
+        known = memories[parent][names[index]]
+        memories[parent][names[index]] = replace(known, inputs=known.inputs | {child: graph})
+    return memories
+
+
 def replay(inputs):
     """Of benchmarks/monty/record_hierarchy.sh."""
     recording = dict(np.load(Path(__file__).parent / "data" / "beliefs_hierarchy.npz"))
-    names, heard = recording["objects"].tolist(), recording["inputs"]
-    nodes = iter(np.split(recording["nodes"], np.cumsum(recording["sizes"])[:-1]))
-    memories = [{name: ms.Graph(*fields(next(nodes))) for name in names} for _ in range(2)]
-    for index in np.unique(heard[:, 2]).astype(int) if inputs else ():
-        columns = np.split(heard[heard[:, 2] == index, 3:], [3, 12, 13], axis=1)
-        graph = message_graph(
-            dict(zip(("location", "pose_vectors", "pose_fully_defined", "object_id"), columns, strict=True))
-        )
-        memories[1][names[index]] = replace(memories[1][names[index]], inputs={0: graph})
+    memories = model_in(recording, bool(inputs))
     settings = {"neighbors": 5, "tolerances": (0.1, 1, 1, 1, 1), "x_percent_threshold": 10, "min_steps": 3}
     modules = [{"voters": []}, {"voters": [], "inputs": inputs, "learner": {"object_evidence_threshold": 60}}]
     group, steps, last = ms.LearnerGroup(memories, modules=modules, object_evidence_threshold=5, **settings), [], None

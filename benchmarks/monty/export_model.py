@@ -12,13 +12,16 @@ from tbp.monty.frameworks.models.object_model import GraphObjectModel
 from torch_geometric.data import Data
 
 FEATURES = ("pose_vectors", "pose_fully_defined", "hsv", "principal_curvatures_log")
+OF_MESSAGES = ("pose_vectors", "pose_fully_defined", "object_id")
+SHORTER = 1 - 2**-22  # Monty takes the arcsine of a goal's normal, which rounding to float32 may have lengthened.
 
 
-def monty_graph(name, graph):
+def monty_graph(name, graph, features=FEATURES):
     """The graph as Monty's pretraining stores it, less the edges, which evidence matching does not read."""
     count = len(graph.location)
     columns = {"node_ids": np.arange(count), "on_object": np.ones(count)}
-    columns |= {feature: getattr(graph, feature) for feature in FEATURES}
+    columns |= {key: graph.features[key] if key in graph.features else getattr(graph, key) for key in features}
+    columns["pose_vectors"] = graph.pose_vectors * SHORTER
     blocks = [torch.tensor(np.reshape(column, (count, -1)), dtype=torch.float) for column in columns.values()]
     edges = np.cumsum([0] + [block.shape[1] for block in blocks]).tolist()
     data = Data(
@@ -32,10 +35,15 @@ def monty_graph(name, graph):
     return model
 
 
+def channels_of(name, graph, sensor):
+    children = {f"learning_module_{key}": monty_graph(name, each, OF_MESSAGES) for key, each in graph.inputs.items()}
+    return {sensor: monty_graph(name, graph)} | children
+
+
 def module_state(memory, channel):
     targets = {name: set(memory.targets[name]) for name in memory}
     return {
-        "graph_memory": {name: {channel: monty_graph(name, graph)} for name, graph in memory.items()},
+        "graph_memory": {name: channels_of(name, graph, channel) for name, graph in memory.items()},
         "graph_id_to_target": targets,
         "target_to_graph_id": {
             target: {name for name in memory if target in targets[name]} for target in set().union(*targets.values())

@@ -19,7 +19,6 @@ A recording is an .npz file without pickles. Its graphs lie end to end, by modul
 """
 
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from types import SimpleNamespace
 from unittest import mock
 
@@ -30,10 +29,12 @@ from tbp.monty.frameworks.actions.actions import SetAgentPose
 from tbp.monty.frameworks.models import goal_generation
 from tbp.monty.frameworks.models.evidence_matching import burst_sampling
 
+CURVATURES = "principal_curvatures_log"  # A 2D module has none, and gets zeros.
+
 
 def stable_argsort():
-    """A context in which burst sampling takes the highest indices among nodes that tie in feature score."""
-    numpy = SimpleNamespace(**vars(np) | {"argsort": partial(np.argsort, kind="stable")})
+    """A context in which burst sampling takes the highest indices among nodes that tie, but for rounding, in score."""
+    numpy = SimpleNamespace(**vars(np) | {"argsort": lambda scores: np.argsort(scores.round(9), kind="stable")})
     return mock.patch.object(burst_sampling, "np", numpy)
 
 
@@ -42,21 +43,25 @@ def _percept(messages):
     for message in (each for each in messages if each.is_from_sm()):  # One, or none.
         row[:3] = message.location
         if message.process_features_in_lm:
-            features = message.morphological_features | message.non_morphological_features
+            features = {CURVATURES: [0, 0]} | message.morphological_features | message.non_morphological_features
             row[3:] = np.hstack([np.ravel(getattr(features[name], "value", features[name])) for name in FEATURES])
     return row
 
 
 def _nodes(module, name):
+    if name not in module.get_all_known_object_ids():
+        return np.empty((0, 18))
     graph = module.get_graph(name, next(key for key in module.get_input_channels_in_graph(name) if "patch" in key))
-    return np.hstack([graph.pos, *map(graph.get_values_for_feature, FEATURES)])
+    nodes = np.hstack([graph.pos, *(graph.get_values_for_feature(key) for key in FEATURES if key in graph.feature_mapping)])
+    return np.pad(nodes, ((0, 0), (0, 18 - nodes.shape[1])))
 
 
 def _inputs(modules, names):
     for parent, module in enumerate(modules):
         for child, sender in enumerate(modules):
             for index, name in enumerate(names):
-                if sender.learning_module_id in module.get_input_channels_in_graph(name):
+                is_known = name in module.get_all_known_object_ids()
+                if is_known and sender.learning_module_id in module.get_input_channels_in_graph(name):
                     graph = module.get_graph(name, sender.learning_module_id)
                     values = map(graph.get_values_for_feature, ("pose_vectors", "pose_fully_defined", "object_id"))
                     yield np.hstack([np.tile([parent, child, index], (len(graph.pos), 1)), graph.pos, *values])
@@ -117,7 +122,7 @@ def _noting_leads(generator, leads, index):
 def record_beliefs(monty, path):
     """Record the evaluation that runs inside this context."""
     modules, steps, episodes = monty.learning_modules, [], []
-    names = modules[0].get_all_known_object_ids()
+    names = list(dict.fromkeys(name for module in modules for name in module.get_all_known_object_ids()))
     reset, matching_step = monty.reset, monty._matching_step
 
     def counting_reset():

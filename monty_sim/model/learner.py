@@ -28,7 +28,7 @@ _OF_THE_RUN = ("fixes", "variant", "sensing", "modules")  # Other settings are t
 
 
 def _warn_of_idle(config: Config) -> None:
-    read = {"variant", "modules", "agent.patch_offsets", "sensing.features", "sensing.transforms"}
+    read = {"variant", "modules", "agent.patch_offsets", "sensing.features", "sensing.transforms", "sensing.kind"}
     given = config.given - read - set(MATCHING_FIXES.split())
     for index, own in enumerate(config.modules or ()):
         keys = [f"{section}.{key}" for section in ("patch", "sensing", "learning") for key in getattr(own, section)]

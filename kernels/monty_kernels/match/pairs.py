@@ -29,6 +29,7 @@ class Probe(NamedTuple):
     reach: np.float32
     flatness: np.float32  # How much more a distance along the normal counts.
     pose_weights: tuple[np.float32, np.float32]
+    least_sine: np.float32  # Squared. Directions that are nearer than this are parallel.
     cutoff: np.float32  # Hypotheses with less evidence are only moved.
     neighbors: int
     score: int  # The address of a user's score, or 0.
@@ -82,7 +83,8 @@ def _terms(nodes: tuple[Array, Array, Array], probe: Probe, sensed: Sensed, near
     normal, direction = 0.5 - simd.sqrt(minimum(maximum(fma(normal_cosine, -0.5, 0.5), 0.0), 1.0)), zero
     if probe.is_defined:
         direction_cosine, has_directions = dots(simd.gather(directions, 0, nearest, at), sensed.direction), stored[3]
-        direction = (0.5 - simd.sqrt(maximum(1.0 - direction_cosine * direction_cosine, 0.0))) * has_directions
+        sine = 1.0 - direction_cosine * direction_cosine
+        direction = (0.5 - simd.sqrt(simd.where(sine > probe.least_sine, sine, 0.0))) * has_directions
     total = fma(direction, probe.pose_weights[1], fma(normal, probe.pose_weights[0], features))
     default = simd.where(is_near, total, WORST)
     placing = default, simd.sqrt(square), height, simd.where(is_near, 1.0, 0.0), features

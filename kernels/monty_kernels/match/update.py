@@ -20,6 +20,7 @@ from monty_kernels.simd import LANES, load
 
 GRACE = 5  # Records that a hypothesis gathers before it can be deleted.
 NO_CURVATURE = 10.0  # What Monty takes for a channel that has none. It sets how much height counts in a distance.
+ROUNDING = 5e-7  # Of a squared sine in float32. Edges and messages repeat their directions exactly, so it would add up.
 CLEAR_SPREAD = 0.1  # While the graphs' best evidences deviate no more than this, all are possible.
 
 
@@ -40,6 +41,7 @@ def _probe(anchor: Vec, percept: Record, table: Record, rules: Record, cutoff: f
         np.float32(rules.max_match_distance),
         np.float32(1 / ((curvature if table.has_curvature else NO_CURVATURE) + 0.5)),
         (np.float32(table.pose_weights[0]), np.float32(table.pose_weights[1])),
+        np.float32(0 if table.has_curvature else ROUNDING),
         np.float32(cutoff),
         rules.neighbors,
         rules.score,
