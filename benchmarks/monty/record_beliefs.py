@@ -52,7 +52,9 @@ def _nodes(module, name):
     if name not in module.get_all_known_object_ids():
         return np.empty((0, 18))
     graph = module.get_graph(name, next(key for key in module.get_input_channels_in_graph(name) if "patch" in key))
-    nodes = np.hstack([graph.pos, *(graph.get_values_for_feature(key) for key in FEATURES if key in graph.feature_mapping)])
+    nodes = np.hstack(
+        [graph.pos, *(graph.get_values_for_feature(key) for key in FEATURES if key in graph.feature_mapping)]
+    )
     return np.pad(nodes, ((0, 0), (0, 18 - nodes.shape[1])))
 
 

@@ -75,7 +75,7 @@ def _by_learner(config: Config) -> Iterator[Rule]:
     yield is_users(learner.name), f"{_TUNING} {MATCHING_FIXES}", "your learner takes only learner.args"
     bursts = "sampling_multiplier burst_steps burst_trigger_slope deletion_trigger_slope spared_share"
     yield not learner.burst_sampling, " ".join(f"learner.{key}" for key in bursts.split()), "burst_sampling is off"
-    yield not learner.goals, "learner.goal_distance learner.goal_features", "goals are off"
+    yield not learner.goals, "learner.goal_distance", "goals are off"
     votes = "learner.vote_evidence_threshold fixes.vote_rotation"
     yield is_alone, f"{votes} fixes.weights fixes.majority_label", "it concerns several learning modules"
     yield is_alone or is_users(learner.name), "scored", "there is only one answer"
@@ -94,7 +94,7 @@ def _by_policy(config: Config) -> Iterator[Rule]:
     guided = "policy.pc_alpha policy.max_pc_bias_steps policy.min_general_steps policy.min_heading_steps"
     yield name != "curvature", guided, other
     yield name != "surface", "fixes.heading_drift", other
-    yield name == "spiral", "learner.goal_distance learner.goal_features", "the spiral follows no goals"
+    yield name == "spiral", "learner.goal_distance", "the spiral follows no goals"
 
 
 def _by_senses(config: Config) -> Iterator[Rule]:

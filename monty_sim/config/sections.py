@@ -154,7 +154,6 @@ class LearnerSettings(Pluggable):
     vote_evidence_threshold: Annotated[Number, Field(ge=-1, le=1)] = 0.8
     goals: bool = True
     goal_distance: Positive = 0.03
-    goal_features: Annotated[NonNegative, Field(le=10)] = 0.0
     min_steps: Whole = 20
     match_count: Count = 1
     deciders: Annotated[list[Whole], Field(min_length=1)] | None = None

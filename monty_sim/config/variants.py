@@ -23,6 +23,17 @@ IMPROVED_TOUCH: dict[str, tuple[Any, Any]] = {  # For pretraining with the surfa
     "limits.max_exploratory_steps": (1000, 1500),
     "limits.max_total_steps": (6000, 9000),
 }
+IMPROVED_STICKERS: dict[str, tuple[Any, Any]] = {  # For runs with a 2D module. The first four are the parent's in COWS.
+    "sensing.filter_distance": (0.05, 0.01),
+    "sensing.filter_steps": (100, 20),
+    "sensing.filter_changes": ((0.2, 0.2, 0.2, 4.0, 4.0), (0.1, 0.1, 0.1, 2.0, 2.0)),
+    "learner.tolerances": ((0.1, 1.0, 1.0, 1.0, 1.0), (0.1, 0.1, 0.5, 1.0, 1.0)),
+    "learner.object_evidence_threshold": (1.0, 10.0),
+    **{
+        f"fixes.{name}": (False, True)
+        for name in ("flat_poses", "flat_goals", "flat_drift", "stale_messages", "frozen_messages", "first_rotation")
+    },
+}
 
 
 def pairs(settings: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
@@ -35,6 +46,9 @@ def pairs(settings: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
         found = found | {"learner.match_count": (3, 5)}
     if settings["experiment"] == "pretraining" and settings["agent.kind"] == "surface":
         found = found | IMPROVED_TOUCH
+    kinds = [own.sensing.get("kind", settings["sensing.kind"]) for own in settings["modules"] or ()]
+    if found and "2d" in (kinds or [settings["sensing.kind"]]):
+        found = found | IMPROVED_STICKERS
     return found
 
 

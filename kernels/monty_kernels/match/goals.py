@@ -3,10 +3,10 @@
 import numpy as np
 
 from monty_kernels import random, simd
-from monty_kernels.compile import Array, Record, array_at, inlined, inner
+from monty_kernels.compile import Array, Record, array_at, inner
 from monty_kernels.geometry import Mat, Vec, add, apply, apply_transposed, mat, norm, put, put_mat, scale, sub, vec
-from monty_kernels.match.hypotheses import EVIDENCE, offsets, place_of, rotation_of, row, table_of, triple
-from monty_kernels.match.state import FEATURES, LOCATION, NORMAL, nearest_rotation, nodes_of
+from monty_kernels.match.hypotheses import EVIDENCE, offsets, place_of, rotation_of, table_of, triple
+from monty_kernels.match.state import LOCATION, NORMAL, nearest_rotation, nodes_of
 from monty_kernels.match.update import match_threshold
 from monty_kernels.simd import LANES, fma
 
@@ -74,19 +74,8 @@ def _pose(belief: Record, i: int) -> Pose:
     return place_of(table_of(belief), i), nearest_rotation(rotation_of(table_of(belief), i))
 
 
-@inlined
-def _feature_squares(node: tuple[Array, int], others: Array, first: int, table: Record, unit: float) -> simd.Vector:
-    """How unlike a node 16 others are, as squared lengths. A feature's whole tolerance counts as `unit` metres."""
-    (nodes, lane), total = node, simd.floats(0.0)
-    for k in range(table.count):
-        gap = simd.absolute(row(others, FEATURES + k, first) - nodes[FEATURES + k, lane])
-        gap = simd.minimum(simd.minimum(gap, simd.absolute(table.period[k] - gap)) * (1 / table.tolerance[k]), 1.0)
-        total = fma(gap * gap, table.weight[k] * unit * unit, total)
-    return total
-
-
 @inner
-def _telling_node(own: Record, leader: Pose, other: Record, rival: Pose, table: Record, unit: float) -> int:
+def _telling_node(own: Record, leader: Pose, other: Record, rival: Pose) -> int:
     """The lane of the leader's graph that lies farthest from any node of the rival's, laid over it."""
     nodes, other_nodes = nodes_of(own), nodes_of(other)
     numbers = array_at(own.numbers, own.block_count * LANES, np.int32)
@@ -98,10 +87,7 @@ def _telling_node(own: Record, leader: Pose, other: Record, rival: Pose, table: 
         place, squares = (np.float32(x), np.float32(y), np.float32(z)), simd.floats(np.inf)
         for _ in range(other.block_count):  # Neighbours come in turn, so the block that ended the last search is first.
             dx, dy, dz = offsets(other_nodes, closest_block * LANES, place)
-            apart = fma(dx, dx, fma(dy, dy, dz * dz))
-            if unit and simd.bits(apart < squares):
-                apart += _feature_squares((nodes, lane), other_nodes, closest_block * LANES, table, unit)
-            squares = simd.minimum(squares, apart)
+            squares = simd.minimum(squares, fma(dx, dx, fma(dy, dy, dz * dz)))
             if simd.bits(squares < farthest):
                 break
             closest_block = closest_block + 1 if closest_block + 1 < other.block_count else 0
@@ -112,7 +98,7 @@ def _telling_node(own: Record, leader: Pose, other: Record, rival: Pose, table: 
 
 
 @inner
-def propose(module: Record, beliefs: Array, graphs: Array, rules: Record, table: Record, streams: Array) -> None:
+def propose(module: Record, beliefs: Array, graphs: Array, rules: Record, streams: Array) -> None:
     """After an update, set a goal if one is due."""
     second = _runner_up(beliefs, module.mlh_graph)
     rival = _choose_rival(module, beliefs, second, rules, streams)
@@ -121,7 +107,7 @@ def propose(module: Record, beliefs: Array, graphs: Array, rules: Record, table:
     top = module.mlh_graph
     rival_pose = _pose(beliefs[rival], _second_pose(beliefs[top]) if rival == top else beliefs[rival].best)
     (place, rotation), nodes = _pose(beliefs[top], beliefs[top].best), nodes_of(graphs[top])
-    lane = _telling_node(graphs[top], (place, rotation), graphs[rival], rival_pose, table, rules.goal_features)
+    lane = _telling_node(graphs[top], (place, rotation), graphs[rival], rival_pose)
     normal = apply_transposed(rotation, triple(nodes, NORMAL, lane))
     way = apply_transposed(rotation, sub(triple(nodes, LOCATION, lane), place))
     put(module.goal_location, add(add(vec(module.anchor), way), scale(normal, 1.5 * rules.goal_distance)))

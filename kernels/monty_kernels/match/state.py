@@ -125,7 +125,6 @@ MATCHING_RULES = record(
     vote_evidence_threshold="f8",
     goals="?",
     goal_distance="f8",
-    goal_features="f8",  # Metres that wholly unlike features count as, in choosing where to look.
     # From here on, all modules have the same.
     min_steps="i8",
     match_count="i8",

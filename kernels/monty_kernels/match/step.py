@@ -43,7 +43,7 @@ def _vote(learners: Learners, percepts: Array) -> None:
 @allocating
 def match(learners: Learners, percepts: Array, streams: Array) -> None:
     """Update each module that has a processed percept, let it set a goal, and exchange votes."""
-    modules, beliefs, graphs, rules, tables = learners
+    modules, beliefs, graphs, rules, _ = learners
     for index in range(len(modules)):
         module = modules[index]
         put(module.last_location, vec(percepts[index].location))
@@ -54,7 +54,7 @@ def match(learners: Learners, percepts: Array, streams: Array) -> None:
             if module.match_count == 0:
                 module.state = NO_MATCH
             if rules[index].goals:
-                goals.propose(module, beliefs[index], graphs[index], rules[index], tables[index], streams)
+                goals.propose(module, beliefs[index], graphs[index], rules[index], streams)
     _vote(learners, percepts)
     can_recover = len(modules) > 1 or rules[0].no_match_recovery  # In Monty, a lone module's no_match is for good.
     for index in range(len(modules) if can_recover else 0):

@@ -1,0 +1,38 @@
+"""Run the small COWS set with and without the hierarchy, and print the table in docs/cows.md.
+
+python benchmarks/cows_table.py
+
+It takes about ten minutes of CPU time.
+"""
+
+import numpy as np
+
+import monty_sim as ms
+from monty_sim.config.variants import IMPROVED_STICKERS
+from monty_sim.results.summary import CORRECT
+from monty_sim.sweeps.comparison import interval
+
+SEEDS = [201, 202, 203]  # The settings were chosen on seeds 1 and 42.
+IMPROVED = {"variant": "improved"}
+MONTYS_FILTER = {key: old for key, (old, _) in IMPROVED_STICKERS.items() if key.startswith("sensing.")}
+RUNS = {
+    "Monty's settings": ({}, SEEDS),
+    "`variant=improved`": (IMPROVED, SEEDS),
+    "The same, without `learner.check_views`": (IMPROVED | {"learner.check_views": False}, SEEDS[:1]),
+    "The same, with Monty's filter for the parent": (
+        IMPROVED | MONTYS_FILTER | {"pretraining.settings": MONTYS_FILTER},
+        SEEDS[:1],
+    ),
+}
+
+
+def outcomes(wiring, settings, seeds):
+    runs = (ms.run(f"base_infer_cows_small_{wiring}", seed=seed, **settings) for seed in seeds)
+    return 100 * np.array([row["primary_performance"] in CORRECT for run in runs for row in run.rows])
+
+
+print("| Settings | Episodes | Hierarchy, % correct | Flat control | Paired difference |\n" + "|---" * 5 + "|")
+for name, run in RUNS.items():
+    parts, whole = outcomes("compositional", *run), outcomes("monolithic", *run)
+    difference = "{:+.1f} ({:+.1f} to {:+.1f})".format(*interval(parts - whole))
+    print(f"| {name} | {len(parts)} | {parts.mean():.1f} | {whole.mean():.1f} | {difference} |", flush=True)
