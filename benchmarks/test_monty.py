@@ -16,6 +16,7 @@ from workloads import SHARED, using_threads
 
 import monty_sim as ms
 from monty_sim.config.presets import DISTINCT
+from monty_sim.sweeps.comparison import wilson
 
 ROOT = Path(__file__).parents[1]
 YCB = SHARED / "ycb"
@@ -26,6 +27,7 @@ STATED_RATIOS = {  # Monty's time for a step over ours, as docs/speed.md gives i
     "randrot_noise_10distinctobj_5lms_dist_agent": 148,
     "randrot_noise_77obj_dist_agent": 127,
     "only_surf_agent_training_10obj": 468,
+    "base_infer_cows_small_compositional": 100,
 }
 LEAST_SHARE = 0.75  # Of a stated ratio, since a shared machine's speed varies by a quarter.
 
@@ -110,6 +112,19 @@ def test_evaluation(benchmark, say, scans, tmp_path, preset):
     for key in ("correct_percent", "mean_matching_steps", "mean_rotation_error_degrees"):
         say(f"  {key}: {ours[key]:.1f}, Monty {monty[key]:.1f}")
     assert abs(ours["correct_percent"] - monty["correct_percent"]) <= 5
+    assert ratio_for_a_step(ours, monty) >= LEAST_SHARE * STATED_RATIOS[preset]
+
+
+def test_objects_with_stickers(benchmark, say, tmp_path):
+    """Monty takes ten seconds for an episode, so its accuracy here has a wide interval."""
+    preset, settings = "base_infer_cows_small_compositional", {"model": tmp_path / "model", "epochs": 1}
+    ms.run(preset, episodes=[0], out=settings["model"])
+    peer = partial(run_monty, tmp_path / "monty", preset, "--model", settings["model"], "--epochs", 1)
+    ours, monty = run_both(benchmark, ms.MontyObjectRecognitionExperiment, preset, settings, peer)
+    compare(say, preset, ours, monty)
+    say(f"  correct_percent: {ours['correct_percent']:.1f}, Monty {monty['correct_percent']:.1f}")
+    low, high = wilson(monty["correct_percent"], monty["episodes"])
+    assert low <= ours["correct_percent"] <= high
     assert ratio_for_a_step(ours, monty) >= LEAST_SHARE * STATED_RATIOS[preset]
 
 

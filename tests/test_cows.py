@@ -1,4 +1,4 @@
-"""The 2D sensor module and Monty's experiments on objects with stickers. benchmarks/monty has the recorders."""
+"""Monty's experiments on objects with stickers. benchmarks/monty/record_cows.sh made the recordings."""
 
 from pathlib import Path
 
@@ -20,37 +20,6 @@ PAIR = ["002_cube_tbp", "014_cylinder_numenta_horz"]
 @pytest.fixture(scope="module")
 def montys():
     return model_in(np.load(DATA / "beliefs_cows.npz"))
-
-
-def sensed(objects, **settings):
-    """The 2D module's percepts on a spiral, by object and step."""
-    seen = {name: [] for name in objects}
-
-    class Watching(ms.MontySupervisedObjectPretrainingExperiment):
-        def post_step(self, step):
-            for episode, percepts in zip(step.episodes, step.percepts, strict=True):
-                seen[episode.object].append(percepts[1].copy())
-
-    usual = {"rotations": [[10, 20, 30]], "policy.turn_degrees": 4, "limits.max_total_steps": 150}
-    Watching(f"{STAGE}small_2d_children", objects=objects, epochs=1, earlier_stage=None, **usual | settings).run()
-    return np.array([seen[name] for name in objects])
-
-
-def test_the_2d_module_gives_montys_percepts():
-    recording = np.load(DATA / "percepts_2d.npz")
-    ours, montys = sensed(recording["objects"].tolist()), recording["percepts"]
-    is_valid = ~np.isnan(montys[..., 3])
-    np.testing.assert_array_equal(ours["valid"], is_valid)
-    np.testing.assert_array_equal(ours["processed"], montys[..., 18])
-    np.testing.assert_allclose(ours["location"], montys[..., :3], atol=1e-5)
-    ours, montys = ours[is_valid], montys[is_valid]
-    has_edge = montys[:, 12] > 0
-    assert has_edge.sum() > 30 and (~has_edge).sum() > 30
-    np.testing.assert_array_equal(ours["pose_fully_defined"], has_edge)
-    np.testing.assert_allclose(ours["pose_vectors"][has_edge].reshape(-1, 9), montys[has_edge, 3:12], atol=1e-4)
-    np.testing.assert_allclose(ours["pose_vectors"][:, 0], montys[:, 3:6], atol=1e-4)
-    np.testing.assert_allclose(ours["hsv"], montys[:, 13:16], atol=1e-6)
-    np.testing.assert_allclose(np.column_stack([ours["edge_strength"], ours["coherence"]]), montys[:, 16:18], atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["cows", "cows_no_bursts"])
@@ -95,3 +64,23 @@ def test_a_2d_graph_of_montys_is_imported(montys):
     (imported,) = read_monty_model(DATA / "model_2d.pt")
     for name in FIELDS:
         np.testing.assert_array_equal(*(getattr(each["022_logo_numenta"], name) for each in (imported, montys[1])))
+
+
+def test_an_evaluation_learns_every_stage_and_is_scored_by_the_parent(tmp_path):
+    settings = {"objects": PAIR, "epochs": 2, "pretraining.settings": {"epochs": 1}}
+    rows = ms.run(EVALUATION, **settings, out=tmp_path).rows
+    assert [len(ms.Memory.load(tmp_path, module)) for module in range(3)] == [5, 2, 2]
+    assert {row["most_likely_object"] for row in rows} <= set(PAIR)
+    del settings["pretraining.settings"]
+    assert ms.run(EVALUATION, **settings, model=tmp_path, batch_size=1).rows == rows
+    by_shape = ms.run(EVALUATION, **settings, model=tmp_path, scored=[0]).rows
+    assert [row["most_likely_object"] for row in by_shape[:2]] == ["001_cube", "011_cylinder"]
+
+
+def test_bad_stages_are_refused():
+    with pytest.raises(ms.InputError, match="earlier_stage: unknown preset"):
+        ms.run("learn", earlier_stage="learm")
+    with pytest.raises(ms.InputError, match="learns with labels, not 'recognise'"):
+        ms.run("learn", earlier_stage="recognise")
+    with pytest.raises(ms.InputError, match="scored names module 3"):
+        ms.load_config(EVALUATION, scored=[3])

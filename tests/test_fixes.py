@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 import monty_sim as ms
 from test_hierarchy import gains
+from test_two_d import sensed
 from worlds import LIBRARY
 
 off_and_on = pytest.mark.parametrize("fixed", [False, True])
@@ -303,3 +304,35 @@ def test_frozen_messages():
         )
         parent.run()
         assert bool(parent.memories[1]["mug"].inputs) != is_fixed
+
+
+@pytest.mark.parametrize("fixed", [False, True])
+def test_flat_poses(fixed):
+    percepts = sensed(["017_sphere_tbp"], fixes={"flat_poses": fixed})
+    plain = percepts[percepts["valid"] & ~percepts["pose_fully_defined"]]
+    assert len(plain) and (plain["pose_vectors"] == np.eye(3)[[2, 0, 1]]).all() == fixed
+
+
+@pytest.mark.parametrize("fixed", [False, True])
+def test_flat_goals(fixed):
+    places = []  # The walk only turns the agent, so it takes a goal to move it.
+
+    class Watching(ms.MontyObjectRecognitionExperiment):
+        def post_step(self, step):
+            places.append(step.positions[0].copy())
+
+    settings = {"sensing.kind": "2d", "pretraining.settings": {"epochs": 1}, "policy": "random_walk"}
+    Watching(objects=["002_cube_tbp"], rotations=[[0, 0, 0]], epochs=1, **settings, fixes={"flat_goals": fixed}).run()
+    assert np.ptp(places, axis=0).any() != fixed
+
+
+@pytest.mark.parametrize("fixed", [False, True])
+def test_flat_drift(fixed):
+    """On a sphere's chart, a place lies as far from the first as the arc between them is long."""
+    shown = {"rotations": [[0, 0, 0]], "policy.turn_degrees": 6, "fixes.unprojection": True}
+    flat = sensed(["016_sphere"], **shown, fixes={"flat_drift": fixed})[0, :80]
+    solid = sensed(["016_sphere"], **shown, **{"modules.1.sensing.kind": "3d"})[0, :80]
+    normals = (solid["location"] - [0, 1.5, 0]) / 0.05
+    arcs = 0.05 * np.arccos(np.clip(normals @ normals[0], -1, 1))
+    error = np.abs(np.linalg.norm(flat["location"] - flat["location"][0], axis=1) - arcs)[1:].max()
+    assert solid["valid"].all() and (error < 0.0002) == fixed, error

@@ -34,8 +34,11 @@ def recording(self, *args, **kwargs):
 
 arguments = SimpleNamespace(overrides=SETTINGS, objects=None, names=OBJECTS, epochs=1, model=None)
 arguments.experiment = "supervised_pre_training_cows_small_2d_children"
-with tempfile.TemporaryDirectory() as out, mock.patch.object(TwoDSensorModule, "step", recording):
-    with instantiate_experiment(configure(arguments, Path(out))) as experiment:
-        experiment.run()
+with (
+    tempfile.TemporaryDirectory() as out,
+    mock.patch.object(TwoDSensorModule, "step", recording),
+    instantiate_experiment(configure(arguments, Path(out))) as experiment,
+):
+    experiment.run()
 percepts = np.reshape(rows, (len(OBJECTS), -1, 19)).astype(np.float32)
 np.savez_compressed(Path(__file__).parents[2] / "tests/data/percepts_2d.npz", objects=OBJECTS, percepts=percepts)
