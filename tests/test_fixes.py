@@ -332,7 +332,7 @@ def test_flat_drift(fixed):
     shown = {"rotations": [[0, 0, 0]], "policy.turn_degrees": 6, "fixes.unprojection": True}
     flat = sensed(["016_sphere"], **shown, fixes={"flat_drift": fixed})[0, :80]
     solid = sensed(["016_sphere"], **shown, **{"modules.1.sensing.kind": "3d"})[0, :80]
-    normals = (solid["location"] - [0, 1.5, 0]) / 0.05
-    arcs = 0.05 * np.arccos(np.clip(normals @ normals[0], -1, 1))
+    radii = solid["location"] - [0, 1.5, 0]
+    arcs = 0.05 * np.arctan2(np.linalg.norm(np.cross(radii, radii[0]), axis=1), radii @ radii[0])
     error = np.abs(np.linalg.norm(flat["location"] - flat["location"][0], axis=1) - arcs)[1:].max()
     assert solid["valid"].all() and (error < 0.0002) == fixed, error
