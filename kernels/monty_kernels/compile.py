@@ -13,7 +13,6 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
-import numba
 import numpy as np
 from numba import types
 from numba.core import cgutils
@@ -23,6 +22,7 @@ from numpy.typing import NDArray
 
 from monty_kernels.cache import kernel_folder
 from monty_kernels.entries import Entries
+from monty_kernels.linking import Part, Whole
 
 Array: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any  # One element of a structured array.
@@ -33,27 +33,27 @@ _INNER = _OPTIONS | {"no_cpython_wrapper": True, "_nrt": False}
 
 
 def kernel(function: Function) -> Function:
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = Whole(function, _OPTIONS)
     if (folder := kernel_folder()) is not None:
         compiled._cache = Entries(function, folder)
     return compiled
 
 
 def inner(function: Function) -> Function:
-    return numba.njit(**_INNER)(function)
+    return Part(function, _INNER)
 
 
 def inlined(function: Function) -> Function:
     """`@inner` for the body of a hot loop, where a call would spill the vector registers."""
-    return numba.njit(forceinline=True, **_INNER)(function)
+    return Part(function, _INNER | {"forceinline": True})
 
 
 def summing(function: Function) -> Function:
-    return numba.njit(**_INNER | {"fastmath": {"reassoc", "contract", "nsz"}})(function)
+    return Part(function, _INNER | {"fastmath": {"reassoc", "contract", "nsz"}})
 
 
 def allocating(function: Function) -> Function:
-    return numba.njit(**_INNER | {"_nrt": True})(function)
+    return Part(function, _INNER | {"_nrt": True})
 
 
 def record(**fields: Any) -> np.dtype:

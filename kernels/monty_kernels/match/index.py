@@ -75,7 +75,9 @@ def _choose_rivals(offsets: Array, length: int, wanted: int, keys: Array, rivals
 @allocating
 def _prune(locations: Array, cells: tuple, reach: float, neighbors: int, starts: Array, entries: Array) -> None:
     """In place, keep the nodes that may count: first in the whole cell, and then in at least one of its eighths."""
-    room, kept = np.diff(starts).max() + LANES, 0
+    room, kept = LANES, 0
+    for cell in range(len(starts) - 1):
+        room = max(room, starts[cell + 1] - starts[cell] + LANES)
     offsets, lists = np.empty((4, room), np.float32), np.zeros((3, room), np.int32)
     keys, rivals, nodes = lists[0], lists[1], lists[2]
     for cell, (i, j, k) in enumerate(np.ndindex(cells)):
@@ -105,9 +107,9 @@ def _prune(locations: Array, cells: tuple, reach: float, neighbors: int, starts:
 
 
 @allocating
-def _pack(starts: Array, nodes: Array) -> Array:
+def _pack(starts: Array, nodes: Array, node_count: int) -> Array:
     """Lists as steps from node to node, which take half the cache. A longer gap is crossed by listing more nodes."""
-    entries, length = np.empty(len(nodes) + len(starts) * (nodes.max() // QUAD // LONGEST_STEP), np.uint16), 0
+    entries, length = np.empty(len(nodes) + len(starts) * (node_count // LONGEST_STEP), np.uint16), 0
     for cell in range(len(starts) - 1):
         start, starts[cell], last = starts[cell], length, 0
         for node in nodes[start : starts[cell + 1]]:
@@ -130,4 +132,4 @@ def list_candidates(locations: Array, reach: float, neighbors: int, grid: Array)
     entries = np.zeros(starts[-1] + LANES, np.int32)
     _visit_cells(locations, reach, grid, entries)
     _prune(locations, grid.shape, reach, neighbors, starts, entries)
-    return starts, _pack(starts, entries[: starts[-1]])
+    return starts, _pack(starts, entries[: starts[-1]], len(locations))
