@@ -183,7 +183,7 @@ def prepare_batch(
     targets = np.array(
         [whole_number("target_id", each, 0, 2**31 - 1) for each in np.broadcast_to(target_ids, len(batch))]
     )
-    if not (procedures and batch._has_scene.all() and all(_is_plain(procedure) for procedure in procedures)):
+    if not (procedures and batch._has_scene.all() and are_compiled(procedures)):
         results = [
             prepare(procedures, int(target), world, Environment.step, int(count), max_steps)
             for world, target, count in zip(batch, targets, others, strict=True)
@@ -192,31 +192,32 @@ def prepare_batch(
             batch[index] = result.world
         return results
 
-    plans = [_plan_for(each, batch[0]) for each in procedures]
-    outcomes = _position(np.array(plans, GOOD_VIEW), targets, batch._arrays, max_steps)
+    compiled = CompiledProcedures(procedures, batch[0], max_steps)
+    outcomes = np.zeros(len(batch), good_view.OUTCOME)
+    outcomes["target"] = targets
+    threads.spread(lambda share: compiled.position(share, batch._arrays, outcomes), np.arange(len(batch)), 1, 64)
     batch._has_looked[:] = True
     return [
-        Prepared(world, Outcome(steps, verdict == CENTRED, names), _error(verdict, count, max_steps))
+        Prepared(world, Outcome(steps, verdict == CENTRED, names), compiled.error(verdict, count))
         for world, (steps, verdict), count in zip(batch, outcomes[["steps", "verdict"]].tolist(), others, strict=True)
     ]
 
 
-def _is_plain(procedure: Procedure) -> bool:
-    return type(procedure) is GetGoodView and procedure.camera is None
+def are_compiled(procedures: Sequence[Procedure]) -> bool:
+    return all(type(procedure) is GetGoodView and procedure.camera is None for procedure in procedures)
 
 
-def _plan_for(procedure: Any, world: Environment) -> tuple:
-    return procedure._plan(world.sensor_index(procedure.sensor_id))
+class CompiledProcedures:
+    """Procedures that `are_compiled`, for worlds with the sensors of this one."""
 
+    def __init__(self, procedures: Sequence[Any], world: Environment, max_steps: int) -> None:
+        self._plans = np.array([each._plan(world.sensor_index(each.sensor_id)) for each in procedures], GOOD_VIEW)
+        self._size = np.max([camera.resolution for camera in world.views.values()], axis=0).tolist()
+        self._max_steps = max_steps
 
-def _position(plans: np.ndarray, targets: np.ndarray, worlds: WorldArrays, max_steps: int) -> np.ndarray:
-    outcomes = np.zeros(len(targets), good_view.OUTCOME)
-    outcomes["target"] = targets
-    size = worlds.sensors["height"].max(), worlds.sensors["width"].max()
-    threads.spread(
-        lambda share: good_view.position(share, threads.canvas(*size), tuple(worlds), plans, max_steps, outcomes),
-        np.arange(len(targets)),
-        least=1,
-        most=64,
-    )
-    return outcomes
+    def position(self, chosen: np.ndarray, worlds: WorldArrays, outcomes: np.ndarray) -> None:
+        """On the calling thread. Each chosen world's OUTCOME must hold its target's id, and otherwise zeros."""
+        good_view.position(chosen, threads.canvas(*self._size), tuple(worlds), self._plans, self._max_steps, outcomes)
+
+    def error(self, verdict: int, distractors: int) -> str | None:
+        return _error(verdict, distractors, self._max_steps)

@@ -16,6 +16,11 @@ def one_record(dtype: np.dtype, /, **values: Any) -> np.ndarray:
     return array
 
 
+def as_bytes(records: np.ndarray) -> np.ndarray:
+    """A view with a row of bytes for each index of the first axis. NumPy copies records slowly, field by field."""
+    return records.reshape(len(records), -1).view(np.uint8)
+
+
 def settings_but(section: Any, *elsewhere: str) -> dict[str, Any]:
     """A section of the schema as a record's values. So a new key must be given a field, or be named here."""
     return {key: value for key, value in section if key not in elsewhere}

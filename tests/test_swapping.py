@@ -64,7 +64,7 @@ def test_chosen_segments_and_hooks_give_the_rows_of_a_whole_run(small, preset):
 def test_a_sweep_runs_each_segment_once_and_replays_it(small, tmp_path, monkeypatch):
     seated, seat = [], Swap.seat
     monkeypatch.setattr(
-        Swap, "seat", lambda self, episode, *at: (seated.append(episode.number), seat(self, episode, *at))
+        Swap, "seat", lambda self, room, slots: (seated.append(room.episodes[0].number), seat(self, room, slots))
     )
     monkeypatch.setattr(Queue, "take", lambda self, most, take=Queue.take: take(self, lambda setting: 1))
     swept = ms.sweep(DISTANT, grid={"learner.neighbors": [10]}, out=tmp_path, **small).rows

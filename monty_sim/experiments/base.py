@@ -6,7 +6,7 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -201,7 +201,7 @@ class MontyExperiment:
         for number in numbers:
             if self._skips_earlier():
                 task.load()
-                for episode in self._runner(1).run(map(task.plan.episode, range(self._learned, number))):
+                for episode in self._runner(1).run(task.plan.episodes(range(self._learned, number))):
                     if episode.error is None:
                         task.learn(episode)
                 self._learned = number + 1
@@ -213,17 +213,19 @@ class MontyExperiment:
             return not 0 <= neighbour < len(numbers) or numbers[index] // per_epoch != numbers[neighbour] // per_epoch
 
         def planned() -> Iterator[Episode]:
+            episodes = self._task.plan.episodes(numbers)
             for index, number in enumerate(numbers):
                 if is_edge(index, index - 1):
                     self.pre_epoch(number // len(self.objects))
-                episode = self._task.plan.episode(number)
+                episode = next(episodes)
                 self.pre_episode(episode)
                 yield episode
 
-        for index, episode in enumerate(self._runner(len(numbers)).run(planned())):
-            self._commit(episode)
-            if is_edge(index, index + 1):
-                self.post_epoch(episode.epoch)
+        with closing(self._runner(len(numbers)).run(planned())) as finished:
+            for index, episode in enumerate(finished):
+                self._commit(episode)
+                if is_edge(index, index + 1):
+                    self.post_epoch(episode.epoch)
 
     def _commit(self, episode: Episode) -> None:
         if episode.error is None:

@@ -2,11 +2,11 @@
 
 import hashlib
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -19,7 +19,7 @@ from monty_sim.config.sections import Pluggable
 from monty_sim.errors import InputError, unknown
 from monty_sim.experiments.gazes import check_settings
 from monty_sim.experiments.shots import Shot, choose_shots, holds_frames
-from monty_sim.experiments.staging import beside, centred
+from monty_sim.experiments.staging import beside, pivot
 from monty_sim.frames.frame import Frame
 from monty_sim.objects import BUILT_IN, ObjectLibrary, WorldObject
 from monty_sim.objects.download import data_folder, default_folders
@@ -28,7 +28,41 @@ from monty_sim.sticker_sets import WITH_STICKERS
 from monty_sim.world.environment import Environment
 from monty_sim.world.geometry import mesh_address
 from monty_sim.world.scene import Light, Placement, Scene
-from monty_sim.world.values import Camera, Pose, Vec
+from monty_sim.world.values import Camera, Pose, Quat, Vec
+
+PLANNED_TOGETHER = 256  # Episodes whose rotations are worked out in one call.
+
+
+class Draft(NamedTuple):
+    """A world with one object, as plain values. It begins with a `Placement`'s fields, and stands in for one."""
+
+    object: WorldObject
+    position: Vec
+    rotation: Quat
+    scale: Vec
+    semantic_id: int
+    at_rest: Scene  # The object, not yet moved or turned. All its episodes share this.
+    empty_world: Environment
+
+    def built(self, beside_it: Any = lambda target: [target]) -> Environment:
+        """`beside_it(target)` answers all of the scene's placements."""
+        target = Placement(*self[:5])
+        scene = Scene(beside_it(target), self.at_rest.light)
+        return self.empty_world._changed(scene=scene, _start_scene=scene, primary_target=target)
+
+
+class _BuiltWhenRead:
+    """The field `Episode.world`, which holds a `Draft` until somebody reads it."""
+
+    def __get__(self, episode: Any, owner: Any = None) -> Environment | None:
+        if episode is None:
+            return None  # The field's default.
+        if isinstance(world := vars(episode)["world"], Draft):
+            world = vars(episode)["world"] = world.built()
+        return world
+
+    def __set__(self, episode: Any, world: Environment | Draft | None) -> None:
+        vars(episode)["world"] = world
 
 
 @dataclass(eq=False)
@@ -40,7 +74,7 @@ class Episode:
     key: str  # "<seed>-<mode>-<number>": everything random in the episode follows from it.
     object: str
     rotation: Vec  # Extrinsic x, y, z degrees.
-    world: Environment | None = None  # As it starts; None if it could not be built.
+    world: _BuiltWhenRead = _BuiltWhenRead()  # As it starts; None if it could not be built.
     row: dict[str, Any] = field(default_factory=dict)
     error: str | None = None
     traceback: str | None = None
@@ -68,6 +102,16 @@ class Episode:
     def random(self, purpose: str) -> np.random.Generator:
         """A fresh generator that depends on the episode and the purpose alone."""
         return np.random.default_rng(np.frombuffer(hashlib.sha256(f"{self.key}-{purpose}".encode()).digest(), "<u4"))
+
+
+def world_or_draft(episode: Episode) -> Environment | Draft | None:
+    """`episode.world`, without building it."""
+    return vars(episode)["world"]
+
+
+def target_of(episode: Episode) -> Placement | Draft:
+    """`episode.target`, without building its world."""
+    return world if isinstance(world := world_or_draft(episode), Draft) else episode.target
 
 
 def monty_seed(key: str) -> int:
@@ -163,6 +207,7 @@ class Plan:
         self.empty_world = Environment(views, Scene(), views=views, agent=body, sensors=mounts)
         self.light = Light(**dict(config.light))
         self.procedures = self._procedures()
+        self._at_rest: dict[int, tuple[Scene, np.ndarray | None]] = {}
 
     def __len__(self) -> int:
         return self.config.epochs * len(self.names)
@@ -188,27 +233,68 @@ class Plan:
         return 0
 
     def episode(self, number: int) -> Episode:
-        config, (epoch, index) = self.config, divmod(number, len(self.names))
-        name, key = self.names[index], f"{config.seed}-{self.mode}-{epoch if self._by_epoch else number}"
+        return next(self.episodes([number]))
+
+    def episodes(self, numbers: Sequence[int]) -> Iterator[Episode]:
+        """A frame is read, or distractors are placed, only when the episode is taken."""
+        for start in range(0, len(numbers), PLANNED_TOGETHER):
+            some = [self._named(number) for number in numbers[start : start + PLANNED_TOGETHER]]
+            if not self.shots:
+                self._draft(some)
+            some.reverse()
+            while some:  # An episode may come to hold much, so none is kept here once it has been taken.
+                yield self._completed(some.pop())
+
+    def _named(self, number: int) -> Episode:
+        epoch, index = divmod(number, len(self.names))
+        name, key = self.names[index], f"{self.config.seed}-{self.mode}-{epoch if self._by_epoch else number}"
+        return Episode(number, epoch, key, name, (0.0, 0.0, 0.0), error=self.broken.get(name))
+
+    def _angles(self, episodes: list[Episode]) -> np.ndarray:
+        rotations = self.config.rotations
+        if rotations != "random":
+            return np.array([rotations[episode.epoch % len(rotations)] for episode in episodes], float)
+        if self.config.fixes.uniform_rotations:
+            draws = [np.random.default_rng(episode.seed).normal(size=4) for episode in episodes]
+            return Rotation.from_quat(draws).as_euler("xyz", degrees=True) % 360
+        shares, generator = np.empty((len(episodes), 3)), np.random.RandomState(0)
+        for row, episode in enumerate(episodes):  # The very angles that Monty draws.
+            generator.seed(episode.seed)
+            shares[row] = generator.random_sample(3)
+        return 360 * shares
+
+    def _resting(self, index: int) -> tuple[Scene, np.ndarray | None]:
+        """A scene of this object alone, and its pivot unless that is its origin."""
+        if index not in self._at_rest:
+            at = Placement(self.objects[self.names[index]], scale=(self.config.scale,) * 3, semantic_id=index + 1)
+            offset = pivot(at.object, at.scale)
+            self._at_rest[index] = Scene([at], self.light), offset if offset.any() else None
+        return self._at_rest[index]
+
+    def _draft(self, episodes: list[Episode]) -> None:
+        angles, positions = self._angles(episodes), self.config.positions
+        quaternions = Rotation.from_euler("xyz", angles, degrees=True).as_quat(scalar_first=True)
+        matrices = Rotation.from_quat(quaternions, scalar_first=True).as_matrix()
+        for row, (episode, euler, turn) in enumerate(zip(episodes, angles.tolist(), quaternions.tolist(), strict=True)):
+            episode.rotation = tuple(euler)
+            if episode.error is None:
+                index, position = episode.number % len(self.names), positions[episode.epoch % len(positions)]
+                scene, offset = self._resting(index)
+                if offset is not None:  # The pivot goes where the origin would.
+                    position = tuple((position - matrices[row] @ offset).tolist())
+                at = scene.placements[0]
+                episode.world = Draft(at.object, position, tuple(turn), at.scale, index + 1, scene, self.empty_world)
+
+    def _completed(self, episode: Episode) -> Episode:
         if self.shots:
-            return self._on_frame(Episode(number, epoch, key, self.shots[name].object, (0.0, 0.0, 0.0)), name)
-        if config.rotations == "random" and config.fixes.uniform_rotations:
-            x, y, z = (Rotation.random(rng=monty_seed(key)).as_euler("xyz", degrees=True) % 360).tolist()
-        elif config.rotations == "random":  # The very angles that Monty draws for this episode.
-            x, y, z = np.random.RandomState(monty_seed(key)).uniform(0, 360, 3).tolist()
-        else:
-            x, y, z = config.rotations[epoch % len(config.rotations)]
-        episode = Episode(number, epoch, key, name, (x, y, z), error=self.broken.get(name))
-        if episode.error is None:
-            turn = Rotation.from_euler("xyz", episode.rotation, degrees=True).as_quat(scalar_first=True)
-            position = config.positions[epoch % len(config.positions)]
-            target = centred(Placement(self.objects[name], position, turn, (config.scale,) * 3, index + 1))
-            scene = Scene(self._among_distractors(target, episode) if config.distractors else [target], self.light)
-            episode.world = self.empty_world._changed(scene=scene, _start_scene=scene, primary_target=target)
+            return self._on_frame(episode)
+        if self.config.distractors and isinstance(draft := world_or_draft(episode), Draft):
+            episode.world = draft.built(lambda target: self._among_distractors(target, episode))
         return episode
 
-    def _on_frame(self, episode: Episode, name: str) -> Episode:
-        episode.row["frame"], episode.start = name, self.config.frames.start
+    def _on_frame(self, episode: Episode) -> Episode:
+        name = episode.object
+        episode.row["frame"], episode.object, episode.start = name, self.shots[name].object, self.config.frames.start
         try:
             episode.frame, episode.world = self.shots[name].frame(), self.empty_world
         except InputError as error:

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 import warnings
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -188,14 +188,15 @@ class Pretraining:
         for number, stage in enumerate(stages := self._stages()):
             task = self._task(stage, objects, model)
             task.load()
-            done, episodes = before + number * len(task.plan), map(task.plan.episode, range(len(task.plan)))
+            done, episodes = before + number * len(task.plan), task.plan.episodes(range(len(task.plan)))
             self._evaluation.progress(stage.name, done, total * len(stages))
-            for episode in Runner(task, len(task.plan)).run(episodes):
-                if episode.error is None:
-                    task.learn(episode)
-                elif episode.traceback:
-                    faulty[episode.object] = episode.error
-                self._evaluation.progress(stage.name, done + episode.number + 1, total * len(stages))
+            with closing(Runner(task, len(task.plan)).run(episodes)) as finished:
+                for episode in finished:
+                    if episode.error is None:
+                        task.learn(episode)
+                    elif episode.traceback:
+                        faulty[episode.object] = episode.error
+                    self._evaluation.progress(stage.name, done + episode.number + 1, total * len(stages))
             model = memories = list(task.setup.stored_model())
         for error in dict.fromkeys(faulty.values()):
             warnings.warn(f"some episodes of pretraining failed, so the model is incomplete: {error}", stacklevel=1)

@@ -2,16 +2,18 @@
 
 import traceback
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from monty_kernels.loop import state as stages
+from monty_sim import threads
 from monty_sim.config.classes import is_users
 from monty_sim.errors import InputError, unknown
-from monty_sim.experiments.episode import Episode, build
+from monty_sim.experiments.crew import Crew
+from monty_sim.experiments.episode import Draft, Episode, build, world_or_draft
 from monty_sim.experiments.gazes import first_gaze
 from monty_sim.experiments.slots import Workspace
 from monty_sim.experiments.step import Senses, Step
@@ -20,9 +22,16 @@ from monty_sim.frames.frame import Frame, frame_layout
 from monty_sim.functions.compiling import take_fault
 from monty_sim.model.beliefs import Guess
 from monty_sim.model.minds import Minds
-from monty_sim.positioning import Decision, GetGoodView, Prepared, Procedure, prepare_batch
+from monty_sim.positioning import (
+    CompiledProcedures,
+    Decision,
+    GetGoodView,
+    Prepared,
+    Procedure,
+    are_compiled,
+    prepare_batch,
+)
 from monty_sim.world.batch import Batch
-from monty_sim.world.environment import Environment
 
 Hook = Callable[[Step], None] | None
 
@@ -65,8 +74,12 @@ def _position(procedures: list[Procedure], *arguments: Any) -> list[Prepared]:
         raise _UsersPartRaised from error
 
 
-def seat_in_scenes(task: Task, workspace: Workspace, seats: Mapping[int, Episode]) -> None:
-    """Position the episodes, and put each in its slot. One that cannot be positioned is finished instead."""
+def _has_scene(episode: Episode) -> bool:
+    world: Any = world_or_draft(episode)
+    return isinstance(world, Draft) or getattr(world, "scene", None) is not None
+
+
+def _enter_positioned_in_python(task: Task, workspace: Workspace, seats: Mapping[int, Episode]) -> None:
     worlds = [episode.world or task.plan.empty_world for episode in seats.values()]
     results = _position(
         task.plan.procedures,
@@ -75,12 +88,31 @@ def seat_in_scenes(task: Task, workspace: Workspace, seats: Mapping[int, Episode
         [len(world.scene.placements) - 1 if world.scene else 0 for world in worlds],
         task.config.limits.max_positioning_steps,
     )
-    for (slot, episode), result in zip(seats.items(), results, strict=True):
-        episode.row["positioning_steps"] = result.outcome.steps
-        episode.error, episode.finished = result.error, result.error is not None
-        if not episode.finished:
-            workspace.enter(episode, result.world, slot)
-            task.seat(episode, workspace, slot)
+    for episode, result in zip(seats.values(), results, strict=True):
+        episode.row["positioning_steps"], episode.error = result.outcome.steps, result.error
+    workspace.enter(seats, {slot: result.world for slot, result in zip(seats, results, strict=True)})
+
+
+def seat_in_scenes(task: Task, workspace: Workspace, seats: Mapping[int, Episode]) -> None:
+    """Put each episode in its slot, and have it positioned. One for which that has failed is finished instead."""
+    plan, episodes = task.plan, seats.values()
+    if not seats:
+        return
+    if not (are_compiled(plan.procedures) and all(map(_has_scene, episodes))):
+        _enter_positioned_in_python(task, workspace, seats)
+    else:
+        workspace.enter(seats)
+        if plan.procedures:
+            compiled = CompiledProcedures(plan.procedures, plan.empty_world, task.config.limits.max_positioning_steps)
+            workspace.position(np.array(list(seats)), compiled)
+        else:
+            for episode in episodes:
+                episode.row["positioning_steps"] = 0
+    for slot, episode in seats.items():
+        if episode.error is not None:
+            workspace.episodes.pop(slot).finished = True
+    if seated := [slot for slot, episode in seats.items() if not episode.finished]:
+        task.seat(workspace, np.array(seated))
 
 
 class Runner:
@@ -96,13 +128,27 @@ class Runner:
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        task, policy = self.task, self.task.config.policy
-        self.workspace = Workspace(task.plan.empty_world, task.rules, Minds(self.size, task.atlas()))
+        policy = self.task.config.policy
+        self.workspace = self._new_workspace()
         self.policy: Any = build(policy) if is_users(policy.name) else None
-        self.learner: Any = task.users_learner()
+        self.learner: Any = self.task.users_learner()
 
-    def run(self, episodes: Iterable[Episode]) -> Iterator[Episode]:
-        """Yield the episodes, finished, in the order given. Each is taken only when a slot is free for it."""
+    def _new_workspace(self) -> Workspace:
+        is_shared_out = not self.in_lockstep and min(self.size, threads.thread_count()) > 1
+        kind, task = Crew if is_shared_out else Workspace, self.task
+        return kind(task.plan.empty_world, task.rules, Minds(self.size, task.atlas()))
+
+    def run(self, episodes: Iterable[Episode]) -> Generator[Episode, None, None]:
+        """Yield the episodes, finished, in the order given. Each is taken only when a slot is free for it.
+
+        Threads may be at work until the generator ends or is closed.
+        """
+        try:
+            yield from self._in_order(episodes)
+        finally:
+            self.workspace.close()
+
+    def _in_order(self, episodes: Iterable[Episode]) -> Iterator[Episode]:
         waiting, unreported = iter(episodes), deque[Episode]()
         while True:
             fresh = list(islice(waiting, self.size - len(self.workspace.episodes)))
@@ -127,6 +173,7 @@ class Runner:
 
     def _isolate(self, suspects: list[Episode], error: Any) -> None:
         """Any episode of the batch may be to blame, so each starts again alone, and only those that raise fail."""
+        self.workspace.close()
         self._start_afresh()
         for episode in suspects:
             if len(suspects) > 1:
@@ -139,11 +186,11 @@ class Runner:
     def _admit(self, fresh: list[Episode]) -> None:
         for episode in fresh:
             episode.finished = episode.error is not None
-        worlds = {episode: episode.world for episode in fresh if episode.world and not episode.finished}
-        if not worlds:
+        sound = [episode for episode in fresh if world_or_draft(episode) and not episode.finished]
+        if not sound:
             return
         free = (slot for slot in range(self.size) if slot not in self.workspace.episodes)
-        taken = self._seat_at_frames(worlds, free) if self.task.plan.shots else self._seat_in_scenes(worlds, free)
+        taken = self._seat_at_frames(sound, free) if self.task.plan.shots else self._seat_in_scenes(sound, free)
         for part in (self.policy, self.learner):
             if taken and hasattr(part, "reset"):
                 _guarded(part.reset, Senses(self.workspace, np.array(taken)))
@@ -160,15 +207,15 @@ class Runner:
                 continue
             episode.row["positioning_steps"] = 0
             taken.append(next(free))
-            self.workspace.enter(episode, self.task.plan.empty_world, taken[-1])
+            self.workspace.enter({taken[-1]: episode}, {taken[-1]: self.task.plan.empty_world})
             self.workspace.show(taken[-1], layout, gaze)
-            self.task.seat(episode, self.workspace, taken[-1])
+            self.task.seat(self.workspace, np.array(taken[-1:]))
         return taken
 
-    def _seat_in_scenes(self, worlds: dict[Episode, Environment], free: Iterator[int]) -> list[int]:
-        if any(episode.frame is not None for episode in worlds):
+    def _seat_in_scenes(self, episodes: list[Episode], free: Iterator[int]) -> list[int]:
+        if any(episode.frame is not None for episode in episodes):
             raise InputError("episode.frame was set in a run on scenes; give frames.folder, or a library of frames")
-        seats = dict(zip(free, worlds, strict=False))
+        seats = dict(zip(free, episodes, strict=False))
         seat_in_scenes(self.task, self.workspace, seats)
         return [slot for slot, episode in seats.items() if not episode.finished]
 
@@ -212,12 +259,14 @@ class Runner:
                 self.workspace.take_guess(slot, guess)
 
     def _retire(self) -> None:
-        running = self.workspace.running()
-        for slot in running[self.workspace.progress["done"][running]].tolist():
-            episode = self.workspace.episodes.pop(slot)
-            if fault := take_fault(self.workspace.minds.modules["fault"][slot]):
-                episode.error = episode.traceback = str(fault)
-            if episode.error is None:
-                self.task.harvest(episode, self.workspace, slot)
-            self.workspace.minds.release(slot)
-            episode.finished = True
+        workspace, ended = self.workspace, self.workspace.finished()
+        if not len(ended):
+            return
+        faults = workspace.minds.modules["fault"]
+        for slot in ended[faults[ended, :, 0].any(axis=1)].tolist():
+            workspace.episodes[slot].error = workspace.episodes[slot].traceback = str(take_fault(faults[slot]))
+        if sound := [slot for slot in ended.tolist() if workspace.episodes[slot].error is None]:
+            self.task.harvest(workspace, np.array(sound))
+        for slot in ended.tolist():
+            workspace.minds.release(slot)
+            workspace.episodes.pop(slot).finished = True

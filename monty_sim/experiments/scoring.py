@@ -1,148 +1,214 @@
-"""Judging a finished episode against the ground truth, as Monty does."""
+"""Judging finished episodes against the ground truth, as Monty does. NaN stands for a number that is not known."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from monty_kernels.match.state import MATCH, NO_MATCH
 from monty_sim.config.sections import FixSettings
+from monty_sim.experiments.episode import Draft
 from monty_sim.experiments.slots import Workspace
-from monty_sim.model.beliefs import Beliefs, Guess
+from monty_sim.model.beliefs import Guess
 from monty_sim.model.memory import Memory
-from monty_sim.results.summary import CORRECT
 from monty_sim.world.scene import Placement
 
-# An episode takes the first of these that any of its modules has.
-LABELS = ("correct", "confused", "no_match", "correct_mlh", "confused_mlh", "patch_off_object")
+# An episode takes the first of these that any of its modules has. Arrays of labels hold their indices.
+LABELS = np.array(["correct", "confused", "no_match", "correct_mlh", "confused_mlh", "patch_off_object"], object)
+RIGHT, WRONG, UNMATCHED, RIGHT_MLH, WRONG_MLH, OFF_OBJECT = range(len(LABELS))
 COLUMNS = (
     *("primary_performance", "stepwise_performance", "stepwise_target_object"),
     *("most_likely_object", "highest_evidence", "rotation_error", "true_rotation_error", "position_error"),
 )
 
 
+class Poses(NamedTuple):
+    """Of each episode's target."""
+
+    rotations: np.ndarray  # (episodes, 3, 3), from the object to the world.
+    symmetries: Sequence[np.ndarray]
+    positions: np.ndarray  # (episodes, 3): the origin of the object's own frame, in the world.
+
+
 class Truth(NamedTuple):
-    name: str
-    rotation: np.ndarray  # A matrix, from the object to the world.
-    symmetries: np.ndarray
-    position: np.ndarray  # Of the origin of the object's own frame, in the world.
+    names: Sequence[str]  # Of each episode's target.
+    poses: Poses | None  # A frame has none.
 
 
-@dataclass(frozen=True, eq=False)
-class Verdict:
-    """Where one learning module, or a user's learner, ended."""
+class Verdicts(NamedTuple):
+    """Where learning modules, or a user's learner, ended. The arrays begin with the axes (episodes, modules).
 
-    memory: Memory
-    has_sensed: bool
-    guess: Guess | None  # The match if it is final, or else the most likely hypothesis.
-    possible_matches: list[str]
-    stepwise_target: str  # The object under its patch.
-    best_of_several: np.ndarray | None = None  # The rotation that Monty scores for a symmetric match.
+    A module's *guess* is its match if that is final, or else its most likely hypothesis.
+    """
 
-    def label(self, target: str) -> str:
-        if not self.has_sensed:
-            return "patch_off_object"
-        if self.guess is None or self.guess.object is None or not self.possible_matches:
-            return "no_match"
-        label = "correct" if target in self.memory.targets[self.guess.object] else "confused"
-        return label if self.guess.is_final else f"{label}_mlh"
+    memories: Sequence[Memory]  # By module.
+    names: Sequence[str]  # Of the graphs.
+    has_sensed: np.ndarray
+    object: np.ndarray  # The name of the guess's graph, or None.
+    is_final: np.ndarray
+    evidence: np.ndarray  # Python's numbers, or None.
+    rotation: np.ndarray  # (3, 3)
+    scored_rotation: np.ndarray  # (3, 3). Of a symmetric match, Monty scores the best of several.
+    position: np.ndarray  # (3,)
+    possible: np.ndarray  # (graphs,) flags
+    stepwise_target: np.ndarray  # The name of the object under the patch.
 
-    def rotation_error(self, target: str, truth: np.ndarray) -> float | None:
-        if self.guess is None or self.guess.rotation is None or self.label(target) not in CORRECT:
-            return None
-        return degrees_between(self.guess.rotation if self.best_of_several is None else self.best_of_several, truth)
+    def of_modules(self, chosen: Sequence[int]) -> "Verdicts":
+        arrays: Any = self[2:]
+        return Verdicts([self.memories[i] for i in chosen], self.names, *(each[:, [*chosen]] for each in arrays))
 
-    def error_up_to_symmetry(self, target: str, truth: np.ndarray, symmetries: np.ndarray) -> float | None:
-        """Of its one rotation, from the nearest that looks the same as the truth."""
-        if self.guess is None or self.rotation_error(target, truth) is None:
-            return None
-        alike = truth @ symmetries if len(symmetries) else self.guess.rotation[None]
-        return degrees_between(self.guess.rotation, alike[np.einsum("nij,ij->n", alike, self.guess.rotation).argmax()])
+    def labels(self, targets: Sequence[str] | np.ndarray) -> np.ndarray:
+        """`targets` has a name for each episode, or for each of its modules."""
+        wanted = np.broadcast_to(np.array(targets, object).reshape(len(self.object), -1), self.object.shape)
+        is_wrong = np.empty(self.object.shape, bool)
+        for index, memory in enumerate(self.memories):
+            pairs = zip(self.object[:, index].tolist(), wanted[:, index].tolist(), strict=True)
+            is_wrong[:, index] = [target not in memory.targets.get(name, ()) for name, target in pairs]
+        has_answer = self.object.astype(bool) & self.possible.any(axis=-1)
+        answered = np.where(self.is_final, RIGHT, RIGHT_MLH) + is_wrong
+        return np.where(self.has_sensed, np.where(has_answer, answered, UNMATCHED), OFF_OBJECT)
 
-    def position_error(self, target: str, truth: np.ndarray) -> float | None:
-        if self.guess is None or self.guess.position is None or self.label(target) not in CORRECT:
-            return None
-        return math.dist(self.guess.position, truth)
+    def rotation_errors(self, labels: np.ndarray, poses: Poses | None) -> np.ndarray:
+        """In degrees, of the guesses that name the right object."""
+        if poses is None:
+            return np.full(labels.shape, np.nan)
+        return np.where(_is_right(labels), _degrees(self.scored_rotation, poses.rotations[:, None]), np.nan)
+
+
+def _is_right(labels: np.ndarray) -> np.ndarray:
+    return (labels == RIGHT) | (labels == RIGHT_MLH)
+
+
+def _degrees(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.degrees(2 * np.arcsin(np.minimum(np.sqrt(np.square(a - b).sum(axis=(-2, -1))) / math.sqrt(8), 1.0)))
 
 
 def degrees_between(a: np.ndarray, b: np.ndarray) -> float:
     """The angle between two rotation matrices, rounded as Monty rounds it."""
-    return round(math.degrees(2 * math.asin(min(float(np.linalg.norm(a - b)) / math.sqrt(8), 1.0))), 4)
+    return round(float(_degrees(a, b)), 4)
 
 
-def _stepwise_target(workspace: Workspace, slot: int, module: int) -> str:
-    scene, semantic_id = workspace.batch._worlds[slot].scene, workspace.logs["semantic_id"][slot, module]
-    return next((at.object.name for at in scene or () if at.semantic_id == semantic_id), "no_label")
+def _errors_up_to_symmetry(rotations: np.ndarray, is_scored: np.ndarray, poses: Poses) -> np.ndarray:
+    """Of each guess's one rotation, from the nearest that looks the same as the truth."""
+    relative = poses.rotations.mT[:, None] @ rotations
+    nearest = np.where(is_scored[..., None, None], relative, np.nan)  # As it stays where every rotation is alike.
+    for episode in np.flatnonzero(is_scored.any(axis=1)).tolist():
+        if len(alike := poses.symmetries[episode]):
+            nearest[episode] = alike[np.einsum("nij,mij->mn", alike, relative[episode]).argmax(axis=1)]
+    return np.where(is_scored, _degrees(relative, nearest), np.nan)
 
 
-def true_position(workspace: Workspace, slot: int, target: Placement) -> np.ndarray:
-    """Where the target is now, or where it began if a hook has taken it out of the scene."""
-    instances = workspace.batch._arrays.scenes[slot]
-    found = instances["position"][(instances["semantic_id"] == target.semantic_id) & (instances["mesh"] != 0)]
-    return found[0] if len(found) else np.array(target.position)
+def _stepwise_targets(workspace: Workspace, slots: np.ndarray) -> np.ndarray:
+    if workspace.on_frames:  # A frame has one label.
+        labels = np.array([[episode.object] for episode in workspace.episodes_in(slots)], object)
+        return labels.repeat(workspace.logs.shape[1], axis=1)
+    rows = []
+    for slot, seen in zip(slots.tolist(), workspace.logs["semantic_id"][slots].tolist(), strict=True):
+        names = {at.semantic_id: at.object.name for at in reversed(workspace.scenes[slot].placements)}
+        rows.append([names.get(semantic_id, "no_label") for semantic_id in seen])
+    return np.array(rows, object)
 
 
-def module_verdicts(workspace: Workspace, slot: int, fixes: FixSettings) -> list[Verdict]:
-    verdicts, minds = [], workspace.minds
-    for index, (module, log) in enumerate(zip(minds.modules[slot], workspace.logs[slot], strict=True)):
-        beliefs = Beliefs(minds, slot, index)
-        guess, best = beliefs.most_likely, None
-        if guess is not None and module["state"] == MATCH:
-            best = log["symmetric_rotation"].T if log["was_symmetric"] and not fixes.equal_rotation_error else None
-            graph, rotation = module["detected_graph"], module["detected_rotation"].T
-            way = rotation @ (minds.atlas.origins[index, graph] - module["detected_location"])
-            guess = Guess(
-                minds.atlas.names[graph], rotation, guess.evidence, True, position=module["detected_at"] + way
-            )
-        possible = [] if module["state"] == NO_MATCH else beliefs.possible_matches
-        under = _stepwise_target(workspace, slot, index)
-        verdicts.append(Verdict(minds.atlas.memories[index], bool(log["num_steps"]), guess, possible, under, best))
-    return verdicts
+def true_positions(workspace: Workspace, slots: np.ndarray, targets: Sequence[Placement | Draft]) -> np.ndarray:
+    """Where each target is now, or where it began if a hook has taken it out of the scene."""
+    instances = workspace.batch._arrays.scenes.take(slots, axis=0)
+    is_target = (instances["semantic_id"] == [[target.semantic_id] for target in targets]) & (instances["mesh"] != 0)
+    now = instances["position"][np.arange(len(slots)), is_target.argmax(axis=1)]
+    return np.where(is_target.any(axis=1, keepdims=True), now, [target.position for target in targets])
 
 
-def users_verdict(workspace: Workspace, slot: int, fixes: FixSettings) -> Verdict:
-    guess, logs = workspace.guesses[slot], workspace.logs[slot]
-    possible = [guess.object] if guess and guess.object else []
-    has_sensed, under = bool(logs["num_steps"].any() or possible), _stepwise_target(workspace, slot, 0)
-    best = None
-    if guess and guess.is_final and guess.symmetric is not None and not fixes.equal_rotation_error:
-        best = guess.symmetric[np.einsum("nij,ij->n", guess.symmetric, workspace.truth(slot)).argmax()]
-    return Verdict(workspace.minds.atlas.memories[0], has_sensed, guess, possible, under, best)
+def graph_names(names: Sequence[str], graphs: np.ndarray, is_set: np.ndarray) -> np.ndarray:
+    return np.array([*names, None], object)[np.where(is_set, graphs, -1)]
 
 
-def _spokesman(labels: Sequence[str], by_majority: bool) -> int:
-    """The module whose label is the episode's. By majority, correct must outnumber confused."""
-    order = list(LABELS)
-    for right, wrong in (("correct", "confused"), ("correct_mlh", "confused_mlh")) if by_majority else ():
-        if labels.count(wrong) >= labels.count(right):
-            order.remove(right)
-            order.insert(order.index(wrong) + 1, right)
-    return min(range(len(labels)), key=lambda index: order.index(labels[index]))
+def module_verdicts(workspace: Workspace, slots: np.ndarray, fixes: FixSettings) -> Verdicts:
+    minds, atlas, logs = workspace.minds, workspace.minds.atlas, workspace.logs.take(slots, axis=0)
+    state, has_guess = minds.modules["state"][slots], minds.modules["mlh_rotation"][slots].any(axis=(2, 3))
+    is_final = has_guess & (state == MATCH)
 
+    def of_guess(if_final: str, otherwise: str) -> np.ndarray:
+        values = minds.modules[otherwise][slots]
+        values[is_final] = minds.modules[if_final][slots][is_final]
+        return values
 
-def _mean(values: Iterable[float | None], digits: int = 4) -> float | None:
-    known = [value for value in values if value is not None]
-    return round(sum(known) / len(known), digits) if known else None
-
-
-def episode_columns(verdicts: Sequence[Verdict], truth: Truth, by_majority: bool) -> dict[str, Any]:
-    labels, stepwise = (
-        [each.label(truth.name) for each in verdicts],
-        [each.label(each.stepwise_target) for each in verdicts],
+    graphs, rotations = of_guess("detected_graph", "mlh_graph"), of_guess("detected_rotation", "mlh_rotation").mT
+    rotations[~has_guess] = np.nan
+    to_origin = atlas.origins[np.arange(state.shape[1]), graphs] - of_guess("detected_location", "mlh_location")
+    is_best_of_several = is_final & logs["was_symmetric"] & (not fixes.equal_rotation_error)
+    return Verdicts(
+        atlas.memories,
+        atlas.names,
+        has_sensed=logs["num_steps"] > 0,
+        object=graph_names(atlas.names, graphs, has_guess),
+        is_final=is_final,
+        evidence=np.where(has_guess, minds.modules["mlh_evidence"][slots].astype(object), np.array(None)),
+        rotation=rotations,
+        scored_rotation=np.where(is_best_of_several[..., None, None], logs["symmetric_rotation"].mT, rotations),
+        position=of_guess("detected_at", "anchor") + (rotations @ to_origin[..., None])[..., 0],
+        possible=minds.beliefs["possible"][slots, :, : len(atlas.names)] & (state != NO_MATCH)[..., None],
+        stepwise_target=_stepwise_targets(workspace, slots),
     )
-    best, best_stepwise = _spokesman(labels, by_majority), _spokesman(stepwise, by_majority)
-    guess, scored = verdicts[best].guess or Guess(None), verdicts if labels[best] in CORRECT else ()
-    return {
-        "primary_performance": labels[best],
-        "stepwise_performance": stepwise[best_stepwise],
-        "stepwise_target_object": verdicts[best_stepwise].stepwise_target,
-        "most_likely_object": guess.object,
-        "highest_evidence": None if guess.evidence is None else round(float(guess.evidence), 4),
-        "rotation_error": _mean(each.rotation_error(truth.name, truth.rotation) for each in scored),
-        "true_rotation_error": _mean(each.error_up_to_symmetry(*truth[:3]) for each in scored),
-        "position_error": _mean((each.position_error(truth.name, truth.position) for each in scored), digits=6),
+
+
+def users_verdicts(workspace: Workspace, slots: np.ndarray, fixes: FixSettings) -> Verdicts:
+    """A user's learner counts as one module."""
+    atlas, guesses = workspace.minds.atlas, [workspace.guesses[slot] or Guess(None) for slot in slots.tolist()]
+    rotations = np.array([np.full((3, 3), np.nan) if each.rotation is None else each.rotation for each in guesses])
+    scored = rotations.copy()
+    for index, (guess, truth) in enumerate(zip(guesses, workspace.true_rotations(slots), strict=True)):
+        if guess.is_final and not (guess.rotation is None or guess.symmetric is None or fixes.equal_rotation_error):
+            scored[index] = guess.symmetric[np.einsum("nij,ij->n", guess.symmetric, truth).argmax()]
+    objects = np.array([[guess.object] for guess in guesses], object)
+    return Verdicts(
+        atlas.memories[:1],
+        atlas.names,
+        has_sensed=workspace.logs["num_steps"][slots].any(axis=1, keepdims=True) | objects.astype(bool),
+        object=objects,
+        is_final=np.array([[guess.is_final] for guess in guesses], bool),
+        evidence=np.array([[None if each.evidence is None else float(each.evidence)] for each in guesses], object),
+        rotation=rotations[:, None],
+        scored_rotation=scored[:, None],
+        position=np.array([[np.full(3, np.nan) if each.position is None else each.position] for each in guesses]),
+        possible=objects[..., None] == np.array(atlas.names, object),
+        stepwise_target=_stepwise_targets(workspace, slots)[:, :1],
+    )
+
+
+def _spokesmen(labels: np.ndarray, by_majority: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The index of the module whose label is each episode's. By majority, correct must outnumber confused."""
+    ranks = labels.astype(float)
+    for right, wrong in ((RIGHT, WRONG), (RIGHT_MLH, WRONG_MLH)) if by_majority else ():
+        is_outvoted = (labels == wrong).sum(axis=1) >= (labels == right).sum(axis=1)
+        ranks[(labels == right) & is_outvoted[:, None]] = wrong + 0.5
+    return np.arange(len(labels)), ranks.argmin(axis=1)
+
+
+def _means(values: np.ndarray, digits: int, each_rounded: bool) -> list[float | None]:
+    """Of each row's known values."""
+    rows = ([round(x, digits) if each_rounded else x for x in row if not math.isnan(x)] for row in values.tolist())
+    return [round(sum(known) / len(known), digits) if known else None for known in rows]
+
+
+def episode_columns(verdicts: Verdicts, truth: Truth, by_majority: bool) -> dict[str, list[Any]]:
+    """`COLUMNS`, each with a value for every episode."""
+    labels, stepwise = verdicts.labels(truth.names), verdicts.labels(verdicts.stepwise_target)
+    best, best_stepwise = _spokesmen(labels, by_majority), _spokesmen(stepwise, by_majority)
+    columns = dict.fromkeys(COLUMNS, [None] * len(labels)) | {
+        "primary_performance": LABELS[labels[best]].tolist(),
+        "stepwise_performance": LABELS[stepwise[best_stepwise]].tolist(),
+        "stepwise_target_object": verdicts.stepwise_target[best_stepwise].tolist(),
+        "most_likely_object": verdicts.object[best].tolist(),
+        "highest_evidence": [None if each is None else round(each, 4) for each in verdicts.evidence[best].tolist()],
+    }
+    if (poses := truth.poses) is None:
+        return columns
+    is_scored = _is_right(labels) & _is_right(labels[best])[:, None]
+    distances = np.linalg.norm(verdicts.position - poses.positions[:, None], axis=-1)
+    return columns | {
+        "rotation_error": _means(np.where(is_scored, verdicts.rotation_errors(labels, poses), np.nan), 4, True),
+        "true_rotation_error": _means(_errors_up_to_symmetry(verdicts.rotation, is_scored, poses), 4, True),
+        "position_error": _means(np.where(is_scored, distances, np.nan), 6, False),
     }
 
 
@@ -154,14 +220,12 @@ def graph_ratios(memory: Memory) -> dict[str, float | None]:
     }
 
 
-def first_verdict(last: Verdict, log: np.void, names: Sequence[str]) -> Verdict | None:
-    """Where a module stood at its own first match or no_match, if it had one."""
-    if log["first_state"] == MATCH:
-        name = names[log["first_graph"]]
-        return replace(
-            last,
-            guess=Guess(name, log["first_rotation"].T, is_final=True),
-            possible_matches=[name],
-            best_of_several=None,
-        )
-    return replace(last, possible_matches=[]) if log["first_state"] == NO_MATCH else None
+def first_verdicts(last: Verdicts, logs: np.ndarray) -> Verdicts:
+    """Where the modules stood at their own first match or no_match. It means nothing for one that had neither."""
+    is_match = logs["first_state"] == MATCH
+    return last._replace(
+        object=graph_names(last.names, logs["first_graph"], is_match),
+        is_final=is_match,
+        scored_rotation=logs["first_rotation"].mT,
+        possible=is_match[..., None] & (logs["first_graph"][..., None] == np.arange(len(last.names))),
+    )

@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,19 +15,22 @@ from monty_kernels.loop.step import advance
 from monty_kernels.match.state import UNDECIDED
 from monty_kernels.match.views import VIEW
 from monty_kernels.policy.state import PILOT, SURFACE
+from monty_kernels.position.good_view import OUTCOME
+from monty_kernels.render.scene import INSTANCE
 from monty_kernels.sense.channel import FILTER
 from monty_kernels.sense.flat import CHART
 from monty_kernels.sense.percept import PERCEPT
 from monty_sim import threads
 from monty_sim.errors import InputError
-from monty_sim.experiments.episode import Episode
+from monty_sim.experiments.episode import Draft, Episode, target_of, world_or_draft
 from monty_sim.experiments.gazes import check_actions
 from monty_sim.experiments.rules import views_kept
 from monty_sim.experiments.staging import pivot
 from monty_sim.model.beliefs import Goal, Guess
 from monty_sim.model.minds import Minds, TooManyHypotheses
 from monty_sim.model.wiring import named_messages
-from monty_sim.records import Layout
+from monty_sim.positioning import CompiledProcedures
+from monty_sim.records import Layout, as_bytes
 from monty_sim.world.actions import action_table
 from monty_sim.world.batch import Batch
 from monty_sim.world.environment import Environment
@@ -36,19 +40,24 @@ STINT = 400_000_000  # Nanoseconds that episodes run before Python looks in, for
 
 
 class Workspace:
-    """A fixed number of slots. A finished episode's slot goes to the next that waits."""
+    """A fixed number of slots. A finished episode's slot goes to the next that waits.
+
+    The runner calls `enter` and `position`, then `run` or `step` with all running slots, and then `finished`.
+    """
 
     def __init__(self, world: Environment, rules: Rules, minds: Minds) -> None:
         size = len(minds.modules)
         self.rules, self.minds, self.batch = rules, minds, Batch([world] * size)
-        self.episodes: dict[int, Episode] = {}  # By slot, as are the next five.
+        self.episodes: dict[int, Episode] = {}  # By slot, as are the next six.
+        self.scenes: dict[int, Scene] = {}  # For their objects and ids. The poses are in the batch.
         self.generators: dict[int, np.random.Generator] = {}  # For users' parts, made when asked for.
         self.guesses: dict[int, Guess | None] = {}  # Of a user's learner.
         self._goals: dict[int, Goal] = {}  # The last that it set.
         self._trails: dict[int, list[np.ndarray]] = {}
         self._layouts: dict[int, Layout] = {}  # Of the frames that `gazes` point to.
         self.progress, self.pilots, self.gazes = (np.zeros(size, kind) for kind in (PROGRESS, PILOT, GAZE))
-        self.actions = np.zeros((size, 2), ACTION)
+        self.actions, self._outcomes = np.zeros((size, 2), ACTION), np.zeros(size, OUTCOME)
+        self._empty = world._arrays()
         self.percepts = np.zeros((size, len(minds.atlas.graphs)), PERCEPT)
         self.filters, self.charts, self.logs = (np.zeros(minds.modules.shape, kind) for kind in (FILTER, CHART, LOG))
         self.views = np.zeros((size, views_kept(rules)), VIEW)
@@ -66,19 +75,68 @@ class Workspace:
         """The occupied slots, oldest episode first."""
         return np.array(list(self.episodes), np.int64)
 
-    def enter(self, episode: Episode, world: Environment, slot: int) -> None:
-        self.episodes[slot], self.batch[slot], self.guesses[slot] = episode, world, None
-        self.generators.pop(slot, None)
-        self._goals.pop(slot, None)
-        for array in (self.progress, self.actions, self.percepts, self.filters, self.charts, self.logs, self.pilots):
-            array[slot : slot + 1].view(np.uint8).fill(0)
-        self.progress["streams"][slot] = np.frombuffer(hashlib.sha256(f"{episode.key}-loop".encode()).digest(), "<u8")
-        self.progress["is_motor_only"][slot] = self.rules.policy["kind"][0] >= SURFACE
-        self.logs["true_rotation"][slot] = np.eye(3) if self.on_frames else episode.orientation.T
+    def episodes_in(self, chosen: np.ndarray) -> list[Episode]:
+        return [self.episodes[slot] for slot in chosen.tolist()]
+
+    def enter(self, seats: Mapping[int, Episode], worlds: Mapping[int, Environment] | None = None) -> None:
+        """Start each episode in its slot: in its own world, or else in the one given for that slot."""
+        slots, drafts = np.array(list(seats), np.int64), dict[int, Draft]()
+        for slot, episode in seats.items():
+            if isinstance(world := worlds[slot] if worlds else world_or_draft(episode), Draft):
+                drafts[slot] = world
+            else:
+                self._put_world(slot, world)
+            self.episodes[slot], self.guesses[slot] = episode, None
+            self.generators.pop(slot, None)
+            self._goals.pop(slot, None)
+        if drafts:
+            self._put_drafts(drafts)
+        senses = self.percepts, self.filters, self.charts
+        for array in (self.progress, self.actions, *senses, self.logs, self.pilots, self._outcomes):
+            as_bytes(array)[slots] = 0
+        streams = b"".join(hashlib.sha256(f"{episode.key}-loop".encode()).digest() for episode in seats.values())
+        self.progress["streams"][slots] = np.frombuffer(streams, "<u8").reshape(len(slots), -1)
+        self.progress["is_motor_only"][slots] = self.rules.policy["kind"][0] >= SURFACE
+        self.views["step"][slots] = 0
+        self.minds.reset(slots)
+        if self.on_frames:
+            self.logs["true_rotation"][slots] = np.eye(3)
+            return
+        targets = list(map(target_of, seats.values()))
+        turns = Rotation.from_quat([target.rotation for target in targets], scalar_first=True)
+        self.logs["true_rotation"][slots] = turns.as_matrix().mT[:, None]
+        self._outcomes["target"][slots] = [target.semantic_id for target in targets]
         if self.rules.motion["is_moving"][0]:
-            self.progress["pivot"][slot] = pivot(episode.target.object, episode.target.scale)
-        self.views["step"][slot] = 0
-        self.minds.reset(slot)
+            self.progress["pivot"][slots] = [pivot(target.object, target.scale) for target in targets]
+
+    def _put_world(self, slot: int, world: Any) -> None:
+        self.batch[slot] = world
+        self.scenes[slot] = world.scene or Scene()
+
+    def _put_drafts(self, drafts: Mapping[int, Draft]) -> None:
+        slots, (bodies, sensors, scenes) = np.array(list(drafts)), self.batch._arrays
+        instances = np.frombuffer(
+            bytearray().join([each.at_rest._instances.tobytes() for each in drafts.values()]), INSTANCE
+        )
+        instances["position"] = [draft.position for draft in drafts.values()]
+        instances["rotation"] = [draft.rotation for draft in drafts.values()]
+        as_bytes(bodies)[slots], as_bytes(sensors)[slots] = as_bytes(self._empty.bodies), as_bytes(self._empty.sensors)
+        scenes["mesh"][slots] = 0
+        as_bytes(scenes)[slots, : INSTANCE.itemsize] = as_bytes(instances)
+        self.batch._has_scene[slots] = True
+        self.scenes.update({slot: draft.at_rest for slot, draft in drafts.items()})
+
+    def position(self, chosen: np.ndarray, procedures: CompiledProcedures) -> None:
+        """Position episodes that have just entered. One for which that fails is done, and has an error."""
+        threads.spread(lambda share: self._position(share, procedures), chosen, least=1, most=64)
+
+    def _position(self, share: np.ndarray, procedures: CompiledProcedures) -> None:
+        procedures.position(share, self.batch._arrays, self._outcomes)
+        steps, verdicts = (self._outcomes[name][share].tolist() for name in ("steps", "verdict"))
+        for slot, count, verdict in zip(share.tolist(), steps, verdicts, strict=True):
+            self.episodes[slot].row["positioning_steps"] = count
+            if error := procedures.error(verdict, len(self.scenes[slot].placements) - 1):
+                self.episodes[slot].error, self.progress["done"][slot] = error, True
 
     def show(self, slot: int, layout: Layout, gaze: np.ndarray) -> None:
         """Give the slot a frame to look at."""
@@ -96,15 +154,16 @@ class Workspace:
     def set_scene(self, slot: int, scene: Scene) -> None:
         if self.on_frames:
             raise InputError("an episode on a frame has no scene to set")
-        self.batch[slot] = self.batch[slot].with_scene(scene)
+        world: Any = self.episodes[slot].world
+        self._put_world(slot, world._changed(_body=self.batch._arrays.bodies[[slot]]).with_scene(scene))
         for placement in scene:
             if placement.semantic_id == self.episodes[slot].target.semantic_id:
                 turn = Rotation.from_quat(placement.rotation, scalar_first=True)
                 self.logs["true_rotation"][slot] = turn.as_matrix().T
 
-    def truth(self, slot: int) -> np.ndarray:
-        """The target's rotation now, as a matrix from the object to the world."""
-        return self.logs["true_rotation"][slot, 0].T
+    def true_rotations(self, chosen: np.ndarray) -> np.ndarray:
+        """The targets' rotations now, as matrices from the object to the world."""
+        return self.logs["true_rotation"][chosen, 0].mT
 
     def keep_trail(self, slot: int) -> None:
         """Keep every percept that the slot's modules process."""
@@ -133,20 +192,35 @@ class Workspace:
         threads.spread(lambda share: self._advance(share, slots, stages, 0), chosen, least=8, most=8)
 
     def run(self, chosen: np.ndarray) -> None:
-        """For a stint, run episodes to their end, each thread one at a time. So few hold hypotheses at once."""
-        slots, done = self._slots(), self.progress["done"]
+        """For a stint, run episodes to their end, one at a time. So few hold hypotheses at once."""
+        slots = self._slots()
         self._advance(chosen[:0], slots, WHOLE_STEP, 0)  # Compile before the clock starts.
         until = time.perf_counter_ns() + STINT
+        for share in chosen[:, None]:
+            if not self._finish(share, slots, until):
+                break
 
-        def finish(share: np.ndarray) -> None:
-            for slot in share.tolist():
-                while not done[slot] and time.perf_counter_ns() < until:
-                    self._make_room(slot)
-                    self._advance(share, slots, WHOLE_STEP, until)
-                if done[slot] and not self.keeps_hypotheses:
-                    self.minds.release(slot)
+    def _finish(self, share: np.ndarray, slots: Slots, until: int) -> bool:
+        """Run the one episode in `share`, and answer whether it ended before that time on the clock."""
+        slot, done = share.item(), self.progress["done"]
+        self.minds.lend(slot)
+        self._advance(share, slots, WHOLE_STEP, until)
+        while not done[slot]:
+            if time.perf_counter_ns() >= until:
+                return False
+            self._make_room(slot)
+            self._advance(share, slots, WHOLE_STEP, until)
+        if not self.keeps_hypotheses:
+            self.minds.release(slot)
+        return True
 
-        threads.spread(finish, chosen, least=1, most=1)
+    def finished(self) -> np.ndarray:
+        """The slots whose episodes have ended, and may be read and given to others."""
+        running = self.running()
+        return running[self.progress["done"][running]]
+
+    def close(self) -> None:
+        """Stop whatever works on the slots between calls."""
 
     def _make_room(self, slot: int) -> None:
         try:
@@ -172,8 +246,8 @@ class Workspace:
             self.actions = wider
         self.actions[chosen, : table.shape[1]] = table
 
-    def counters(self, chosen: Any) -> dict[str, np.ndarray]:
-        progress, logs = self.progress[chosen], self.logs[chosen]
+    def counters(self, chosen: np.ndarray) -> dict[str, np.ndarray]:
+        progress, logs = self.progress.take(chosen), self.logs.take(chosen, axis=0)
         return {
             "monty_step": progress["monty_step"],
             "monty_matching_step": progress["monty_matching_step"],

@@ -16,7 +16,7 @@ from monty_sim.config.loading import Source, load_config
 from monty_sim.config.presets import DEFAULT
 from monty_sim.config.schema import Config
 from monty_sim.errors import InputError
-from monty_sim.experiments.episode import Episode, subjects
+from monty_sim.experiments.episode import subjects
 from monty_sim.experiments.runner import seat_in_scenes
 from monty_sim.experiments.setup import Setup
 from monty_sim.experiments.slots import Workspace
@@ -110,11 +110,10 @@ class Recognising(Game):
     ) -> None:
         waiting, count = dict(zip(chosen.tolist(), generators, strict=True)), len(self.names)
         for _ in range(DRAWS):
-            drawn: dict[int, Episode] = {}
             for slot, generator in waiting.items():
                 epoch, index = generator.integers([EPOCHS, count]).tolist()
                 self._numbers[slot] = epoch * count + (index if asked is None else asked[slot])
-                drawn[slot] = self._evaluation.plan.episode(int(self._numbers[slot]))
+            drawn = dict(zip(waiting, self._evaluation.plan.episodes(self._numbers[[*waiting]].tolist()), strict=True))
             seat_in_scenes(self._evaluation, self._workspace, drawn)
             if not (waiting := {slot: waiting[slot] for slot, episode in drawn.items() if episode.error}):
                 self._gaze[chosen], self._is_due[chosen] = 0, True

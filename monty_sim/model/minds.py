@@ -1,6 +1,7 @@
 """The learning modules of a batch of episodes: their arrays, and the room for their hypotheses."""
 
 import threading
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from monty_kernels.match.step import MOST_HYPOTHESES, MOST_STEPS_WORTH
 from monty_kernels.simd import LANES
 from monty_sim.errors import InputError
 from monty_sim.model.atlas import Atlas
+from monty_sim.records import as_bytes
 
 STATES = {state.UNDECIDED: None, state.MATCH: "match", state.NO_MATCH: "no_match", state.TIME_OUT: "time_out"}
 
@@ -51,7 +53,10 @@ class _Room:
         self.capacities, self._buffer = capacities, aligned_zeros((ROWS * int(capacities.sum()),))
         self._starts = ROWS * (capacities.cumsum().reshape(capacities.shape) - capacities)
 
-    @property
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "addresses"}
+
+    @cached_property
     def addresses(self) -> np.ndarray:
         return self._buffer.ctypes.data + self._buffer.itemsize * self._starts
 
@@ -83,17 +88,33 @@ class Minds:
         for slot, room in self._lent.items():
             self.beliefs["table"][slot] = room.addresses
 
-    def reset(self, slot: int, forgetting: str | None = None) -> None:
-        """Start an episode. Graphs that the object `forgetting` went into are left out of it."""
-        self.release(slot)
-        modules, beliefs, names = self.modules[slot], self.beliefs[slot], self.atlas.names
-        modules.view(np.uint8).fill(0)
-        beliefs.view(np.uint8)[:] = self._fresh.view(np.uint8)
-        if forgetting is not None:
-            for row, memory in zip(beliefs, self.atlas.memories, strict=True):
-                row["forgotten"][: len(names)] = [forgetting in memory.targets.get(name, ()) for name in names]
-            beliefs["possible"] &= ~beliefs["forgotten"]
-        modules["match_count"] = beliefs["possible"].sum(axis=1)
+    def reset(self, slots: int | np.ndarray) -> None:
+        """Start an episode in this slot, or in each of these."""
+        for slot in np.ravel(slots).tolist():
+            self.release(slot)
+        self.changes += 1
+        as_bytes(self.modules)[slots], as_bytes(self.beliefs)[slots] = 0, as_bytes(self._fresh[None])[0]
+        self.modules["match_count"][slots] = self._fresh["possible"].sum(axis=1)
+
+    def forget(self, slot: int, target: str) -> None:
+        """Leave the graphs that this object went into out of an episode that has just started."""
+        beliefs, names = self.beliefs[slot], self.atlas.names
+        for row, memory in zip(beliefs, self.atlas.memories, strict=True):
+            row["forgotten"][: len(names)] = [target in memory.targets.get(name, ()) for name in names]
+        beliefs["possible"] &= ~beliefs["forgotten"]
+        self.modules["match_count"][slot] = beliefs["possible"].sum(axis=1)
+
+    def lend(self, slot: int) -> None:
+        """Give the slot room to begin with, if it has none. Threads may do so for different slots."""
+        if slot not in self._lent:
+            try:
+                self._occupy(slot, self._spare.pop())
+            except IndexError:
+                self._occupy(slot, _Room(self._capacities))
+
+    def _occupy(self, slot: int, room: _Room) -> None:
+        self._lent[slot] = room
+        self.beliefs["table"][slot], self.beliefs["capacity"][slot] = room.addresses, room.capacities
 
     def make_room(self, slot: int) -> None:
         """Make sure that the slot's modules can take another step. Threads may do so for different slots."""
@@ -104,17 +125,13 @@ class Minds:
                 f"the episode holds over {self._limit:,} hypotheses, which is the limit; raise "
                 "learner.deletion_trigger_slope, or lower learner.burst_trigger_slope or learner.sampling_multiplier"
             )
-        if slot not in self._lent:
-            try:
-                self._lent[slot] = self._spare.pop()
-            except IndexError:
-                self._lent[slot] = _Room(self._capacities)
+        self.lend(slot)
         room, needed = self._lent[slot], beliefs["count"] + beliefs["most_added"]
         if (needed > room.capacities).any():
-            larger = self._lent[slot] = _Room(np.maximum(room.capacities, _capacities(needed * 3 // 2)))
+            larger = _Room(np.maximum(room.capacities, _capacities(needed * 3 // 2)))
             for index, count in np.ndenumerate(beliefs["count"]):
                 larger.table(index)[:, :count] = room.table(index)[:, :count]
-        beliefs["table"], beliefs["capacity"] = self._lent[slot].addresses, self._lent[slot].capacities
+            self._occupy(slot, larger)
 
     def table(self, slot: int, index: tuple[int, int]) -> np.ndarray:
         """A view of one module's hypotheses about one graph, in a slot that holds them."""
@@ -124,12 +141,14 @@ class Minds:
         counts, added, capacities = (self.beliefs[name][slots] for name in ("count", "most_added", "capacity"))
         return (counts + added > capacities).any(axis=(1, 2)) | (counts.sum(axis=(1, 2)) > self._limit)
 
-    def _take_back(self, slot: int) -> _Room | None:
+    def _take_back(self, slot: int) -> None:
         self.beliefs["table"][slot] = self.beliefs["capacity"][slot] = 0
         self.changes += 1
-        return self._lent.pop(slot, None)
+        self._lent.pop(slot, None)
 
     def release(self, slot: int) -> None:
         """The slot's hypotheses are gone. What it concluded from them stays."""
-        if room := self._take_back(slot):
+        if slot in self._lent:
+            room = self._lent[slot]
+            self._take_back(slot)
             self._spare.append(room)

@@ -1,7 +1,7 @@
 """CSV files in which users' text stays text."""
 
 import csv
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
@@ -10,14 +10,15 @@ from monty_sim.errors import InputError
 
 Row = dict[str, Any]
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+_FORMULA_STARTS = frozenset("=+-@\t\r'")
 _TEXT_COLUMNS = {"object", "result", "most_likely_object", "stepwise_target_object", "error", "preset"}
 
 
-def _cell(value: Any) -> Any:
+def _cells(values: Iterable[Any]) -> list[Any]:
     """Spreadsheets run text that begins like a formula, unless an apostrophe comes first."""
-    is_risky = isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS)
-    return f"'{value}" if is_risky else value
+    return [
+        f"'{each}" if isinstance(each, str) and each.lstrip(" ")[:1] in _FORMULA_STARTS else each for each in values
+    ]
 
 
 def _value(column: str, cell: str) -> Any:
@@ -35,18 +36,21 @@ class Table:
     """A CSV file written a row at a time. A row with a new column widens the rows before it."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.columns = path, list[str]()
+        self.path, self._columns = path, dict[str, None]()
         self._file = path.open("w+", newline="", encoding="utf-8", errors="backslashreplace")
         self._writer = csv.writer(self._file)
 
     def add(self, row: Mapping[str, Any]) -> None:
-        if new := [column for column in row if column not in self.columns]:
-            self._file.seek(0)
-            earlier = list(csv.reader(self._file))[1:]
-            self.columns += new
-            self._file.seek(0)
-            self._writer.writerows([map(_cell, self.columns), *(cells + [""] * len(new) for cells in earlier)])
-        self._writer.writerow([_cell(row.get(column)) for column in self.columns])
+        if not row.keys() <= self._columns.keys():
+            self._widen([column for column in row if column not in self._columns])
+        self._writer.writerow(_cells(map(row.get, self._columns)))
+
+    def _widen(self, new: list[str]) -> None:
+        self._file.seek(0)
+        earlier = list(csv.reader(self._file))[1:]
+        self._columns |= dict.fromkeys(new)
+        self._file.seek(0)
+        self._writer.writerows([_cells(self._columns), *(cells + [""] * len(new) for cells in earlier)])
 
     def flush(self) -> None:
         self._file.flush()

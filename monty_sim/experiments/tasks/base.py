@@ -4,7 +4,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from monty_kernels.loop.state import TIMED
+from monty_sim import threads
 from monty_sim.config.classes import is_users
 from monty_sim.errors import InputError
 from monty_sim.experiments.episode import Episode, Plan, build
@@ -20,6 +23,7 @@ from monty_sim.model.wiring import Wiring
 BATCH_BYTES = 1_500_000_000  # A batch that would need more is made smaller.
 EPISODE_BYTES = 8_000_000_000  # An episode that would need more is refused.
 SLOT_BYTES = 20_000
+LEAST_BATCH = 64  # Of the default.
 COUNTERS = ("positioning_steps", "monty_step", "monty_matching_step", "num_steps", "lm_step", "lm_steps_indv_ts")
 
 
@@ -58,7 +62,13 @@ class Task:
     def batch_size(self, in_lockstep: bool) -> int:
         if (needed := self.episode_bytes) > EPISODE_BYTES:
             raise InputError(f"one episode would need {needed / 1e9:.0f} GB; the limit is {EPISODE_BYTES / 1e9:.0f}")
-        return max(1, min(self.config.batch_size, BATCH_BYTES // needed))
+        return max(1, min(self._wanted_batch_size(in_lockstep), BATCH_BYTES // needed))
+
+    def _wanted_batch_size(self, in_lockstep: bool) -> int:
+        """By default, enough to keep every thread busy: through one step, or while half the batch is written."""
+        count = threads.thread_count()
+        usual = 8 * count if in_lockstep or self.plan.shots else 32 * (count + 1)
+        return self.config.batch_size or max(LEAST_BATCH, usual)
 
     def atlas(self) -> Atlas:
         """What the modules match against."""
@@ -71,17 +81,21 @@ class Task:
     def users_learner(self) -> Any:
         return None
 
-    # For each episode.
+    # For the episodes in some slots.
 
-    def seat(self, episode: Episode, workspace: Workspace, slot: int) -> None:
-        """Prepare the slot that an episode has just taken."""
-        workspace.progress["is_exploring"][slot] = True
+    def seat(self, workspace: Workspace, slots: np.ndarray) -> None:
+        """Prepare the slots that episodes have just taken."""
+        workspace.progress["is_exploring"][slots] = True
 
-    def harvest(self, episode: Episode, workspace: Workspace, slot: int) -> None:
-        """Take what is wanted from a finished episode's slot, before another takes it."""
-        for name, values in workspace.counters(slot).items():  # Of the first module, where they differ.
-            episode.row[name] = count if (count := values.item(0)) >= 0 else None
-        episode.data["stage_seconds"] = dict(zip(TIMED, workspace.progress["nanoseconds"][slot] / 1e9, strict=True))
+    def harvest(self, workspace: Workspace, slots: np.ndarray) -> None:
+        """Take what is wanted from finished episodes' slots, before others take them."""
+        counters = workspace.counters(slots)  # A row has the first module's, where they differ.
+        counts = np.column_stack([each if each.ndim == 1 else each[:, 0] for each in counters.values()])
+        cells = np.where(counts >= 0, counts.astype(object), np.array(None))
+        seconds = workspace.progress["nanoseconds"][slots] / 1e9
+        for episode, row, stages in zip(workspace.episodes_in(slots), cells.tolist(), seconds.tolist(), strict=True):
+            episode.row.update(zip(counters, row, strict=True))
+            episode.data["stage_seconds"] = dict(zip(TIMED, stages, strict=True))
 
     def learn(self, episode: Episode) -> None:
         """For each episode that did not fail, in the order of their numbers."""

@@ -40,9 +40,10 @@ class Collect(Task):
         if self._saves_torch:
             importlib.import_module("torch")
 
-    def seat(self, episode: Episode, workspace: Workspace, slot: int) -> None:
-        super().seat(episode, workspace, slot)
-        episode.data.pop("arrays", None)  # The episode may be starting again.
+    def seat(self, workspace: Workspace, slots: np.ndarray) -> None:
+        super().seat(workspace, slots)
+        for episode in workspace.episodes_in(slots):
+            episode.data.pop("arrays", None)  # It may be starting again.
 
     def _sensed(self, step: Step) -> dict[str, np.ndarray]:
         arrays = {"agent.position": step.positions, "agent.rotation": step.rotations}
@@ -68,8 +69,12 @@ class Collect(Task):
                 episode.data["arrays"][key][len(episode.data["actions"])] = array
             episode.data["actions"].append(json.dumps([action.to_dict() for action in actions]))
 
-    def harvest(self, episode: Episode, workspace: Workspace, slot: int) -> None:
-        super().harvest(episode, workspace, slot)
+    def harvest(self, workspace: Workspace, slots: np.ndarray) -> None:
+        super().harvest(workspace, slots)
+        for episode in workspace.episodes_in(slots):
+            self._label(episode)
+
+    def _label(self, episode: Episode) -> None:
         actions = episode.data.pop("actions")
         arrays = {key: array[: len(actions)] for key, array in episode.data["arrays"].items()}
         labels: dict[str, Any] = {"version": EPISODE_VERSION, "actions": actions, "target.object": episode.object}

@@ -6,7 +6,7 @@ import numpy as np
 
 from monty_kernels.sense.percept import PERCEPT
 from monty_sim.errors import InputError
-from monty_sim.experiments.episode import Episode
+from monty_sim.experiments.episode import Episode, target_of
 from monty_sim.experiments.setup import Setup
 from monty_sim.experiments.slots import Workspace
 from monty_sim.experiments.staging import pivot
@@ -58,21 +58,24 @@ class Pretrain(Task):
         self.wiring.check_model(self.setup.stored_model())
 
     def batch_size(self, in_lockstep: bool) -> int:
-        return min(super().batch_size(in_lockstep), 1 if self.builds_on_earlier else self.config.batch_size)
+        size = super().batch_size(in_lockstep)
+        return 1 if self.builds_on_earlier else size
 
-    def seat(self, episode: Episode, workspace: Workspace, slot: int) -> None:
+    def seat(self, workspace: Workspace, slots: np.ndarray) -> None:
         if self.builds_on_earlier:
             workspace.minds = Minds(len(workspace), Atlas(self.setup.stored_model(), self.wiring))
-            workspace.minds.reset(slot)
+            workspace.minds.reset(slots)
         else:
-            super().seat(episode, workspace, slot)
-        workspace.keep_trail(slot)
-        workspace.logs["only_id"][slot] = episode.target.semantic_id
+            super().seat(workspace, slots)
+        for slot in slots.tolist():
+            workspace.keep_trail(slot)
+            workspace.logs["only_id"][slot] = target_of(workspace.episodes[slot]).semantic_id
 
-    def harvest(self, episode: Episode, workspace: Workspace, slot: int) -> None:
-        super().harvest(episode, workspace, slot)
-        episode.data["percepts"] = [trail[trail["valid"]] for trail in workspace.trails(slot)]
-        episode.data["messages"] = {index: workspace.messages(slot, index) for index in self._supervised}
+    def harvest(self, workspace: Workspace, slots: np.ndarray) -> None:
+        super().harvest(workspace, slots)
+        for slot, episode in zip(slots.tolist(), workspace.episodes_in(slots), strict=True):
+            episode.data["percepts"] = [trail[trail["valid"]] for trail in workspace.trails(slot)]
+            episode.data["messages"] = {index: workspace.messages(slot, index) for index in self._supervised}
 
     def _extended(self, known: Graph | None, sensed: np.ndarray, channel: Channel, episode: Episode) -> Graph | None:
         """Monty takes the pose in which a channel is first given an object for that object's own frame."""

@@ -1,9 +1,9 @@
 """Matching episodes against a model: to evaluate it, or to grow it without labels."""
 
+import operator
 import time
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from monty_sim import threads
 from monty_sim.config.classes import find_class, is_users
 from monty_sim.errors import InputError
 from monty_sim.experiments import scoring
-from monty_sim.experiments.episode import Episode, build
+from monty_sim.experiments.episode import Episode, build, target_of
 from monty_sim.experiments.eval_stats import monty_rows
 from monty_sim.experiments.inputs import input_paths
 from monty_sim.experiments.pretrained import Pretraining
@@ -43,6 +43,7 @@ class Recognise(Task):
     def __init__(self, setup: Setup, mode: str, **limits: Any) -> None:
         super().__init__(setup, mode, **limits)
         self._plot: Any = None
+        self._atlas: Atlas | None = None
         if self.config.plot:
             from monty_sim.experiments.live import LivePlot  # Importing pyplot takes a while.
 
@@ -53,7 +54,10 @@ class Recognise(Task):
         return self.setup.stored_model()
 
     def atlas(self) -> Atlas:
-        return Atlas(self.memories(), self.wiring)
+        memories, known = self.memories(), self._atlas
+        if known is None or not all(map(operator.is_, memories, known.memories)):
+            self._atlas = known = Atlas(memories, self.wiring)
+        return known
 
     def load(self) -> None:
         super().load()
@@ -82,32 +86,33 @@ class Recognise(Task):
         if self.builds_on_earlier or self.config.plot:
             return 1
         # Only a thread's episode holds hypotheses.
-        return size if in_lockstep else min(self.config.batch_size, BATCH_BYTES // slot_bytes)
+        return size if in_lockstep else min(self._wanted_batch_size(in_lockstep), BATCH_BYTES // slot_bytes)
 
-    def seat(self, episode: Episode, workspace: Workspace, slot: int) -> None:
+    def seat(self, workspace: Workspace, slots: np.ndarray) -> None:
         """Episodes begin by matching."""
 
-    def harvest(self, episode: Episode, workspace: Workspace, slot: int) -> None:
-        super().harvest(episode, workspace, slot)
-        if is_users(self.config.learner.name):
-            verdicts = [scoring.users_verdict(workspace, slot, self.config.fixes)]
-        else:
-            verdicts = scoring.module_verdicts(workspace, slot, self.config.fixes)
-        if self.plan.shots:  # A frame has one label, and no true pose, so the errors from this one are dropped.
-            verdicts = [replace(each, stepwise_target=episode.object) for each in verdicts]
-            truth = scoring.Truth(episode.object, np.eye(3), np.eye(3)[None], np.zeros(3))
-        else:
-            position, alike = (
-                scoring.true_position(workspace, slot, episode.target),
-                self._symmetries(episode.target.object),
-            )
-            truth = scoring.Truth(episode.object, workspace.truth(slot), alike, position)
-        scored = [verdicts[index] for index in self.config.scored or () if len(verdicts) > 1] or verdicts
-        episode.row |= scoring.episode_columns(scored, truth, self.config.fixes.majority_label)
+    def _truth(self, workspace: Workspace, slots: np.ndarray) -> scoring.Truth:
+        episodes = workspace.episodes_in(slots)
+        names = [episode.object for episode in episodes]
         if self.plan.shots:
-            episode.row |= {key: None for key in scoring.COLUMNS if key.endswith("_error")}
+            return scoring.Truth(names, None)
+        targets = list(map(target_of, episodes))
+        alike = {thing: self._symmetries(thing) for thing in {target.object for target in targets}}
+        rotations, positions = workspace.true_rotations(slots), scoring.true_positions(workspace, slots, targets)
+        return scoring.Truth(names, scoring.Poses(rotations, [alike[target.object] for target in targets], positions))
+
+    def harvest(self, workspace: Workspace, slots: np.ndarray) -> None:
+        super().harvest(workspace, slots)
+        config, episodes, truth = self.config, workspace.episodes_in(slots), self._truth(workspace, slots)
+        judge = scoring.users_verdicts if is_users(config.learner.name) else scoring.module_verdicts
+        verdicts = judge(workspace, slots, config.fixes)
+        scored = verdicts.of_modules(config.scored) if config.scored and len(verdicts.memories) > 1 else verdicts
+        columns = scoring.episode_columns(scored, truth, config.fixes.majority_label)
+        for episode, row in zip(episodes, zip(*columns.values(), strict=True), strict=True):
+            episode.row.update(zip(columns, row, strict=True))
         if self.setup.folder is not None:
-            episode.data["eval_stats"] = monty_rows(episode, verdicts, workspace, slot)
+            for episode, rows in zip(episodes, monty_rows(workspace, slots, verdicts, truth), strict=True):
+                episode.data["eval_stats"] = rows
             if self._plot is not None:
                 self._plot.save(self.setup.folder / "live.png")
 
@@ -161,8 +166,9 @@ class Generalise(Evaluate):
             raise InputError("a generalization experiment only evaluates, and only the evidence learner")
         super().__init__(setup, mode)
 
-    def seat(self, episode: Episode, workspace: Workspace, slot: int) -> None:
-        workspace.minds.reset(slot, forgetting=episode.object)
+    def seat(self, workspace: Workspace, slots: np.ndarray) -> None:
+        for slot in slots.tolist():
+            workspace.minds.forget(slot, workspace.episodes[slot].object)
 
 
 class LearnUnlabelled(Recognise):
@@ -179,13 +185,15 @@ class LearnUnlabelled(Recognise):
         super().__init__(setup, mode, explores_after_matching=True)
         self._growing: list[GrowingMemory] = []
 
-    def seat(self, episode: Episode, workspace: Workspace, slot: int) -> None:
+    def seat(self, workspace: Workspace, slots: np.ndarray) -> None:
         workspace.minds = Minds(len(workspace), self.atlas())
-        workspace.minds.reset(slot)
-        workspace.keep_trail(slot)
+        workspace.minds.reset(slots)
+        workspace.keep_trail(slots.item())
 
-    def harvest(self, episode: Episode, workspace: Workspace, slot: int) -> None:
-        super().harvest(episode, workspace, slot)
+    def harvest(self, workspace: Workspace, slots: np.ndarray) -> None:
+        super().harvest(workspace, slots)
+        slot = slots.item()  # Episodes that build on each other run alone.
+        episode = workspace.episodes[slot]
         episode.row |= scoring.graph_ratios(workspace.minds.atlas.memories[0])
         episode.data |= {"percepts": workspace.trails(slot), "modules": workspace.minds.modules[slot].copy()}
 

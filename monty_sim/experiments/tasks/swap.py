@@ -6,7 +6,6 @@ import numpy as np
 
 from monty_sim.config.classes import is_users
 from monty_sim.errors import InputError
-from monty_sim.experiments.episode import Episode
 from monty_sim.experiments.setup import Setup
 from monty_sim.experiments.slots import Workspace
 from monty_sim.experiments.tasks.recognise import Evaluate
@@ -40,7 +39,7 @@ class Swap(Evaluate):
         self._carried = None
         return True
 
-    def seat(self, episode: Episode, workspace: Workspace, slot: int) -> None:
+    def seat(self, workspace: Workspace, slots: np.ndarray) -> None:
         workspace.keeps_hypotheses, workspace.minds.modules["has_fixed_wait"] = True, True
         carried, self._carried = self._carried, None
         if carried is not None:
@@ -50,8 +49,8 @@ class Swap(Evaluate):
                 modules[name] = 0
             modules["timer_start"] = modules["updates"] + 1  # The timer starts at the segment's first percept.
 
-    def harvest(self, episode: Episode, workspace: Workspace, slot: int) -> None:
-        super().harvest(episode, workspace, slot)
+    def harvest(self, workspace: Workspace, slots: np.ndarray) -> None:
+        super().harvest(workspace, slots)
         self._carried = _Carried(
             workspace.minds, workspace.pilots.copy(), workspace.filters.copy(), workspace.charts.copy()
         )
