@@ -72,7 +72,7 @@ def make_rules(wiring: Wiring, on_frames: bool = False, **limits: Any) -> Rules:
     if not is_users(learner) and learner != "evidence":
         raise unknown("learner", learner, ["evidence"])
     usual = settings_but(config.limits, "max_positioning_steps")
-    limits = {"explores_after_matching": False, "matches": not is_users(learner)} | usual | limits
+    limits = {"explores_after_matching": False, "matches": not is_users(learner), "pauses": False} | usual | limits
     if config.policy.name == "spiral":
         limits["max_total_steps"] = min(limits["max_total_steps"], config.policy.spiral_steps)
     turn = Rotation.from_euler("xyz", config.motion.turn, degrees=True).as_quat(scalar_first=True)

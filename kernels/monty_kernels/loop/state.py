@@ -20,6 +20,7 @@ PROGRESS = record(
     pivot=("f8", 3),  # That a moving target turns about, in its own frame.
     is_exploring="?",
     is_motor_only="?",  # The coming observation is for the policy alone.
+    is_paused="?",  # In the middle of a step, for a GPU to match its percepts.
     done="?",
     streams=("u8", STREAMS),
     nanoseconds=("i8", len(TIMED)),
@@ -32,6 +33,7 @@ LIMITS = record(
     max_exploratory_steps="i8",
     explores_after_matching="?",
     matches="?",  # False where a user's learner does.
+    pauses="?",  # A GPU holds the hypotheses, so matching and the check against the views are left to the caller.
 )
 
 # What is kept about one module for its results. This alone holds ground truth, and no learner or policy reads it.

@@ -69,7 +69,7 @@ def _steer(bench: Bench, eye: tuple, rules: Rules, cockpit: Cockpit) -> None:
 def advance(chosen: Array, canvas: Canvas, slots: Slots, graphs: Array, rules: Rules, stages: int, until: int) -> None:
     """Run the `stages` (bits) of a step in each chosen slot, and go on stepping `until` that time on the clock.
 
-    An episode also stops when its modules need more room for hypotheses, and ends at a fault of a user's function.
+    An episode also stops when it pauses or needs more room for hypotheses, and ends at a fault of a user's function.
     """
     canvas, slots, graphs, rules = borrowed((canvas, slots, graphs, rules))
     bench = make_bench(canvas, rules.sensing)
@@ -80,8 +80,8 @@ def advance(chosen: Array, canvas: Canvas, slots: Slots, graphs: Array, rules: R
         learners = Learners(modules, slots.beliefs[slot], graphs, rules.matching, rules.features)
         cockpit = Cockpit(progress, slots.pilots[slot], percepts[0], modules, slots.actions[slot], slots.gazes[slot])
         progress.last_tick = nanoseconds()
-        while not progress.done and (not stages & state.THINK or has_room(learners.beliefs)):
-            if stages & state.PERCEIVE:
+        while not progress.done and (progress.is_paused or not stages & state.THINK or has_room(learners.beliefs)):
+            if stages & state.PERCEIVE and not progress.is_paused:
                 _move(slots, slot, rules.motion[0], rules.cutting)
                 # Unless Python or a transform looks on, only the learner and the move after FACED read features.
                 is_read = until == 0 or not progress.is_motor_only or cockpit.pilot.last_move == FACED
@@ -98,6 +98,8 @@ def advance(chosen: Array, canvas: Canvas, slots: Slots, graphs: Array, rules: R
                     glance(canvas, (body, sensors[finder], scene), rules.sensing[finder], progress, views)
                 think(learners, percepts, views, logs, progress, rules.limits[0])
                 charge(progress, state.MATCHING)
+                if progress.is_paused:
+                    break
             progress.done |= _has_fault(modules)
             if stages & state.ACT and not progress.done:
                 eye = body, sensors[len(modules)], scene

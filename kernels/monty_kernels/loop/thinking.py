@@ -45,7 +45,7 @@ def _note_percept(percepts: Array, own: int, rules: Record, log: Record, limits:
 
 
 @allocating
-def _check_answers(learners: Learners, views: Array, logs: Array) -> None:
+def check_answers(learners: Learners, views: Array, logs: Array) -> None:
     """A match that the views amend is logged again."""
     (modules, beliefs, _, rules, _), sights = learners, make_sights(views)
     for index in range(len(modules)):
@@ -58,15 +58,27 @@ def _check_answers(learners: Learners, views: Array, logs: Array) -> None:
             _note_verdict(module, beliefs[index], log, True, rules[0])
 
 
-@allocating
-def think(learners: Learners, percepts: Array, views: Array, logs: Array, progress: Record, limits: Record) -> None:
-    modules, rules, any_processed = learners.modules, learners.rules[0], False
+@inner
+def _take_in(learners: Learners, percepts: Array, logs: Array, progress: Record, limits: Record) -> bool:
+    """Answer whether any module has a processed percept."""
+    any_processed = False
     send(learners, percepts, not progress.is_exploring)
-    for index in range(len(modules)):
-        modules[index].has_goal = False
+    for index in range(len(learners.modules)):
+        learners.modules[index].has_goal = False
         if percepts[index].processed:
             _note_percept(percepts, index, learners.rules[index], logs[index], limits)
             any_processed = True
+    return any_processed
+
+
+@allocating
+def think(learners: Learners, percepts: Array, views: Array, logs: Array, progress: Record, limits: Record) -> None:
+    """If it pauses, the next call goes on from after `match`."""
+    modules, rules, is_matched = learners.modules, learners.rules[0], progress.is_paused
+    any_processed = is_matched or _take_in(learners, percepts, logs, progress, limits)
+    progress.is_paused = limits.pauses and any_processed and not (is_matched or progress.is_exploring)
+    if progress.is_paused:
+        return
 
     progress.monty_step += 1
     if progress.is_exploring:
@@ -74,7 +86,7 @@ def think(learners: Learners, percepts: Array, views: Array, logs: Array, progre
         progress.done = progress.exploratory_step >= limits.max_exploratory_steps
     elif not progress.is_motor_only:
         progress.monty_matching_step += any_processed
-        if limits.matches:
+        if limits.matches and not is_matched:
             match(learners, percepts, progress.streams)
         if limits.matches and any_processed:
             is_over = conclude(learners, percepts, progress.monty_matching_step)
@@ -86,5 +98,5 @@ def think(learners: Learners, percepts: Array, views: Array, logs: Array, progre
     progress.done |= progress.monty_step >= limits.max_total_steps
     if progress.done:
         time_out(learners)
-        if len(views):
-            _check_answers(learners, views, logs)
+        if len(views) and not limits.pauses:
+            check_answers(learners, views, logs)

@@ -27,10 +27,10 @@ def make_node_scores(lanes: int) -> NodeScores:
 
 
 @inner
-def take_terms(percept: Record, table: Record, out: NodeScores) -> None:
+def take_terms(percept: Record, table: Record, terms: Array) -> None:
     for k in range(table.count):
-        out.terms[k, SENSED], out.terms[k, PERIOD] = percept.features[table.column[k]], table.period[k]
-        out.terms[k, SLOPE], out.terms[k, WEIGHT] = -1 / table.tolerance[k], table.weight[k]
+        terms[k, SENSED], terms[k, PERIOD] = percept.features[table.column[k]], table.period[k]
+        terms[k, SLOPE], terms[k, WEIGHT] = -1 / table.tolerance[k], table.weight[k]
 
 
 @inlined

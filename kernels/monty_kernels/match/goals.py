@@ -27,7 +27,7 @@ def note_arrival(module: Record, percept: Record) -> None:
 
 
 @inner
-def _runner_up(beliefs: Array, top: int) -> int:
+def runner_up(beliefs: Array, top: int) -> int:
     """The second most likely graph, or `top` if no other has hypotheses."""
     second = top
     for index in range(len(beliefs)):
@@ -100,7 +100,7 @@ def _telling_node(own: Record, leader: Pose, other: Record, rival: Pose) -> int:
 @inner
 def propose(module: Record, beliefs: Array, graphs: Array, rules: Record, streams: Array) -> None:
     """After an update, set a goal if one is due."""
-    second = _runner_up(beliefs, module.mlh_graph)
+    second = runner_up(beliefs, module.mlh_graph)
     rival = _choose_rival(module, beliefs, second, rules, streams)
     if rival < 0:
         return

@@ -33,7 +33,7 @@ def _rank_nodes(graph: Record, wanted: int, keys: Array) -> int:
 
 
 @inner
-def _variant(sensed: Mat, index: int, variants: int) -> Mat:
+def variant_of(sensed: Mat, index: int, variants: int) -> Mat:
     normal, first, second = sensed
     if variants == DEFINED_VARIANTS:
         return normal, scale(first, 1.0 - 2 * index), scale(second, 1.0 - 2 * index)
@@ -73,5 +73,5 @@ def sample(belief: Record, graph: Record, percept: Record, share: float, now: in
         count = simd.append(keys, count, load(keys, first) >= cut, (simd.lane_numbers() + first) * QUAD)
     simd.store(keys, count, simd.ints(0))
     for variant in range(variants):
-        sensed = _variant(mat(percept.pose_vectors), variant, variants)
+        sensed = variant_of(mat(percept.pose_vectors), variant, variants)
         _hypothesise(graph, scores.spots, keys[: count + LANES], sensed, belief, now)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from monty_kernels.compile import Array, allocating, inner, kernel
+from monty_kernels.compile import Array, Record, allocating, inner, kernel
 from monty_kernels.geometry import put, vec
 from monty_kernels.match import goals, voting
 from monty_kernels.match.messages import send
@@ -40,26 +40,43 @@ def _vote(learners: Learners, percepts: Array) -> None:
                 take_stock(modules[index], beliefs[index], graphs[index], rules[index])
 
 
+@inner
+def notice(module: Record, percept: Record) -> bool:
+    """Before an update: answer whether one is due."""
+    put(module.last_location, vec(percept.location))
+    if percept.processed:
+        goals.note_arrival(module, percept)
+    return percept.processed
+
+
+@inner
+def reflect(module: Record, beliefs: Array, graphs: Array, percept: Record, rules: Record, streams: Array) -> None:
+    """After an update."""
+    remember(module, percept)
+    if module.match_count == 0:
+        module.state = NO_MATCH
+    if rules.goals:
+        goals.propose(module, beliefs, graphs, rules, streams)
+
+
+@inner
+def recover(modules: Array, rules: Record) -> None:
+    """After the votes. In Monty, a lone module's no_match is for good."""
+    for index in range(len(modules) if len(modules) > 1 or rules.no_match_recovery else 0):
+        if modules[index].state == NO_MATCH and modules[index].match_count:
+            modules[index].state = UNDECIDED
+
+
 @allocating
 def match(learners: Learners, percepts: Array, streams: Array) -> None:
     """Update each module that has a processed percept, let it set a goal, and exchange votes."""
     modules, beliefs, graphs, rules, _ = learners
     for index in range(len(modules)):
-        module = modules[index]
-        put(module.last_location, vec(percepts[index].location))
-        if percepts[index].processed:
-            goals.note_arrival(module, percepts[index])
+        if notice(modules[index], percepts[index]):
             update(learners, index, percepts)
-            remember(module, percepts[index])
-            if module.match_count == 0:
-                module.state = NO_MATCH
-            if rules[index].goals:
-                goals.propose(module, beliefs[index], graphs[index], rules[index], streams)
+            reflect(modules[index], beliefs[index], graphs[index], percepts[index], rules[index], streams)
     _vote(learners, percepts)
-    can_recover = len(modules) > 1 or rules[0].no_match_recovery  # In Monty, a lone module's no_match is for good.
-    for index in range(len(modules) if can_recover else 0):
-        if modules[index].state == NO_MATCH and modules[index].match_count:
-            modules[index].state = UNDECIDED
+    recover(modules, rules[0])
 
 
 @allocating

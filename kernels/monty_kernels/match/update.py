@@ -30,7 +30,7 @@ def _single(v: Vec) -> Single:
 
 
 @inner
-def _probe(anchor: Vec, percept: Record, table: Record, rules: Record, cutoff: float) -> Probe:
+def probe_of(anchor: Vec, percept: Record, table: Record, rules: Record, cutoff: float) -> Probe:
     curvature = max(abs(percept.features[CURVATURES]), abs(percept.features[CURVATURES + 1]))
     normal, direction, _ = mat(percept.pose_vectors)
     return Probe(
@@ -128,10 +128,9 @@ def _add_gains(belief: Record, gains: Array) -> None:
 
 
 @inner
-def _note_prediction(belief: Record, gains: Array, channels: int, module: Record) -> None:
-    """Log how far the leading hypothesis fell short of its prediction."""
-    leader = first_greatest(table_of(belief)[EVIDENCE], 0, belief.count)
-    module.prediction_errors += (2 - gains[leader] / channels) / 3
+def note_prediction(module: Record, gain: float, channels: int) -> None:
+    """Log how far the leading hypothesis, with this gain, fell short of its prediction."""
+    module.prediction_errors += (2 - gain / channels) / 3
     module.predictions += 1
 
 
@@ -186,13 +185,21 @@ def _share_to_sample(module: Record, rules: Record) -> float:
 
 
 @inner
+def begin(module: Record, rules: Record) -> float:
+    """Count an update, and answer its share of new hypotheses."""
+    share = _share_to_sample(module, rules)
+    module.updates, module.best_slope = module.updates + 1, -np.inf
+    return share
+
+
+@inner
 def _is_usable(learners: Learners, percepts: Array, channel: int, index: int) -> bool:
     return percepts[channel].processed and learners.graphs[channel, index].node_count > 0
 
 
 @inner
 def _score_nodes(learners: Learners, percepts: Array, channel: int, index: int, scores: NodeScores) -> None:
-    take_terms(percepts[channel], learners.features[channel], scores)
+    take_terms(percepts[channel], learners.features[channel], scores.terms)
     score_features(learners.graphs[channel, index], percepts[channel].pose_fully_defined, scores)
 
 
@@ -205,7 +212,7 @@ def _sum_gains(learners: Learners, own: int, index: int, percepts: Array, room: 
         channel = channel_of(rules, own, k)
         anchor = vec(percepts[own].location) if k else vec(learners.modules[own].anchor)  # They move only once.
         if _is_usable(learners, percepts, channel, index):
-            probe = _probe(anchor, percepts[channel], learners.features[channel], rules, cutoff)
+            probe = probe_of(anchor, percepts[channel], learners.features[channel], rules, cutoff)
             if belief.evidence >= probe.cutoff:
                 _score_nodes(learners, percepts, channel, index, scores)
             move_and_score(belief, learners.graphs[channel, index], probe, scratch, more if k else gains)
@@ -246,9 +253,7 @@ def update(learners: Learners, own: int, percepts: Array) -> None:
     scores, gains = make_node_scores(lanes), aligned_empty(most_held + LANES, np.float32)
     more = aligned_empty(most_held + LANES, np.float32) if rules.input_count else gains
     scratch = make_scratch(scores.spots, most_held, longest_list, rules.score != 0, module.fault)
-    share = _share_to_sample(module, rules)
-
-    module.updates, module.best_slope = module.updates + 1, -np.inf
+    share = begin(module, rules)
     for index in range(len(beliefs)):
         belief, channels = beliefs[index], 0
         if rules.burst_sampling:
@@ -257,7 +262,7 @@ def update(learners: Learners, own: int, percepts: Array) -> None:
         if held:
             channels = _sum_gains(learners, own, index, percepts, (scores, scratch, gains, more))
             if index == module.mlh_graph:
-                _note_prediction(belief, gains, channels, module)
+                note_prediction(module, gains[first_greatest(table_of(belief)[EVIDENCE], 0, held)], channels)
             if not rules.burst_sampling:
                 _add_gains(belief, gains)
             else:

@@ -34,15 +34,19 @@ class Ballot(NamedTuple):
 
 
 @inner
-def _scale(module: Record, beliefs: Array) -> tuple[float, float]:
+def scale_between(low: float, high: float) -> tuple[float, float]:
     """The gain and offset that take a module's evidences to between -1 and 1."""
-    lows, high = simd.floats(np.inf), module.mlh_evidence
+    return (2 / (high - low), -(high + low) / (high - low)) if high >= 1 else (1.0, 0.0)
+
+
+@inner
+def _scale(module: Record, beliefs: Array) -> tuple[float, float]:
+    lows = simd.floats(np.inf)
     for index in range(len(beliefs)):
         table, count = table_of(beliefs[index]), beliefs[index].count
         for i in range(0, count, LANES):
             lows = simd.minimum(simd.where(within(i, count), row(table, EVIDENCE, i), np.inf), lows)
-    low = np.float64(simd.least(lows))
-    return (2 / (high - low), -(high + low) / (high - low)) if high >= 1 else (1.0, 0.0)
+    return scale_between(np.float64(simd.least(lows)), module.mlh_evidence)
 
 
 @inner
