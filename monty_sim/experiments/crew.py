@@ -1,7 +1,6 @@
 """A workspace whose threads go on working while the runner scores, writes and admits episodes."""
 
 import threading
-import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -12,13 +11,13 @@ import numpy as np
 
 from monty_kernels.loop.state import WHOLE_STEP, Rules, Slots
 from monty_sim import threads
-from monty_sim.experiments.slots import STINT, Workspace
+from monty_sim.experiments.slots import ROUND, STINT, Workspace
 from monty_sim.model.minds import Minds
 from monty_sim.positioning import CompiledProcedures
 from monty_sim.world.environment import Environment
 
 POSITIONED_TOGETHER = 8  # At most, by one thread.
-WORTH_A_ROUND = 16  # Towards the end of a run, fewer finished episodes than this wait for the rest.
+WORTH_A_ROUND = 8  # Towards the end of a run, fewer finished episodes than this wait for the rest.
 
 
 class Crew(Workspace):
@@ -42,7 +41,7 @@ class Crew(Workspace):
         self._unpositioned.append((chosen, procedures))
 
     def run(self, chosen: np.ndarray) -> None:
-        """Lend out the slots that are new. Return after a stint, or while the threads still have work for a round."""
+        """Lend out the slots that are new. Return after a round, or when half of those that wait have ended."""
         slots = self._slots()
         if not self._threads:
             self._advance(chosen[:0], slots, WHOLE_STEP, 0)
@@ -82,11 +81,12 @@ class Crew(Workspace):
         super()._put_world(slot, world)
 
     def _wait_for(self, count: int) -> None:
-        """Until so many slots are back, or for a stint."""
+        """Until so many slots are back, or for a round."""
         self._wanted = count
         self._has_enough.clear()
-        if len(self._returned) < count and not self._faults:
-            self._has_enough.wait(STINT / 1e9)
+        for _ in range(ROUND // STINT):  # On Windows, Ctrl-C does not end a wait.
+            if len(self._returned) >= count or self._faults or self._has_enough.wait(STINT / 1e9):
+                break
         if self._faults:
             raise self._faults[0]
 
@@ -111,7 +111,7 @@ class Crew(Workspace):
         self._queue(share, slots)
 
     def _run_one(self, share: np.ndarray, slots: Slots) -> None:
-        while not self._finish(share, slots, time.perf_counter_ns() + STINT):
+        while not self._go_on(share, slots):
             if self._is_closed:
                 return
         self._returned.append(share.item())

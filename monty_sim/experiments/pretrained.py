@@ -4,13 +4,13 @@ import hashlib
 import itertools
 import json
 import warnings
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from monty_kernels.cache import source_hash
-from monty_sim import threads
 from monty_sim.config.classes import find_class
 from monty_sim.config.effects import MATCHING_FIXES, idle_keys, warn_of_idle
 from monty_sim.config.loading import dump_settings, flat_settings, keys_of, load_config
@@ -18,7 +18,7 @@ from monty_sim.config.modules import ModuleSettings, levels
 from monty_sim.config.presets import PRESETS
 from monty_sim.config.schema import Config
 from monty_sim.errors import InputError, unknown
-from monty_sim.experiments.episode import choose_objects
+from monty_sim.experiments.episode import Episode, choose_objects
 from monty_sim.experiments.runner import Runner
 from monty_sim.experiments.setup import Setup
 from monty_sim.experiments.shots import Shot, holds_frames
@@ -136,6 +136,15 @@ def graph_key(settings: dict[str, Any], thing: WorldObject) -> str:
     return hashlib.sha256(json.dumps([settings, thing.name, shape]).encode()).hexdigest()[:24]
 
 
+def _warn_of_gaps(task: Pretrain, faults: dict[str, str]) -> None:
+    """`faults` are those of users' functions, by object."""
+    for error in dict.fromkeys(faults.values()):
+        warnings.warn(f"some episodes of pretraining failed, so the model is incomplete: {error}", stacklevel=1)
+    accounted = {*itertools.chain(*task.setup.stored_model()), *task.plan.broken, *faults}
+    if unseen := [name for name in task.plan.names if name not in accounted]:
+        warnings.warn(f"pretraining never sensed {', '.join(unseen)}, so it cannot be recognised", stacklevel=1)
+
+
 class Pretraining:
     """For the evaluation with this setup; or, as its `earlier` stage, for the pretraining with this setup."""
 
@@ -182,27 +191,18 @@ class Pretraining:
         keys = *self._keys().values(), earlier.key() if earlier else ""
         return hashlib.sha256("".join(keys).encode()).hexdigest()[:16]
 
-    def _learn_together(self, names: list[str], before: int, total: int) -> tuple[list[Memory], set[str]]:
-        """Also answer the objects at which a user's function failed."""
-        objects, faulty, model = {name: self.objects[name] for name in names}, dict[str, str](), None
-        for number, stage in enumerate(stages := self._stages()):
-            task = self._task(stage, objects, model)
-            task.load()
-            done, episodes = before + number * len(task.plan), task.plan.episodes(range(len(task.plan)))
-            self._evaluation.progress(stage.name, done, total * len(stages))
-            with closing(Runner(task, len(task.plan)).run(episodes)) as finished:
-                for episode in finished:
-                    if episode.error is None:
-                        task.learn(episode)
-                    elif episode.traceback:
-                        faulty[episode.object] = episode.error
-                    self._evaluation.progress(stage.name, done + episode.number + 1, total * len(stages))
-            model = memories = list(task.setup.stored_model())
-        for error in dict.fromkeys(faulty.values()):
-            warnings.warn(f"some episodes of pretraining failed, so the model is incomplete: {error}", stacklevel=1)
-        if unseen := [name for name in names if name not in {*itertools.chain(*memories), *task.plan.broken, *faulty}]:
-            warnings.warn(f"pretraining never sensed {', '.join(unseen)}, so it cannot be recognised", stacklevel=1)
-        return memories, set(faulty)
+    def _learning(
+        self, task: Pretrain, numbers: Sequence[int], before: int, total: int
+    ) -> Generator[Episode, None, None]:
+        """Yield these episodes as they are learned. `before` and `total` are for the progress bar."""
+        task.load()
+        self._evaluation.progress(task.config.name, before, total)
+        with closing(Runner(task, len(numbers)).run(task.plan.episodes(numbers))) as finished:
+            for done, episode in enumerate(finished, before + 1):
+                if episode.error is None:
+                    task.learn(episode)
+                yield episode
+                self._evaluation.progress(task.config.name, done, total)
 
     @cached_property
     def _folder(self) -> Path | None:
@@ -223,22 +223,38 @@ class Pretraining:
 
     def _learn_whole(self) -> list[Memory]:
         """What a parent learns of one object depends on what its children know of all."""
-        if (memories := self._cached(key := self.key())) is None:
-            memories, faulty = self._learn_together(list(self.objects), 0, len(self.objects) * self.config.epochs)
-            self._keep(key, [] if faulty else memories)
-        return memories
+        if (memories := self._cached(key := self.key())) is not None:
+            return memories
+        faults = dict[str, Any]()
+        for number, stage in enumerate(stages := self._stages()):
+            task = self._task(stage, self.objects, memories)
+            size = len(task.plan)
+            with closing(self._learning(task, range(size), number * size, len(stages) * size)) as episodes:
+                faults |= {episode.object: episode.error for episode in episodes if episode.traceback}
+            memories = list(task.setup.stored_model())
+        _warn_of_gaps(task, faults)
+        self._keep(key, [] if faults else list(task.setup.stored_model()))
+        return list(task.setup.stored_model())
+
+    def _learn_missing(self, keys: dict[str, str]) -> Iterator[tuple[str, list[Memory]]]:
+        """One object after another, so that each is cached, while the threads go on, as soon as it is learned."""
+        task, faults = self._task(self.config, {name: self.objects[name] for name in keys}), dict[str, Any]()
+        numbers = [number for first in range(len(keys)) for number in range(first, len(task.plan), len(keys))]
+        with closing(self._learning(task, numbers, 0, len(numbers))) as episodes:
+            for episode in episodes:
+                name = episode.object
+                faults |= {name: episode.error} if episode.traceback else {}
+                if episode.epoch == self.config.epochs - 1:
+                    own = [Memory({name: each[name]} if name in each else {}) for each in task.setup.stored_model()]
+                    self._keep(keys[name], [] if name in faults else own)
+                    yield name, own
+        _warn_of_gaps(task, faults)
 
     def _learn_each(self) -> list[Memory]:
-        keys, epochs = self._keys(), self.config.epochs
+        keys = self._keys()
         learned = {name: memories for name, key in keys.items() if (memories := self._cached(key))}
-        missing = [name for name in keys if name not in learned]
-        together = max(5, threads.thread_count()) if self._folder else len(keys)
-        for start in range(0, len(missing), together):
-            names = missing[start : start + together]
-            memories, faulty = self._learn_together(names, start * epochs, len(missing) * epochs)
-            for name in names:
-                learned[name] = [Memory({name: each[name]} if name in each else {}) for each in memories]
-                self._keep(keys[name], [] if name in faulty else learned[name])
+        if missing := {name: key for name, key in keys.items() if name not in learned}:
+            learned.update(self._learn_missing(missing))
         modules = range(len(self.config.patch_ids))
         return [Memory({name: graph for each in keys for name, graph in learned[each][i].items()}) for i in modules]
 

@@ -1,5 +1,6 @@
 """Keeping a batch full: admitting episodes, stepping them, and handing them back in order."""
 
+import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
@@ -34,6 +35,11 @@ from monty_sim.positioning import (
 from monty_sim.world.batch import Batch
 
 Hook = Callable[[Step], None] | None
+PARTING_SECONDS = 0.5  # After Ctrl-C, finished episodes are handed back for so long at most.
+
+
+class _Interrupted(KeyboardInterrupt):
+    """Ctrl-C, which is this one's cause, came while only kernels were at work, so every slot is sound."""
 
 
 class _UsersPartRaised(Exception):
@@ -155,10 +161,22 @@ class Runner:
             unreported.extend(fresh)
             if not unreported:
                 return
-            if (error := self._go_on(fresh)) is not None:
+            try:
+                error = self._go_on(fresh)
+            except _Interrupted as raised:
+                yield from self._salvaged(unreported)
+                raise raised.__cause__ or raised from None
+            if error is not None:
                 self._isolate([episode for episode in unreported if not episode.finished], error)
             while unreported and unreported[0].finished:
                 yield unreported.popleft()
+
+    def _salvaged(self, unreported: deque[Episode]) -> Iterator[Episode]:
+        until = time.monotonic() + PARTING_SECONDS
+        self.workspace.close()
+        self._retire()
+        while unreported and unreported[0].finished and time.monotonic() < until:
+            yield unreported.popleft()
 
     def _go_on(self, fresh: list[Episode]) -> BaseException | None:
         """Answer what a user's part raised, if one did."""
@@ -222,7 +240,10 @@ class Runner:
     def _advance(self, running: np.ndarray) -> None:
         workspace = self.workspace
         if not self.in_lockstep:
-            workspace.run(running)
+            try:
+                workspace.run(running)
+            except KeyboardInterrupt as interrupt:
+                raise _Interrupted from interrupt
             return
         with Step(workspace, running) as step:
             pre_step, post_step = self._hooks

@@ -36,7 +36,8 @@ from monty_sim.world.batch import Batch
 from monty_sim.world.environment import Environment
 from monty_sim.world.scene import Scene
 
-STINT = 400_000_000  # Nanoseconds that episodes run before Python looks in, for progress and Ctrl-C.
+STINT = 200_000_000  # Nanoseconds that a kernel runs before Python looks in, for Ctrl-C.
+ROUND = 1_000_000_000  # Nanoseconds that finished episodes wait at most to be scored and written.
 
 
 class Workspace:
@@ -57,7 +58,7 @@ class Workspace:
         self._layouts: dict[int, Layout] = {}  # Of the frames that `gazes` point to.
         self.progress, self.pilots, self.gazes = (np.zeros(size, kind) for kind in (PROGRESS, PILOT, GAZE))
         self.actions, self._outcomes = np.zeros((size, 2), ACTION), np.zeros(size, OUTCOME)
-        self._empty = world._arrays()
+        self._empty, self._is_done = world._arrays(), self.progress["done"]
         self.percepts = np.zeros((size, len(minds.atlas.graphs)), PERCEPT)
         self.filters, self.charts, self.logs = (np.zeros(minds.modules.shape, kind) for kind in (FILTER, CHART, LOG))
         self.views = np.zeros((size, views_kept(rules)), VIEW)
@@ -192,27 +193,26 @@ class Workspace:
         threads.spread(lambda share: self._advance(share, slots, stages, 0), chosen, least=8, most=8)
 
     def run(self, chosen: np.ndarray) -> None:
-        """For a stint, run episodes to their end, one at a time. So few hold hypotheses at once."""
+        """For a round, run episodes to their end, one at a time. So few hold hypotheses at once."""
         slots = self._slots()
         self._advance(chosen[:0], slots, WHOLE_STEP, 0)  # Compile before the clock starts.
-        until = time.perf_counter_ns() + STINT
+        until = time.perf_counter_ns() + ROUND
         for share in chosen[:, None]:
-            if not self._finish(share, slots, until):
-                break
-
-    def _finish(self, share: np.ndarray, slots: Slots, until: int) -> bool:
-        """Run the one episode in `share`, and answer whether it ended before that time on the clock."""
-        slot, done = share.item(), self.progress["done"]
-        self.minds.lend(slot)
-        self._advance(share, slots, WHOLE_STEP, until)
-        while not done[slot]:
+            while not self._go_on(share, slots):
+                if time.perf_counter_ns() >= until:
+                    return
             if time.perf_counter_ns() >= until:
-                return False
+                return
+
+    def _go_on(self, share: np.ndarray, slots: Slots) -> bool:
+        """Run the one episode in `share` for a stint at most, and answer whether it has ended."""
+        slot = share.item()
+        if not self.minds.lend(slot):
             self._make_room(slot)
-            self._advance(share, slots, WHOLE_STEP, until)
-        if not self.keeps_hypotheses:
+        self._advance(share, slots, WHOLE_STEP, time.perf_counter_ns() + STINT)
+        if (is_done := self._is_done.item(slot)) and not self.keeps_hypotheses:
             self.minds.release(slot)
-        return True
+        return is_done
 
     def finished(self) -> np.ndarray:
         """The slots whose episodes have ended, and may be read and given to others."""

@@ -104,13 +104,15 @@ class Minds:
         beliefs["possible"] &= ~beliefs["forgotten"]
         self.modules["match_count"][slot] = beliefs["possible"].sum(axis=1)
 
-    def lend(self, slot: int) -> None:
-        """Give the slot room to begin with, if it has none. Threads may do so for different slots."""
-        if slot not in self._lent:
-            try:
-                self._occupy(slot, self._spare.pop())
-            except IndexError:
-                self._occupy(slot, _Room(self._capacities))
+    def lend(self, slot: int) -> bool:
+        """Give the slot room to begin with, and answer whether it had none. Threads may do so for different slots."""
+        if slot in self._lent:
+            return False
+        try:
+            self._occupy(slot, self._spare.pop())
+        except IndexError:
+            self._occupy(slot, _Room(self._capacities))
+        return True
 
     def _occupy(self, slot: int, room: _Room) -> None:
         self._lent[slot] = room

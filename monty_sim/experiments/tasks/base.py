@@ -62,13 +62,12 @@ class Task:
     def batch_size(self, in_lockstep: bool) -> int:
         if (needed := self.episode_bytes) > EPISODE_BYTES:
             raise InputError(f"one episode would need {needed / 1e9:.0f} GB; the limit is {EPISODE_BYTES / 1e9:.0f}")
-        return max(1, min(self._wanted_batch_size(in_lockstep), BATCH_BYTES // needed))
+        return max(1, min(self._wanted_batch_size(are_slots_light=False), BATCH_BYTES // needed))
 
-    def _wanted_batch_size(self, in_lockstep: bool) -> int:
-        """By default, enough to keep every thread busy: through one step, or while half the batch is written."""
+    def _wanted_batch_size(self, are_slots_light: bool) -> int:
+        """By default it follows the threads. The more slots there are, the more episodes each NumPy call serves."""
         count = threads.thread_count()
-        usual = 8 * count if in_lockstep or self.plan.shots else 32 * (count + 1)
-        return self.config.batch_size or max(LEAST_BATCH, usual)
+        return self.config.batch_size or max(LEAST_BATCH, 64 * (count + 1) if are_slots_light else 8 * count)
 
     def atlas(self) -> Atlas:
         """What the modules match against."""

@@ -85,8 +85,10 @@ class Recognise(Task):
         size = super().batch_size(in_lockstep)
         if self.builds_on_earlier or self.config.plot:
             return 1
-        # Only a thread's episode holds hypotheses.
-        return size if in_lockstep else min(self._wanted_batch_size(in_lockstep), BATCH_BYTES // slot_bytes)
+        if in_lockstep:
+            return size
+        wanted = self._wanted_batch_size(are_slots_light=not (self.plan.shots or views_kept(self.rules)))
+        return min(wanted, BATCH_BYTES // slot_bytes)  # Only a thread's episode holds hypotheses.
 
     def seat(self, workspace: Workspace, slots: np.ndarray) -> None:
         """Episodes begin by matching."""
