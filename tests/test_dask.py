@@ -110,3 +110,19 @@ def test_users_functions_travel_to_the_workers(cluster, tmp_path):
     rows = ms.sweep(grid=grid, out=tmp_path / "dask", scheduler=cluster.address, **settings).rows
     assert rows == ms.sweep(grid=grid, out=tmp_path / "local", **settings).rows
     assert rows[0]["highest_evidence"] > rows[2]["highest_evidence"]
+
+
+def test_pretraining_runs_on_the_workers(cluster, tmp_path, monkeypatch):
+    cluster.add_workers(1)
+    short = {"epochs": 2, "limits.max_exploratory_steps": 61}
+    grid = {"pretraining.settings": [short, short | {"distractors": 1}]}
+    settings = {"objects": ["mug", "dice"], "epochs": 1, "limits.max_matching_steps": 20}
+    with monkeypatch.context() as patch:
+        patch.setattr("monty_sim.experiments.tasks.pretrain.Pretrain.learn", lambda *_: 1 / 0)
+        patch.setenv("MONTY_SIM_CACHE", str(tmp_path / "cache"))
+        remote = ms.sweep(grid=grid, out=tmp_path / "dask", scheduler=cluster.address, **settings)
+    assert remote.rows == ms.sweep(grid=grid, out=tmp_path / "local", **settings).rows
+    models = [path.relative_to(remote.folder) for path in remote.folder.glob("models/*/model.npz")]
+    assert len(models) == 2
+    for model in models:
+        np.testing.assert_equal(dict(np.load(remote.folder / model)), dict(np.load(tmp_path / "local" / model)))

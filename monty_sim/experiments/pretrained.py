@@ -1,12 +1,10 @@
 """The model that an evaluation learns when it is given none, and the cache of such graphs."""
 
 import hashlib
-import itertools
 import json
-import warnings
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, suppress
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +16,8 @@ from monty_sim.config.modules import ModuleSettings, levels
 from monty_sim.config.presets import PRESETS
 from monty_sim.config.schema import Config
 from monty_sim.errors import InputError, unknown
-from monty_sim.experiments.episode import Episode, choose_objects
-from monty_sim.experiments.runner import Runner
+from monty_sim.experiments.episode import choose_objects
+from monty_sim.experiments.lessons import Learned, Lesson
 from monty_sim.experiments.setup import Setup
 from monty_sim.experiments.shots import Shot, holds_frames
 from monty_sim.experiments.tasks.pretrain import Pretrain
@@ -27,7 +25,7 @@ from monty_sim.functions.contents import digest
 from monty_sim.functions.marks import plain_function
 from monty_sim.functions.saving import SAVED_PATH
 from monty_sim.model.memory import Memory
-from monty_sim.model.store import load_model, save_model
+from monty_sim.model.store import load_for_modules, load_model, save_model
 from monty_sim.model.wiring import Wiring
 from monty_sim.objects import WorldObject
 from monty_sim.storage import cache_root
@@ -136,21 +134,15 @@ def graph_key(settings: dict[str, Any], thing: WorldObject) -> str:
     return hashlib.sha256(json.dumps([settings, thing.name, shape]).encode()).hexdigest()[:24]
 
 
-def _warn_of_gaps(task: Pretrain, faults: dict[str, str]) -> None:
-    """`faults` are those of users' functions, by object."""
-    for error in dict.fromkeys(faults.values()):
-        warnings.warn(f"some episodes of pretraining failed, so the model is incomplete: {error}", stacklevel=1)
-    accounted = {*itertools.chain(*task.setup.stored_model()), *task.plan.broken, *faults}
-    if unseen := [name for name in task.plan.names if name not in accounted]:
-        warnings.warn(f"pretraining never sensed {', '.join(unseen)}, so it cannot be recognised", stacklevel=1)
-
-
 class Pretraining:
     """For the evaluation with this setup; or, as its `earlier` stage, for the pretraining with this setup."""
 
     def __init__(self, evaluation: Setup, earlier: bool = False) -> None:
         self.config = (earlier_config if earlier else pretraining_config)(evaluation.config)
         self._evaluation, self._is_earlier = evaluation, earlier
+        self._learned: dict[str | None, list[Memory]] = {}  # By object, or under None where it is learned whole.
+        # What a parent learns of one object depends on what its children know of all.
+        self._is_whole = self.config.learns_parents or bool(self.config.earlier_stage)
 
     @cached_property
     def objects(self) -> dict[str, WorldObject]:
@@ -163,9 +155,16 @@ class Pretraining:
         plain = config.model_copy(update={"objects": config.pretraining.objects or list(names), "textures": {}})
         return choose_objects(plain, self._evaluation.library)
 
-    def _task(self, stage: Config, objects: dict[str, WorldObject], model: Any = None) -> "PretrainStage":
-        library, progress = self._evaluation.library, self._evaluation.progress
-        return PretrainStage(Setup(stage, objects, library, model, progress=progress), stage.mode)
+    def _setup(self, stage: Config) -> Setup:
+        return Setup(stage, self.objects, self._evaluation.library, progress=self._progress)
+
+    def _progress(self, what: str, done: int, total: int) -> None:
+        self._evaluation.progress(what, done, total)
+
+    @cached_property
+    def _earlier(self) -> "Pretraining | None":
+        is_staged = self.config.earlier_stage and not self.config.model
+        return Pretraining(self._setup(self.config), earlier=True) if is_staged else None
 
     def _stages(self) -> list[Config]:
         """A hierarchy is learned level by level, from the children up."""
@@ -174,35 +173,22 @@ class Pretraining:
         return [self.config.model_copy(update={"supervised": level}) for level in levels(self.config.each_module)]
 
     def check(self, evaluation: Wiring) -> None:
-        task = self._task(self._stages()[0], self.objects)
+        task = PretrainStage(self._setup(self._stages()[0]), self.config.mode)
         task.check()
         if (learning := len(task.wiring.modules)) != len(evaluation.modules):
             raise InputError(
                 f"the pretraining has {learning} learning module(s); this run has {len(evaluation.modules)}"
             )
 
+    @cached_property
     def _keys(self) -> dict[str, str]:
         settings = settings_key(self.config)
         return {name: graph_key(settings, thing) for name, thing in self.objects.items()}
 
     def key(self) -> str:
         """A name that its model shares with equal ones."""
-        earlier = self._task(self.config, self.objects).earlier if self.config.earlier_stage else None
-        keys = *self._keys().values(), earlier.key() if earlier else ""
+        keys = *self._keys.values(), self._earlier.key() if self._earlier else ""
         return hashlib.sha256("".join(keys).encode()).hexdigest()[:16]
-
-    def _learning(
-        self, task: Pretrain, numbers: Sequence[int], before: int, total: int
-    ) -> Generator[Episode, None, None]:
-        """Yield these episodes as they are learned. `before` and `total` are for the progress bar."""
-        task.load()
-        self._evaluation.progress(task.config.name, before, total)
-        with closing(Runner(task, len(numbers)).run(task.plan.episodes(numbers))) as finished:
-            for done, episode in enumerate(finished, before + 1):
-                if episode.error is None:
-                    task.learn(episode)
-                yield episode
-                self._evaluation.progress(task.config.name, done, total)
 
     @cached_property
     def _folder(self) -> Path | None:
@@ -211,56 +197,67 @@ class Pretraining:
             return None
         return cache_root() / "models" / (source_hash()[:8] + source_hash(Path(__file__).parents[1])[:8])
 
-    def _cached(self, key: str) -> list[Memory] | None:
-        with suppress(InputError):  # A damaged entry is made again.
-            return load_model(self._folder / key) if self._folder else None
-        return None
+    def _entry(self, name: str | None) -> Path | None:
+        return self._folder and self._folder / (self.key() if name is None else self._keys[name])
 
-    def _keep(self, key: str, memories: list[Memory]) -> None:
-        if self._folder and any(memories):
+    def _knows(self, name: str | None) -> bool:
+        if name not in self._learned and (entry := self._entry(name)):
+            with suppress(InputError):  # A damaged entry is made again, as is that of one object under another name.
+                memories = load_model(entry)
+                if name is None or any(name in memory for memory in memories):
+                    self._learned[name] = memories
+        return name in self._learned
+
+    def _keep(self, name: str | None, memories: list[Memory], is_sound: bool) -> None:
+        self._learned[name] = memories
+        if is_sound and any(memories) and (entry := self._entry(name)):
             with suppress(OSError):  # An unwritable cache only costs time.
-                save_model(self._folder / key, memories)
+                save_model(entry, memories)
 
-    def _learn_whole(self) -> list[Memory]:
-        """What a parent learns of one object depends on what its children know of all."""
-        if (memories := self._cached(key := self.key())) is not None:
-            return memories
-        faults = dict[str, Any]()
-        for number, stage in enumerate(stages := self._stages()):
-            task = self._task(stage, self.objects, memories)
-            size = len(task.plan)
-            with closing(self._learning(task, range(size), number * size, len(stages) * size)) as episodes:
-                faults |= {episode.object: episode.error for episode in episodes if episode.traceback}
-            memories = list(task.setup.stored_model())
-        _warn_of_gaps(task, faults)
-        self._keep(key, [] if faults else list(task.setup.stored_model()))
-        return list(task.setup.stored_model())
+    def _keep_object(self, name: str, learned: Learned) -> None:
+        if name not in self._learned:
+            own = [Memory({name: each[name]} if name in each else {}) for each in learned.memories]
+            self._keep(name, own, name not in learned.faults)
 
-    def _learn_missing(self, keys: dict[str, str]) -> Iterator[tuple[str, list[Memory]]]:
-        """One object after another, so that each is cached, while the threads go on, as soon as it is learned."""
-        task, faults = self._task(self.config, {name: self.objects[name] for name in keys}), dict[str, Any]()
-        numbers = [number for first in range(len(keys)) for number in range(first, len(task.plan), len(keys))]
-        with closing(self._learning(task, numbers, 0, len(numbers))) as episodes:
-            for episode in episodes:
-                name = episode.object
-                faults |= {name: episode.error} if episode.traceback else {}
-                if episode.epoch == self.config.epochs - 1:
-                    own = [Memory({name: each[name]} if name in each else {}) for each in task.setup.stored_model()]
-                    self._keep(keys[name], [] if name in faults else own)
-                    yield name, own
-        _warn_of_gaps(task, faults)
+    def _lesson(self, names: Sequence[str]) -> Lesson:
+        config, model = self.config, self._earlier.learn() if self._earlier else None
+        model = load_for_modules(config.model, len(config.patch_ids)) if config.model else model
+        return Lesson(self._stages(), {name: self.objects[name] for name in names}, model)
 
-    def _learn_each(self) -> list[Memory]:
-        keys = self._keys()
-        learned = {name: memories for name, key in keys.items() if (memories := self._cached(key))}
-        if missing := {name: key for name, key in keys.items() if name not in learned}:
-            learned.update(self._learn_missing(missing))
-        modules = range(len(self.config.patch_ids))
-        return [Memory({name: graph for each in keys for name, graph in learned[each][i].items()}) for i in modules]
+    def _missing(self) -> list[str]:
+        if self._is_whole:
+            return [] if self._knows(None) else list(self.objects)
+        return [name for name in self.objects if not self._knows(name)]
+
+    def _take(self, names: Sequence[str], learned: Learned) -> None:
+        learned.warn_of_gaps(names)
+        if self._is_whole:
+            self._keep(None, learned.memories, not learned.faults)
+        for name in () if self._is_whole else names:
+            self._keep_object(name, learned)
+
+    def lessons(self) -> list[tuple[Lesson, Callable[[Learned], None]]]:
+        """What could now be learned elsewhere, side by side, each with where to hand it in. Ask until there is none."""
+        if not (missing := self._missing()):
+            return []
+        if self._earlier and (first := self._earlier.lessons()):
+            return first
+        whole = self._lesson(missing)
+        groups = [missing] if self._is_whole or self.config.distractors else [[name] for name in missing]
+        return [
+            (whole._replace(objects={name: self.objects[name] for name in names}), partial(self._take, names))
+            for names in groups
+        ]
 
     def learn(self) -> list[Memory]:
-        """An object that is broken or never sensed is left out."""
-        return self._learn_whole() if self.config.learns_parents or self.config.earlier_stage else self._learn_each()
+        """An object that is broken or never sensed is left out. Each is cached as soon as it has been learned."""
+        if missing := self._missing():
+            on_object = None if self._is_whole else self._keep_object
+            self._take(missing, self._lesson(missing).learn(self._progress, on_object))
+        if self._is_whole:
+            return self._learned[None]
+        parts, modules = [self._learned[name] for name in self.objects], range(len(self.config.patch_ids))
+        return [Memory({name: graph for part in parts for name, graph in part[i].items()}) for i in modules]
 
 
 class PretrainStage(Pretrain):

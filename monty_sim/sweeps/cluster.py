@@ -9,8 +9,9 @@ import tempfile
 import threading
 import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,8 +22,10 @@ import monty_sim
 from monty_kernels.cache import source_hash
 from monty_sim import threads
 from monty_sim.config.loading import with_code
+from monty_sim.config.schema import Config
 from monty_sim.errors import InputError
 from monty_sim.experiments.base import timing_compilation
+from monty_sim.experiments.lessons import Learned, Lesson
 from monty_sim.experiments.tasks.base import LEAST_BATCH
 from monty_sim.functions.contents import is_own, with_helpers
 from monty_sim.storage import atomic
@@ -58,7 +61,7 @@ class Cargo(distributed.WorkerPlugin):
             f"monty-sim-{hashlib.sha256(socket.gethostname().encode() + bytes(folder.resolve())).hexdigest()[:16]}"
         )
 
-    def load(self, jobs: Mapping[int, Job], client: Any) -> None:
+    def load(self, jobs: Mapping[int, Job | Lesson], client: Any) -> None:
         """Objects and models that jobs share are in it once."""
         client.set_metadata([self.name], {})
         self.content: Any = pack(jobs, lambda name, texture: client.set_metadata([self.name, name], texture))
@@ -75,7 +78,7 @@ class Cargo(distributed.WorkerPlugin):
     def teardown(self, worker: Any) -> None:
         self.textures.remove()
 
-    def jobs(self) -> Mapping[int, Job]:
+    def jobs(self) -> Mapping[int, Any]:
         with self._lock:
             if isinstance(self.content, bytes):
                 self.content = self.textures.unpack(self.content)
@@ -103,14 +106,29 @@ def _work(cargo: str, clients_version: str, task: Task) -> Outcome:
     return Outcome(entries, files, time.perf_counter() - start - sum(compiling))
 
 
-def _portable(job: Job) -> Job:
+def _learn(cargo: str, clients_version: str, index: int) -> Learned:
+    worker = distributed.get_worker()
+    _refuse_version(worker.address, version(), clients_version)
+    lesson, textures = worker.plugins[cargo].jobs()[index], worker.plugins[cargo].textures
+    with threads.alone():
+        return lesson.learn(lambda *_: textures.most_at_once() is None or textures.release())
+
+
+def _portable(config: Config) -> Config:
     """Users' classes and functions travel as code, unless they come from an installed package."""
-    config = with_code(job.config)
+    config = with_code(config)
     helpers = [each for function in config.users_functions for each in with_helpers(function)]
     for module in map(inspect.getmodule, [*config.users_classes, *helpers]):
         if module is not None and is_own(module.__name__):
             cloudpickle.register_pickle_by_value(module)
-    return job._replace(config=config)
+    return config
+
+
+def _result(future: Any, what: str) -> Any:
+    try:
+        return future.result()
+    except distributed.KilledWorker:
+        raise InputError(f"workers keep dying on {what}; give them more memory") from None
 
 
 class Cluster:
@@ -146,29 +164,59 @@ class Cluster:
         for worker, theirs in self._client.run(their_version, on_error="ignore").items():
             _refuse_version(worker, theirs, version())
 
+    def pretrain(self, lessons: Sequence[Lesson], folder: Path, take: Callable[[int, Learned], Any]) -> None:
+        """Call `take(index, learned)` for each lesson as it finishes."""
+
+        def collect(future: Any, index: int) -> None:
+            take(index, _result(future, "pretraining"))
+
+        portable = (lesson._replace(stages=[*map(_portable, lesson.stages)]) for lesson in lessons)
+        self._serve(dict(enumerate(portable)), folder, _learn, iter(range(len(lessons))), collect, lambda: None)
+
     def run(self, jobs: Mapping[int, Job], tasks: Queue, folder: Path, emit: Callable[[int, list[str]], Any]) -> None:
         """Call `emit(first, entries)` for each task as it finishes, and with no entries now and then."""
+
+        def cut() -> Iterator[Task]:
+            while tasks:
+                yield tasks.take(lambda setting: self._lengths.get(setting, FIRST_EPISODES))
+
+        def collect(future: Any, task: Task) -> None:
+            emit(task.first, self._collect(future, task, folder))
+
+        portable = {index: job._replace(config=_portable(job.config)) for index, job in jobs.items()}
+        self._serve(portable, folder, _work, cut(), collect, lambda: emit(0, []))
+
+    def _serve(
+        self,
+        jobs: Mapping[int, Job | Lesson],
+        folder: Path,
+        work: Callable[[str, str, Any], Any],
+        pieces: Iterator[Any],
+        collect: Callable[[Any, Any], None],
+        idle: Callable[[], Any],
+    ) -> None:
+        """Send the jobs, have the workers `work` on each piece, and `collect(future, piece)` as they finish."""
         cargo = Cargo(folder)
-        finished, running = queue.SimpleQueue[Any](), dict[Any, Task]()
+        finished, running = queue.SimpleQueue[Any](), dict[Any, Any]()
         try:
-            cargo.load({index: _portable(job) for index, job in jobs.items()}, self._client)
+            cargo.load(jobs, self._client)
             counted = -1.0
-            while tasks or running:
+            while True:
                 if time.monotonic() > counted + 1:
                     self._count_threads()
                     counted = time.monotonic()
-                while tasks and len(running) < 2 * self._threads:
-                    task = tasks.take(lambda setting: self._lengths.get(setting, FIRST_EPISODES))
-                    future = self._client.submit(_work, cargo.name, version(), task, pure=False)
-                    running[future] = task
+                for piece in islice(pieces, max(2 * self._threads - len(running), 0)):
+                    future = self._client.submit(work, cargo.name, version(), piece, pure=False)
+                    running[future] = piece
                     future.add_done_callback(finished.put)
+                if not running:
+                    return
                 try:
                     future = finished.get(timeout=0.2)
                 except queue.Empty:
-                    emit(0, [])
+                    idle()
                 else:
-                    task = running.pop(future)
-                    emit(task.first, self._collect(future, task, folder))
+                    collect(future, running.pop(future))
         except (ConnectionError, distributed.CancelledError, distributed.comm.CommClosedError) as error:
             raise InputError(f"lost the Dask scheduler at {self._address} ({type(error).__name__})") from None
         finally:
@@ -191,10 +239,7 @@ class Cluster:
             time.sleep(0.2)
 
     def _collect(self, future: Any, task: Task, folder: Path) -> list[str]:
-        try:
-            entries, files, seconds = future.result()
-        except distributed.KilledWorker:
-            raise InputError(f"workers keep dying on episodes from {task.first} on; give them more memory") from None
+        entries, files, seconds = _result(future, f"episodes from {task.first} on")
         for name, content in files.items():
             with atomic(folder / name) as temporary:
                 temporary.write_bytes(content)

@@ -1,8 +1,9 @@
 """Checking a whole grid before any episode runs, and getting each setting its objects and its model."""
 
 import hashlib
+import itertools
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from monty_sim.experiments.base import task_of
 from monty_sim.experiments.episode import with_default_folders
 from monty_sim.experiments.inputs import code_files, stand_ins
 from monty_sim.experiments.kinds import make_experiment
+from monty_sim.experiments.lessons import Learned, Lesson
 from monty_sim.experiments.pretrained import Pretraining, function_digests
 from monty_sim.experiments.setup import Progress
 from monty_sim.experiments.shots import Shot
@@ -27,6 +29,8 @@ from monty_sim.sweeps.grid import Grid, Setting
 from monty_sim.sweeps.journal import Journal
 from monty_sim.sweeps.manifest import OF_PRETRAINING, Manifest
 from monty_sim.sweeps.tasks import Job
+
+Teach = Callable[[Sequence[Lesson], Path, Callable[[int, Learned], Any]], Any]  # As `Cluster.pretrain`.
 
 
 def _digest(thing: WorldObject | Shot) -> str:
@@ -94,6 +98,25 @@ class Preparation:
             standing_in |= dict.fromkeys(stand_ins(task.config, task.setup.objects, task.setup.library))
         digests = {name: " ".join(each) for name, each in contents.items()}
         return Manifest(self.grid, self.sizes, models, digests, baseline, list(standing_in))
+
+    def pretrain_elsewhere(self, settings: Sequence[Setting], folder: Path, teach: Teach, progress: Progress) -> None:
+        """Put the models that these settings need into the folder, with the lessons of all going on side by side."""
+        wanted: dict[Path, Pretraining] = {}
+        for pretraining in filter(None, (_pretraining(self._task(setting)) for setting in settings)):
+            if not ((place := folder / "models" / pretraining.key()) / MODEL_FILE).exists():
+                wanted.setdefault(place, pretraining)
+
+        def take(index: int, learned: Learned) -> None:
+            lessons[index][1](learned)
+            progress("pretraining", next(done), len(lessons))
+
+        while lessons := [pair for pretraining in wanted.values() for pair in pretraining.lessons()]:
+            done = itertools.count(1)
+            progress("pretraining", 0, len(lessons))
+            teach([lesson for lesson, _ in lessons], folder, take)
+        for place, pretraining in wanted.items():
+            if any(memories := pretraining.learn()):
+                save_model(place, memories)
 
     def job(self, setting: Setting, folder: Path, journal: Journal, progress: Progress) -> Job:
         """A model that has to be pretrained is kept in the folder, for all the settings that share it."""

@@ -3,8 +3,8 @@
 import importlib.util
 import os
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -141,21 +141,27 @@ class _Work:
                     perform(job_of(task.setting), task, self._folder, self._emit)
             elif tasks:
                 first = self._manifest.locate(self._gaps[0].start)[0].index
+                with self._preparing_timed():
+                    settings = self._manifest.grid.settings[first:]
+                    self._preparation.pretrain_elsewhere(settings, self._folder, cluster.pretrain, self._progress)
                 jobs = {index: self._job(index) for index in range(first, len(self._manifest.sizes))}
                 cluster.run(jobs, tasks, self._folder, self._emit)
         self._journal.commit()
         seconds = max(time.perf_counter() - start - self._preparing - sum(compiling), 0.0)
         return {"seconds": seconds, "compile_seconds": sum(compiling), "resumed_episodes": self._resumed}
 
-    def _job(self, index: int) -> Any:
+    @contextmanager
+    def _preparing_timed(self) -> Iterator[None]:
         self._journal.commit()
         start = time.perf_counter()
         with timing_compilation() as compiling:
-            job = self._preparation.job(
-                self._manifest.grid.settings[index], self._folder, self._journal, self._progress
-            )
+            yield
         self._preparing += time.perf_counter() - start - sum(compiling)
-        return job
+
+    def _job(self, index: int) -> Any:
+        with self._preparing_timed():
+            setting = self._manifest.grid.settings[index]
+            return self._preparation.job(setting, self._folder, self._journal, self._progress)
 
     def _emit(self, first: int, entries: list[str]) -> None:
         self._journal.add(first, entries)

@@ -1,0 +1,63 @@
+"""A piece of pretraining that needs no files, and so can be done here or on a cluster's worker."""
+
+import itertools
+import warnings
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+from monty_sim.config.schema import Config
+from monty_sim.experiments.episode import Episode
+from monty_sim.experiments.runner import Runner
+from monty_sim.experiments.setup import Progress, Setup
+from monty_sim.experiments.tasks.pretrain import Pretrain
+from monty_sim.model.memory import Memory
+from monty_sim.objects import WorldObject
+
+
+class Learned(NamedTuple):
+    memories: list[Memory]
+    faults: dict[str, str]  # What users' functions raised, by object.
+    broken: list[str]  # The objects that could not be loaded.
+
+    def warn_of_gaps(self, names: Sequence[str]) -> None:
+        for error in dict.fromkeys(self.faults.values()):
+            warnings.warn(f"some episodes of pretraining failed, so the model is incomplete: {error}", stacklevel=1)
+        accounted = {*itertools.chain(*self.memories), *self.broken, *self.faults}
+        if unseen := [name for name in names if name not in accounted]:
+            warnings.warn(f"pretraining never sensed {', '.join(unseen)}, so it cannot be recognised", stacklevel=1)
+
+
+def _learning(task: Pretrain, numbers: Sequence[int]) -> Generator[Episode, None, None]:
+    task.load()
+    with closing(Runner(task, len(numbers)).run(task.plan.episodes(numbers))) as finished:
+        for episode in finished:
+            if episode.error is None:
+                task.learn(episode)
+            yield episode
+
+
+class Lesson(NamedTuple):
+    """Stages that each go through the objects, and add to the model that the last one left."""
+
+    stages: list[Config]
+    objects: dict[str, WorldObject]
+    model: Sequence[Memory] | None  # To start from.
+
+    def learn(self, progress: Progress, on_object: Callable[[str, Learned], object] | None = None) -> Learned:
+        """With `on_object`, the objects of its one stage are learned one after another, and it is told of each."""
+        model, faults, count = self.model, dict[str, str](), len(self.objects)
+        for index, stage in enumerate(self.stages):
+            task = Pretrain(Setup(stage, self.objects, self.objects, model), stage.mode)
+            numbers, total = range(len(task.plan)), len(task.plan) * len(self.stages)
+            order = sorted(numbers, key=lambda number: number % count) if on_object else numbers
+            progress(stage.name, index * len(order), total)
+            with closing(_learning(task, order)) as episodes:
+                for done, episode in enumerate(episodes, index * len(order) + 1):
+                    if episode.error is not None and episode.traceback:
+                        faults[episode.object] = episode.error
+                    if on_object and episode.epoch == stage.epochs - 1:
+                        on_object(episode.object, Learned(list(task.setup.stored_model()), faults, []))
+                    progress(stage.name, done, total)
+            model = task.setup.stored_model()
+        return Learned(list(task.setup.stored_model()), faults, list(task.plan.broken))
