@@ -31,7 +31,10 @@ class _Surface:
         points = np.einsum("nk,nkj->nj", weights, corners[faces]) - np.average(corners.mean(axis=1), 0, areas)
         self.points = points / np.sqrt(areas.sum() / 2 / np.pi)
         self.colors = np.einsum("nk,nkj->nj", weights, vertex_colors(mesh)[mesh.faces[faces]])
-        self._fine, self._coarse = KDTree(self.points), KDTree(self.points[:1500])
+        self._fine, self._coarse = (
+            KDTree(points, leafsize=32, balanced_tree=False, compact_nodes=False)  # The quickest for far probes.
+            for points in (self.points, self.points[:1500])
+        )
 
     def is_kept_by(self, turn: np.ndarray) -> bool:
         gaps, nearest = self._fine.query(self.points[:PROBES] @ turn.T, distance_upper_bound=SHAPE_TOLERANCE)
@@ -43,12 +46,15 @@ class _Surface:
     def aligned(self, turns: np.ndarray, is_fine: bool) -> tuple[np.ndarray, np.ndarray]:
         """Each matrix after iterated closest points, and its mean gap."""
         tree, probes = (self._fine, self.points[-300:]) if is_fine else (self._coarse, self.points[-60:])
+        turns, gaps, moving = turns.copy(), np.empty(len(turns)), np.arange(len(turns))
         for _ in range(15):
-            gaps, nearest = tree.query(probes @ turns.mT)
+            distances, nearest = tree.query(probes @ turns[moving].mT)
             left, _, right = np.linalg.svd(self.points[nearest].mT @ probes)
             left[..., 2] *= np.linalg.det(left @ right)[:, None]
-            turns = left @ right
-        return turns, gaps.mean(axis=1)
+            fitted, before = left @ right, turns[moving]
+            turns[moving], gaps[moving] = fitted, distances.mean(axis=1)
+            moving = moving[(fitted != before).any(axis=(1, 2))]  # One that has stopped would only repeat itself.
+        return turns, gaps
 
 
 def _distinct(turns: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Matching episodes against a model: to evaluate it, or to grow it without labels."""
 
 import operator
+import threading
 import time
 import warnings
 from collections.abc import Sequence
@@ -69,12 +70,16 @@ class Recognise(Task):
                 )
         things = {} if self.plan.shots else self.setup.objects
         sound = [thing for name, thing in things.items() if name not in self.plan.broken]
-        start, together = time.monotonic(), 4 * threads.thread_count()
-        for first in range(0, len(sound), together):
-            chosen = np.arange(first, min(first + together, len(sound)))
-            threads.spread(lambda share: [self._symmetries(sound[i]) for i in share], chosen, least=4, most=4)
-            if time.monotonic() > start + QUIET_SECONDS:
-                self.setup.progress("symmetries", first + len(chosen), len(sound))
+        start, caller, found = time.monotonic(), threading.get_ident(), list[np.ndarray]()
+
+        def find(share: np.ndarray) -> None:
+            found.extend(self._symmetries(sound[index]) for index in share)
+            if threading.get_ident() == caller and time.monotonic() > start + QUIET_SECONDS and len(found) < len(sound):
+                self.setup.progress("symmetries", len(found), len(sound))
+
+        threads.spread(find, np.arange(len(sound)), least=1, most=1)
+        if time.monotonic() > start + QUIET_SECONDS:
+            self.setup.progress("symmetries", len(sound), len(sound))
 
     def _symmetries(self, thing: WorldObject) -> np.ndarray:
         return symmetries(thing.at_scale((self.config.scale,) * 3)[0])
