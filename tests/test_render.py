@@ -6,6 +6,11 @@ from scipy.spatial.transform import Rotation
 
 import monty_sim as ms
 import naive
+from monty_kernels.compile import kernel
+from monty_kernels.geometry import put
+from monty_kernels.render.raster import draw
+from monty_kernels.render.scene import make_canvas
+from monty_kernels.render.shading import color_at
 from worlds import LIBRARY, look, wall
 
 
@@ -126,3 +131,37 @@ def test_extreme_but_legal_numbers_draw_without_a_crash():
     for scale, zoom, place in [(1e6, 1e6, -1e6), (1e-9, 1e-3, -0.1), (1e6, 1e-3, 0), (1, 1e6, -0.3)]:
         seen = look([ms.Placement(LIBRARY["mug"], (0, 0, place), scale=scale)], ms.Camera(zoom=zoom))
         assert np.isfinite(seen["depth"]).all()
+
+
+@kernel
+def pixel_by_pixel(canvas, worlds, out):
+    body, sensor, scene = worlds[0][0], worlds[1][0, 0], worlds[2][0]
+    draw(canvas, body, sensor, scene, True, np.inf)
+    for row, column in np.ndindex(out.shape[:2]):
+        put(out[row, column], color_at(canvas, body, sensor, scene, row, column))
+
+
+@pytest.mark.parametrize("resolution", [(64, 64), (37, 21), (1, 1), (200, 256)])
+@pytest.mark.parametrize("seed", range(4))
+def test_an_image_has_the_colours_of_its_pixels(resolution, seed):
+    """Several meshes and materials, with vertex colours, and textures that are tiny, repeat or are missing."""
+    rng, ball = np.random.default_rng(seed), trimesh.creation.icosphere(seed + 1, radius=0.04)
+    textures = [None, *(rng.integers(0, 256, (*shape, 3), np.uint8) for shape in ((1, 1), (2, 3), (32, 48)))]
+    mesh = ms.Mesh(
+        ball.vertices,
+        ball.faces,
+        uv=ball.vertices[:, :2] * 30 - 7,
+        colors=rng.random(ball.vertices.shape),
+        materials=[ms.Material(tuple(rng.random(3)), texture) for texture in textures],
+        face_materials=rng.integers(0, 4, len(ball.faces)),
+    )
+    placements = [
+        ms.Placement(thing, (x, 0, -0.1), tuple(rng.normal(size=4)), tuple(rng.uniform(0.6, 1.2, 3)))
+        for thing, x in ((mesh, -0.03), (ms.ObjectLibrary()["024_mug_tbp_horz"], 0.04))
+    ]
+    world = ms.Environment(["eye"], ms.Scene(placements), views={"eye": ms.Camera(resolution)})
+    image, expected = ms.Batch([world]).render("eye")["rgba"][0], np.zeros((*resolution, 3))
+    pixel_by_pixel(make_canvas(*resolution), tuple(world._arrays()), expected)
+    gaps = np.abs(image[..., :3] - expected)
+    assert gaps.max() <= 1 and gaps.mean() < 0.01 and not gaps[resolution[0] // 2, resolution[1] // 2].any()
+    assert (image[..., 3] == 255).all() and (expected.any() or resolution == (1, 1))

@@ -8,10 +8,10 @@ import gc
 from typing import Any
 
 from llvmlite import binding
-from numba.core import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
+from numba.core.types.misc import unliteral
 
 
 class _Part(JITCodeLibrary):
@@ -73,7 +73,7 @@ class Part(CPUDispatcher):
         super().__init__(function, targetoptions=options | {"nopython": True}, pipeline_class=_PartCompiler)
 
     def get_call_template(self, arguments: Any, keywords: Any) -> Any:
-        return super().get_call_template([types.unliteral(each) for each in arguments], keywords)
+        return super().get_call_template([unliteral(each) for each in arguments], keywords)
 
 
 class Whole(CPUDispatcher):

@@ -73,7 +73,9 @@ def _by_learner(config: Config) -> Iterator[Rule]:
     learner, is_alone = config.learner, len(config.patch_ids) == 1
     yield not is_users(learner.name), "learner.args", "they are for a learner of your own"
     yield is_users(learner.name), f"{_TUNING} {MATCHING_FIXES}", "your learner takes only learner.args"
-    bursts = "sampling_multiplier burst_steps burst_trigger_slope deletion_trigger_slope spared_share"
+    bursts = (
+        "sampling_multiplier burst_steps burst_trigger_slope deletion_trigger_slope spared_share grace_steps shortlist"
+    )
     yield not learner.burst_sampling, " ".join(f"learner.{key}" for key in bursts.split()), "burst_sampling is off"
     yield not learner.goals, "learner.goal_distance", "goals are off"
     votes = "learner.vote_evidence_threshold fixes.vote_rotation"

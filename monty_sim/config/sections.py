@@ -148,6 +148,8 @@ class LearnerSettings(Pluggable):
     burst_trigger_slope: Number = 1.0
     deletion_trigger_slope: Number = 0.5
     spared_share: Share = 0.0
+    grace_steps: Annotated[Count, Field(ge=2, le=10**6)] = 5
+    shortlist: Whole = 0
     refine_pose: bool = False
     check_views: bool = False
     evidence_threshold: Annotated[str | float, BeforeValidator(checked_cutoff)] = "all"

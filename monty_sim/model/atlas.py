@@ -8,6 +8,7 @@ import numpy as np
 
 from monty_kernels.compile import aligned_zeros
 from monty_kernels.match.index import list_candidates
+from monty_kernels.match.shortlist import SAMPLE
 from monty_kernels.match.state import FEATURES, GRAPH
 from monty_kernels.render.cluster import sort_into_blocks
 from monty_kernels.simd import LANES, QUAD
@@ -62,6 +63,7 @@ def _node_arrays(graph: Graph, order: np.ndarray, locations: np.ndarray, use: Us
     return {
         "nodes": _aligned(nodes),
         "poses": poses,
+        "sample": _aligned(nodes[FEATURES:, np.arange(SAMPLE) * len(order) // SAMPLE]),
         "spheres": _spheres(locations),
         "numbers": np.pad(order, padding, constant_values=-1),
     }

@@ -61,4 +61,4 @@ def _lay_out(mesh: Mesh) -> Layout:
     arrays |= {"blocks": blocks, "order": order, "materials": _materials(mesh)}
     arrays |= {"block_bounds": _bounds(lanes, LANES), "group_bounds": _bounds(lanes, LANES * LANES)}
     counts = {"face_count": len(corners), "vertex_count": len(mesh.vertices), "material_count": len(mesh.materials)}
-    return Layout.of_one(MESH, arrays, block_count=block_count, **counts)
+    return Layout.of_one(MESH, arrays, block_count=block_count, has_colors=(mesh.colors != 1).any(), **counts)

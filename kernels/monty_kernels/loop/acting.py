@@ -11,7 +11,7 @@ from monty_kernels.policy import distant, heading, saccades, salience, surface
 from monty_kernels.policy.jump import jump, undo
 from monty_kernels.policy.state import SALIENCE, SPIRAL, VOCUS2
 from monty_kernels.policy.vocus import vocus2
-from monty_kernels.render.images import read_rgba
+from monty_kernels.render.colors import read_rgba
 from monty_kernels.render.scene import Canvas
 from monty_kernels.sense.fits import Pixels
 from monty_kernels.sense.surface import BACKGROUND, centre_pixel, surface_span

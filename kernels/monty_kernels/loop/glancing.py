@@ -8,8 +8,8 @@ from monty_kernels.kinematics.body import world_pose
 from monty_kernels.loop.perceiving import Eye, capture
 from monty_kernels.loop.state import RENDERING, charge
 from monty_kernels.match.views import SIDE
-from monty_kernels.render.images import color_at
 from monty_kernels.render.scene import Canvas
+from monty_kernels.render.shading import color_at
 
 APART = 0.02  # Metres.
 

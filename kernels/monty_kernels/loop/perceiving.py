@@ -9,9 +9,11 @@ from monty_kernels.frames.gaze import add_surface_noise, cut_patch
 from monty_kernels.geometry import ZERO, Vec, matrix, vec
 from monty_kernels.kinematics.body import world_pose
 from monty_kernels.loop.state import RENDERING, SENSING, Rules, charge
-from monty_kernels.render.images import color_at, hit_at, read_depth, read_rgba
+from monty_kernels.render.colors import read_rgba
+from monty_kernels.render.images import read_depth
 from monty_kernels.render.raster import draw
 from monty_kernels.render.scene import Canvas
+from monty_kernels.render.shading import color_at, hit_at
 from monty_kernels.sense import custom, flat
 from monty_kernels.sense.blur import blur
 from monty_kernels.sense.channel import add_depth_noise, add_noise, passes

@@ -34,7 +34,7 @@ def take_terms(percept: Record, table: Record, terms: Array) -> None:
 
 
 @inlined
-def _with_fit(score: Vector, stored: Vector, terms: Array, k: int, may_wrap: bool) -> Vector:
+def with_fit(score: Vector, stored: Vector, terms: Array, k: int, may_wrap: bool) -> Vector:
     gap = absolute(stored - element(terms, QUAD * k + SENSED))
     if may_wrap:
         gap = simd.minimum(gap, absolute(element(terms, QUAD * k + PERIOD) - gap))
@@ -50,9 +50,9 @@ def score_features(graph: Record, is_defined: bool, out: NodeScores) -> None:
     for first in range(0, graph.node_count, LANES):
         score = simd.floats(0.0)
         for k in range(BUILT_IN):  # Unrolled.
-            score = _with_fit(score, row(nodes, FEATURES + k, first), terms, k, k == HSV)
+            score = with_fit(score, row(nodes, FEATURES + k, first), terms, k, k == HSV)
         for k in range(BUILT_IN, count):
-            score = _with_fit(score, row(nodes, FEATURES + k, first), terms, k, True)
+            score = with_fit(score, row(nodes, FEATURES + k, first), terms, k, True)
         for at in range(first * QUAD, (first + LANES) * QUAD, LANES):  # Scoring reads them in no order.
             simd.prefetch(normals, at)
             simd.prefetch(directions, at)

@@ -13,12 +13,12 @@ from monty_kernels.match.hypotheses import BORN, EVIDENCE, FIRST_EVIDENCE, HISTO
 from monty_kernels.match.pairs import WORST, Probe, Single
 from monty_kernels.match.sampling import UNDEFINED_VARIANTS, sample
 from monty_kernels.match.scoring import make_scratch, move_and_score
+from monty_kernels.match.shortlist import list_objects, weigh_objects
 from monty_kernels.match.state import Learners, channel_of, is_among, nearest_rotation
 from monty_kernels.selection import first_greatest, within
 from monty_kernels.sense.features import CURVATURES
 from monty_kernels.simd import LANES, load
 
-GRACE = 5  # Records that a hypothesis gathers before it can be deleted.
 NO_CURVATURE = 10.0  # What Monty takes for a channel that has none. It sets how much height counts in a distance.
 ROUNDING = 5e-7  # Of a squared sine in float32. Edges and messages repeat their directions exactly, so it would add up.
 CLEAR_SPREAD = 0.1  # While the graphs' best evidences deviate no more than this, all are possible.
@@ -100,7 +100,7 @@ def _discount(belief: Record, gains: Array, channels: int, now: int) -> None:
 def _credit(belief: Record, gains: Array, module: Record, rules: Record) -> None:
     """Add the gains, record the evidences, and mark the hypotheses whose slope has fallen too low."""
     table, now, best_slope = table_of(belief), module.updates, simd.floats(module.best_slope)
-    doomed_below = np.float32(rules.deletion_trigger_slope)
+    doomed_below, grace = np.float32(rules.deletion_trigger_slope), np.float32(rules.grace_steps - 1)
     spared_from = np.float32(module.mlh_evidence * rules.spared_share if rules.spared_share else np.inf)
     for i in range(0, belief.count, LANES):
         evidence, born = row(table, EVIDENCE, i) + load(gains, i), row(table, BORN, i)
@@ -113,7 +113,7 @@ def _credit(belief: Record, gains: Array, module: Record, rules: Record) -> None
             table,
             BORN,
             i,
-            simd.where((age >= GRACE - 1) & (slope < doomed_below) & (evidence < spared_from), -1.0, born),
+            simd.where((age >= grace) & (slope < doomed_below) & (evidence < spared_from), -1.0, born),
         )
         best_slope = simd.maximum(simd.where(within(i, belief.count), slope, -np.inf), best_slope)
     module.best_slope = simd.greatest(best_slope)
@@ -253,7 +253,13 @@ def update(learners: Learners, own: int, percepts: Array) -> None:
     scores, gains = make_node_scores(lanes), aligned_empty(most_held + LANES, np.float32)
     more = aligned_empty(most_held + LANES, np.float32) if rules.input_count else gains
     scratch = make_scratch(scores.spots, most_held, longest_list, rules.score != 0, module.fault)
-    share = begin(module, rules)
+    share, has_shortlist = begin(module, rules), rules.burst_sampling and 0 < rules.shortlist < len(beliefs)
+    if has_shortlist:
+        take_terms(percepts[own], learners.features[own], scores)
+        weigh_objects(beliefs, graphs[own], scores.terms)
+        list_objects(beliefs, rules.shortlist if share else 0)
+
+    module.updates, module.best_slope = module.updates + 1, -np.inf
     for index in range(len(beliefs)):
         belief, channels = beliefs[index], 0
         if rules.burst_sampling:
@@ -269,7 +275,8 @@ def update(learners: Learners, own: int, percepts: Array) -> None:
                 if channels > 1:
                     _discount(belief, gains, channels, module.updates)
                 _credit(belief, gains, module, rules)
-        for k in range(1 + rules.input_count if share and not belief.forgotten else 0):
+        is_passed_over = belief.forgotten or (has_shortlist and not belief.is_listed)
+        for k in range(1 + rules.input_count if share and not is_passed_over else 0):
             channel = channel_of(rules, own, k)
             if _is_usable(learners, percepts, channel, index) and not is_among(k, belief.started):
                 if k or channels != 1:  # Otherwise they are still there.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monty_kernels.compile import Array, Record, aligned_zeros, array_at, inner, record
-from monty_kernels.simd import LANES
+from monty_kernels.simd import LANES, load, store_tiles
 
 NEAR = 0.01  # Metres. Nearer surfaces are clipped.
 
@@ -20,6 +20,7 @@ MESH = record(
     face_count="i8",
     vertex_count="i8",
     material_count="i8",
+    has_colors="?",  # Whether any vertex is not white.
     # The rest are addresses.
     blocks="i8",  # (blocks, BLOCK) float32
     block_bounds="i8",  # (groups, NODE) float32
@@ -97,3 +98,19 @@ def tile_stride(sensor: Record) -> int:
 def tile_index(sensor: Record, row: int, column: int) -> int:
     """Where a pixel lies in the canvas."""
     return ((row >> 2) * tile_stride(sensor) + (column >> 2)) * LANES + (row & 3) * 4 + (column & 3)
+
+
+@inner
+def untile(tiles: Array, sensor: Record, out: Array) -> None:
+    """From the canvas's order into a flat image."""
+    height, width = sensor.height, sensor.width
+    if height % 4 or width % LANES:
+        for row in range(height):
+            for column in range(width):
+                out[row * width + column] = tiles[tile_index(sensor, row, column)]
+        return
+    for row in range(0, height, 4):
+        for column in range(0, width, LANES):
+            at = tile_index(sensor, row, column)
+            four = load(tiles, at), load(tiles, at + LANES), load(tiles, at + 2 * LANES), load(tiles, at + 3 * LANES)
+            store_tiles(out, row * width + column, width, four)

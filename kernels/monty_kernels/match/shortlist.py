@@ -1,0 +1,49 @@
+"""Which objects a burst goes to: those on which the features sensed so far are likeliest, wherever they were sensed."""
+
+import math
+
+import numpy as np
+
+from monty_kernels import simd
+from monty_kernels.compile import Array, array_at, inner
+from monty_kernels.match.features import with_fit
+from monty_kernels.match.hypotheses import row
+from monty_kernels.simd import LANES
+
+SAMPLE = 8 * LANES  # Nodes that stand for a graph.
+TRIED = 0.5  # What each step of a burst costs an object's promise, so that a search that fails moves on to others.
+
+
+@inner
+def weigh_objects(beliefs: Array, graphs: Array, terms: Array) -> None:
+    """Add to each object's promise the logarithm of the percept's mean likelihood at its nodes.
+
+    The likelihood rises as the 16th power of 1 plus the features' fit, which is near an exponential.
+    """
+    for index in range(len(beliefs)):
+        graph, total = graphs[index], simd.floats(0.0)
+        sample = array_at(graph.sample, (graph.feature_count, SAMPLE), np.float32)
+        for first in range(0, SAMPLE if graph.node_count else 0, LANES):
+            likelihood = simd.floats(1.0)
+            for k in range(graph.feature_count):
+                likelihood = with_fit(likelihood, row(sample, k, first), terms, k, True)
+            for _ in range(4):
+                likelihood *= likelihood
+            total += likelihood
+        is_absent = beliefs[index].forgotten or not graph.node_count
+        beliefs[index].promise += -np.inf if is_absent else math.log(simd.total(total) / SAMPLE)
+
+
+@inner
+def list_objects(beliefs: Array, wanted: int) -> None:
+    """Mark the most promising."""
+    for index in range(len(beliefs)):
+        beliefs[index].is_listed = False
+    for _ in range(min(wanted, len(beliefs))):
+        best, most = 0, -np.inf
+        for index in range(len(beliefs)):
+            if beliefs[index].promise > most and not beliefs[index].is_listed:
+                best, most = index, beliefs[index].promise
+        beliefs[best].is_listed = True
+    for index in range(len(beliefs)):
+        beliefs[index].promise -= TRIED * beliefs[index].is_listed
