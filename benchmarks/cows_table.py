@@ -2,7 +2,7 @@
 
 python benchmarks/cows_table.py
 
-It takes about ten minutes of CPU time.
+It takes about a quarter of an hour of CPU time.
 """
 
 import numpy as np
@@ -15,6 +15,7 @@ from monty_sim.sweeps.comparison import interval
 SEEDS = [201, 202, 203]  # The settings were chosen on seeds 1 and 42.
 IMPROVED = {"variant": "improved"}
 MONTYS_FILTER = {key: old for key, (old, _) in IMPROVED_STICKERS.items() if key.startswith("sensing.")}
+STICKER_CHILD = IMPROVED | {"modules.2.inputs": [1]}
 RUNS = {
     "Monty's settings": ({}, SEEDS),
     "`variant=improved`": (IMPROVED, SEEDS),
@@ -23,6 +24,8 @@ RUNS = {
         IMPROVED | MONTYS_FILTER | {"pretraining.settings": MONTYS_FILTER},
         SEEDS[:1],
     ),
+    "`variant=improved modules.2.inputs=[1]`: only the sticker child": (STICKER_CHILD, SEEDS[:1]),
+    "That, without `learner.check_views`": (STICKER_CHILD | {"learner.check_views": False}, SEEDS[:1]),
 }
 
 
@@ -32,7 +35,8 @@ def outcomes(wiring, settings, seeds):
 
 
 print("| Settings | Episodes | Hierarchy, % correct | Flat control | Paired difference |\n" + "|---" * 5 + "|")
-for name, run in RUNS.items():
-    parts, whole = outcomes("compositional", *run), outcomes("monolithic", *run)
+for name, (settings, seeds) in RUNS.items():
+    flat = {key: value for key, value in settings.items() if not key.endswith("inputs")}
+    parts, whole = outcomes("compositional", settings, seeds), outcomes("monolithic", flat, seeds)
     difference = "{:+.1f} ({:+.1f} to {:+.1f})".format(*interval(parts - whole))
     print(f"| {name} | {len(parts)} | {parts.mean():.1f} | {whole.mean():.1f} | {difference} |", flush=True)

@@ -70,6 +70,8 @@ OTHER_VALUES = {
     "earlier_stage": "supervised_pre_training_cows_3d_children",
     "sensing.kind": "2d",
     "sensing.blur": 3,
+    "learner.shortlist": 1,
+    "learner.grace_steps": 2,
     "sensing.filter_steps": 0,
     "sensing.filter_changes": [0] * 5,
     "learner.pose_weights": [2, 0.5],

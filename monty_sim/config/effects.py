@@ -169,7 +169,7 @@ def _idle_in(config: Config, kind: str, has_given_frames: bool) -> dict[str, str
     ):
         for name in names.split() if holds else ():
             idle = {key: reason for key in flat if f"{key}.".startswith(f"{name}.")} | idle
-    if config.variant != "monty" and variants.pairs(flat).keys() <= idle.keys():
+    if config.variant != "monty" and variants.pairs(flat, config.variant).keys() <= idle.keys():
         idle["variant"] = "it changes no setting that this run reads"
     return idle
 

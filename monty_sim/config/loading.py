@@ -243,9 +243,9 @@ def _unresolved(config: Config, given: Iterable[str] | None) -> tuple[dict[str, 
 
     A stored config does not say which those were. They are taken to be those with a value that no preset has.
     """
-    flat, is_varied = flat_settings(config), config.variant != "monty"
-    keys = set(given or ()) | set(variants.changes(flat, config.variant) if is_varied else ())
-    flat |= {key: old for key, old in variants.changes(flat, "monty").items() if is_varied and key not in keys}
+    flat = flat_settings(config)
+    keys = set(given or ()) | set(variants.changes(flat, config.variant))
+    flat |= {key: old for key, old in variants.changes(flat, config.variant, undo=True).items() if key not in keys}
     if given is None:
         keys |= {key for key, value in flat.items() if all(value != usual[key] for usual in _usual_values())}
     return flat, keys

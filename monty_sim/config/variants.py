@@ -1,4 +1,4 @@
-"""What `variant=improved` changes. docs/improved.md gives the evidence."""
+"""What the variants change. docs/improved.md and docs/fast.md give the evidence."""
 
 from typing import Any
 
@@ -34,13 +34,27 @@ IMPROVED_STICKERS: dict[str, tuple[Any, Any]] = {  # For runs with a 2D module. 
         for name in ("flat_poses", "flat_goals", "flat_drift", "stale_messages", "frozen_messages", "first_rotation")
     },
 }
+FAST: dict[str, tuple[Any, Any]] = {
+    "learner.shortlist": (0, 16),
+    "learner.grace_steps": (5, 2),
+    "learner.sampling_multiplier": (0.4, 0.3),
+    "learner.burst_steps": (5, 6),
+    "learner.x_percent_threshold": (20.0, 25.0),
+    "limits.max_matching_steps": (500, 200),
+    **{
+        f"learner.{key}": IMPROVEMENTS[f"learner.{key}"]
+        for key in ("neighbors", "spared_share", "tolerances", "burst_trigger_slope")
+    },
+}
 
 
-def pairs(settings: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
-    """The keys that the variants differ in, for a run with these flat settings.
+def pairs(settings: dict[str, Any], variant: str) -> dict[str, tuple[Any, Any]]:
+    """The keys in which a variant differs from Monty, for a run with these flat settings.
 
     Runs without bursts, which learn without labels, were not tuned and stay as they are.
     """
+    if variant != "improved":
+        return FAST if variant == "fast" and settings["learner.burst_sampling"] else {}
     found = IMPROVEMENTS if settings["learner.burst_sampling"] else {}
     if found and len(settings["modules"] or settings["agent.patch_offsets"]) == 5 and not settings["learner.deciders"]:
         found = found | {"learner.match_count": (3, 5)}
@@ -52,7 +66,7 @@ def pairs(settings: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
     return found
 
 
-def changes(settings: dict[str, Any], variant: str) -> dict[str, Any]:
-    """What turns flat settings into those of `variant`. A value that is neither variant's own is left alone."""
-    directed = {key: pair if variant == "improved" else pair[::-1] for key, pair in pairs(settings).items()}
+def changes(settings: dict[str, Any], variant: str, undo: bool = False) -> dict[str, Any]:
+    """What turns Monty's flat settings into those of `variant`, or back. A value that is neither's is left alone."""
+    directed = {key: pair[::-1] if undo else pair for key, pair in pairs(settings, variant).items()}
     return {key: new for key, (old, new) in directed.items() if np.array_equal(settings[key], old)}

@@ -83,8 +83,9 @@ def pretraining_config(config: Config) -> Config:
     """The run that learns what this evaluation recognises."""
     inherited = _inherited(config, load_config(config.pretraining.preset))
     run = load_config(load_config(config.pretraining.preset, **inherited), **config.pretraining.settings)
-    if run.agent.kind == "surface" or run.has_2d_module:  # Otherwise both variants share their models.
-        run = load_config(run, variant=config.pretraining.settings.get("variant", config.variant))
+    if run.agent.kind == "surface" or run.has_2d_module:  # Otherwise all variants share their models.
+        variant = "improved" if config.variant == "improved" else "monty"
+        run = load_config(run, variant=config.pretraining.settings.get("variant", variant))
     if run.frames.are_stored:
         raise InputError("pretraining needs each object's true pose, which frames lack; pretrain on meshes")
     if run.experiment != "pretraining":

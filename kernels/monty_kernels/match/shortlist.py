@@ -11,6 +11,7 @@ from monty_kernels.match.hypotheses import row
 from monty_kernels.simd import LANES
 
 SAMPLE = 8 * LANES  # Nodes that stand for a graph.
+MEMORY = 0.95  # What is left of an object's promise after a percept, since the object may have been swapped.
 TRIED = 0.5  # What each step of a burst costs an object's promise, so that a search that fails moves on to others.
 
 
@@ -31,7 +32,8 @@ def weigh_objects(beliefs: Array, graphs: Array, terms: Array) -> None:
                 likelihood *= likelihood
             total += likelihood
         is_absent = beliefs[index].forgotten or not graph.node_count
-        beliefs[index].promise += -np.inf if is_absent else math.log(simd.total(total) / SAMPLE)
+        gain = -np.inf if is_absent else math.log(simd.total(total) / SAMPLE)
+        beliefs[index].promise = MEMORY * beliefs[index].promise + gain
 
 
 @inner

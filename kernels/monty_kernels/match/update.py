@@ -255,11 +255,10 @@ def update(learners: Learners, own: int, percepts: Array) -> None:
     scratch = make_scratch(scores.spots, most_held, longest_list, rules.score != 0, module.fault)
     share, has_shortlist = begin(module, rules), rules.burst_sampling and 0 < rules.shortlist < len(beliefs)
     if has_shortlist:
-        take_terms(percepts[own], learners.features[own], scores)
+        take_terms(percepts[own], learners.features[own], scores.terms)
         weigh_objects(beliefs, graphs[own], scores.terms)
         list_objects(beliefs, rules.shortlist if share else 0)
 
-    module.updates, module.best_slope = module.updates + 1, -np.inf
     for index in range(len(beliefs)):
         belief, channels = beliefs[index], 0
         if rules.burst_sampling:
