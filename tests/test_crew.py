@@ -103,3 +103,9 @@ def test_ctrl_c_keeps_the_rows_that_had_finished(settings, use_threads, monkeypa
         ms.MontyObjectRecognitionExperiment(**settings).run(tmp_path)
     assert raised.type is KeyboardInterrupt and not working()
     assert [row["primary_target_object"] for row in montys_rows(tmp_path)[:4]] == ["mug", "dice"] * 2
+
+
+def test_large_rooms_for_hypotheses_give_the_same_rows(settings, monkeypatch):
+    usual = ms.MontyObjectRecognitionExperiment(**settings).run().rows
+    monkeypatch.setattr("monty_sim.model.minds.SPARSE_BYTES", 1)
+    assert ms.MontyObjectRecognitionExperiment(**settings).run().rows == usual

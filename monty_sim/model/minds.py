@@ -1,5 +1,6 @@
 """The learning modules of a batch of episodes: their arrays, and the room for their hypotheses."""
 
+import mmap
 import threading
 from functools import cached_property
 from typing import Any
@@ -18,6 +19,7 @@ from monty_sim.model.atlas import Atlas
 from monty_sim.records import as_bytes
 
 STATES = {state.UNDECIDED: None, state.MATCH: "match", state.NO_MATCH: "no_match", state.TIME_OUT: "time_out"}
+SPARSE_BYTES = 128 * 2**20  # From this size on, saving memory counts for more than the speed of huge pages.
 
 
 class TooManyHypotheses(InputError):
@@ -46,11 +48,18 @@ def first_capacities(atlas: Atlas) -> np.ndarray:
     return _capacities(_most_added(atlas) * steps)
 
 
+def _zeros(count: int) -> np.ndarray:
+    """NumPy asks for huge pages, each of which is taken whole at the first write to it."""
+    if 4 * count < SPARSE_BYTES:
+        return aligned_zeros((count,))
+    return np.frombuffer(mmap.mmap(-1, 4 * count, access=mmap.ACCESS_COPY), np.float32)
+
+
 class _Room:
     """The tables of one episode's hypotheses, in one buffer. Pages that are never written cost nothing."""
 
     def __init__(self, capacities: np.ndarray) -> None:
-        self.capacities, self._buffer = capacities, aligned_zeros((ROWS * int(capacities.sum()),))
+        self.capacities, self._buffer = capacities, _zeros(ROWS * int(capacities.sum()))
         self._starts = ROWS * (capacities.cumsum().reshape(capacities.shape) - capacities)
 
     def __getstate__(self) -> dict[str, Any]:
