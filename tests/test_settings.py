@@ -45,6 +45,7 @@ OTHER_VALUES = {
     "positions": [[0.01, 1.5, 0.0]],
     "scale": 1.1,
     "distractors": 1,
+    "batch_size": 3,
     "textures": {"mug": "dice"},
     "light.direction": [1, 0, 1],
     "motion.shift": [0.0001, 0, 0],
