@@ -5,13 +5,16 @@ six calls deep goes through LLVM seven times. Here an inner function stays plain
 """
 
 import gc
+from collections import deque
 from typing import Any
 
 from llvmlite import binding
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
+from numba.core.typed_passes import NopythonRewrites
 from numba.core.types.misc import unliteral
+from numba.core.untyped_passes import InlineClosureLikes
 
 
 class _Part(JITCodeLibrary):
@@ -30,17 +33,27 @@ class _Part(JITCodeLibrary):
     def codegen(self) -> Any:
         return _NoEngine(self._codegen)
 
-    def _callees_first(self, found: dict[Any, None]) -> dict[Any, None]:
+    def _parts(self, found: dict["_Part", None]) -> dict["_Part", None]:
+        found[self] = None
         for library in self._linking_libraries:
-            if library not in found:
-                found = library._callees_first(found) if isinstance(library, _Part) else found | {library: None}
-        return found | {self: None}
+            if isinstance(library, _Part) and library not in found:
+                library._parts(found)
+        return found
+
+    def _with_numbas_own(self) -> Any:
+        module = self._final_module.clone()
+        for library in dict.fromkeys(self._linking_libraries):
+            if not isinstance(library, _Part):
+                module.link_in(library._get_module_for_linking(), preserve=True)
+        return module
 
     def _get_module_for_linking(self) -> Any:
-        """With all that it calls."""
-        module = self._final_module.clone()
-        for library in list(self._callees_first({}))[-2::-1]:
-            module.link_in(JITCodeLibrary._get_module_for_linking(library), preserve=True)
+        """With all that it calls. Linking reads the whole of its target, so modules are joined in pairs."""
+        modules = deque(part._with_numbas_own() for part in self._parts({}))
+        while len(modules) > 1:
+            modules.append(modules.popleft())
+            modules[-1].link_in(modules.popleft())
+        module = modules[0]
         for function in module.functions:
             if not function.is_declaration and function.linkage == binding.Linkage.external:
                 function.linkage = "linkonce_odr"
@@ -60,10 +73,37 @@ class _NoEngine:
         pass
 
 
+class _Whole(JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        """Without numba's first, cheap round, which on plain IR is not cheap."""
+        manager, builder = self._codegen._module_pass_manager()
+        manager.run(self._final_module, builder)
+
+    def finalize(self) -> None:
+        """Its callees have many of theirs in common, so they are linked as one part."""
+        callees = _Part(self._codegen, "callees")
+        callees._linking_libraries = [each for each in self._linking_libraries if isinstance(each, _Part)]
+        self._linking_libraries = [callees, *(each for each in self._linking_libraries if not isinstance(each, _Part))]
+        super().finalize()
+
+
+class _WholeCompiler(Compiler):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.state.library = _Whole(self.state.targetctx.codegen(), "kernel")
+        self.state.library.enable_object_caching()
+
+
 class _PartCompiler(Compiler):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.state.library = _Part(self.state.targetctx.codegen(), "part")
+
+    def define_pipelines(self) -> Any:
+        """Kernels have no closures or array expressions."""
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [each for each in pipeline.passes if each[0] not in (InlineClosureLikes, NopythonRewrites)]
+        return [pipeline]
 
 
 class Part(CPUDispatcher):
@@ -80,7 +120,7 @@ class Whole(CPUDispatcher):
     """A kernel."""
 
     def __init__(self, function: Any, options: dict[str, Any]) -> None:
-        super().__init__(function, targetoptions=options | {"nopython": True})
+        super().__init__(function, targetoptions=options | {"nopython": True}, pipeline_class=_WholeCompiler)
 
     def compile(self, signature: Any) -> Any:
         """Python's collector would walk numba's millions of objects again and again, and free next to nothing."""

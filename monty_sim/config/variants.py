@@ -35,15 +35,14 @@ IMPROVED_STICKERS: dict[str, tuple[Any, Any]] = {  # For runs with a 2D module. 
     },
 }
 FAST: dict[str, tuple[Any, Any]] = {
-    "learner.shortlist": (0, 16),
+    "learner.shortlist": (0, 14),
     "learner.grace_steps": (5, 2),
     "learner.sampling_multiplier": (0.4, 0.3),
-    "learner.burst_steps": (5, 6),
     "learner.x_percent_threshold": (20.0, 25.0),
-    "limits.max_matching_steps": (500, 200),
+    "limits.max_matching_steps": (500, 300),
     **{
         f"learner.{key}": IMPROVEMENTS[f"learner.{key}"]
-        for key in ("neighbors", "spared_share", "tolerances", "burst_trigger_slope")
+        for key in ("neighbors", "spared_share", "tolerances", "burst_steps", "burst_trigger_slope")
     },
 }
 

@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from monty_kernels import random, simd
-from monty_kernels.compile import Array, allocating, inlined, inner
-from monty_kernels.simd import LANES, fma, load, store
+from monty_kernels.compile import Array, aligned_empty, allocating, inlined, inner
+from monty_kernels.simd import LANES, element, fma, load, store
 
 OCTAVES, CENTRE_SIGMA, SURROUND_SIGMA, DEPTH_WEIGHT = 5, 1.0, 6.5, 0.1
 CHUNK = 4 * LANES  # Four sums at once hide the latency of each.
@@ -19,7 +19,11 @@ MARGIN = 32  # More than any blur's reach.
 
 @allocating
 def _plane(height: int, width: int) -> Array:
-    return np.zeros((height, (width + CHUNK - 1) // CHUNK * CHUNK), np.float32)
+    stride = (width + CHUNK - 1) // CHUNK * CHUNK
+    plane = aligned_empty(height * stride, np.float32)
+    for at in range(0, len(plane), LANES):
+        store(plane, at, simd.floats(0.0))
+    return plane.reshape(height, stride)
 
 
 @inlined
@@ -48,7 +52,7 @@ def _blur(plane: Array, width: int, sigma: float, out: Array) -> None:
         total += 2 * weights[k]
     for k in range(len(weights)):
         weights[k] /= total
-    line = np.zeros(stride + 2 * MARGIN, np.float32)
+    line = _plane(1, stride + 2 * MARGIN)[0]
     for row in range(height):
         for column in range(0, stride, CHUNK):
             sums = zero, zero, zero, zero
@@ -78,24 +82,29 @@ def _cubic(index: int, factor: int, tap: int, size: int) -> tuple[int, float]:
 
 @allocating
 def _add_upsampled(plane: Array, factor: int, width: int, out: Array) -> None:
-    wide = np.zeros((len(plane), width), np.float32)
+    wide, sources, weights = _plane(len(plane), width), np.empty((width, 4), np.int32), np.empty((width, 4))
     for column in range(width):
         for tap in range(4):
-            source, weight = _cubic(column, factor, tap, width // factor)
-            for row in range(len(plane) if weight else 0):
-                wide[row, column] += plane[row, source] * weight
+            sources[column, tap], weights[column, tap] = _cubic(column, factor, tap, width // factor)
+    for row in range(len(plane) if factor > 1 else 0):
+        for column in range(width):
+            total = np.float32(0)
+            for at in range(4 * column, 4 * column + 4):
+                total = np.float32(total + element(plane[row], element(sources, at)) * element(weights, at))
+            wide[row, column] = total
+    wide = wide if factor > 1 else plane
     for row in range(len(plane) * factor):
         for tap in range(4):
             source, weight = _cubic(row, factor, tap, len(plane))
-            for column in range(0, width, LANES):
+            for column in range(0, width if weight else 0, LANES):
                 at = row * width + column
-                store(out, at, fma(load(wide, source * width + column), weight, load(out, at)))
+                store(out, at, fma(load(wide, source * wide.shape[1] + column), weight, load(out, at)))
 
 
 @allocating
 def _octave(centre: Array, width: int, is_depth: bool, contrast: Array) -> Array:
     """Add both scales' contrast for one channel, and answer the next octave's first level."""
-    other = np.empty_like(centre)
+    other = _plane(len(centre), width)
     for level in range(2):
         sigma = CENTRE_SIGMA * 2 ** (level / 2)
         _blur(centre, width, sigma * math.sqrt((SURROUND_SIGMA / CENTRE_SIGMA) ** 2 - 1), other)
