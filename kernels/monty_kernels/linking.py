@@ -74,6 +74,10 @@ class _NoEngine:
 
 
 class _Whole(JITCodeLibrary):
+    """The IR of a kernel."""
+
+    _linking_libraries: list[Any]
+
     def _optimize_final_module(self) -> None:
         """Without numba's first, cheap round, which on plain IR is not cheap."""
         manager, builder = self._codegen._module_pass_manager()
@@ -100,7 +104,7 @@ class _PartCompiler(Compiler):
         self.state.library = _Part(self.state.targetctx.codegen(), "part")
 
     def define_pipelines(self) -> Any:
-        """Kernels have no closures or array expressions."""
+        """Inner functions have no comprehensions, closures or array expressions."""
         (pipeline,) = super().define_pipelines()
         pipeline.passes = [each for each in pipeline.passes if each[0] not in (InlineClosureLikes, NopythonRewrites)]
         return [pipeline]
@@ -129,5 +133,8 @@ class Whole(CPUDispatcher):
         try:
             return super().compile(signature)
         finally:
+            if not gc.get_freeze_count():  # This pair moves them to the oldest generation without a look at them.
+                gc.freeze()
+                gc.unfreeze()
             if was_on:
                 gc.enable()

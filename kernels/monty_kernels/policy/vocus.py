@@ -147,12 +147,13 @@ def _first_level(rgba: Array, depth: Array, height: int, width: int, channel: in
 @allocating
 def vocus2(rgba: Array, depth: Array, height: int, width: int) -> Array:
     """A flat image from 0 to 1, given flat colour and depth."""
-    levels = [_first_level(rgba, depth, height, width, channel) for channel in range(4)]
+    light, near = _first_level(rgba, depth, height, width, 0), _first_level(rgba, depth, height, width, 3)
+    red, blue = _first_level(rgba, depth, height, width, 1), _first_level(rgba, depth, height, width, 2)
     salience = np.zeros(height * width, np.float32)
     for octave in range(OCTAVES):
-        contrast = _plane(height >> octave, width >> octave)
-        for channel in range(4):
-            levels[channel] = _octave(levels[channel], width >> octave, channel == 3, contrast)
+        contrast, side = _plane(height >> octave, width >> octave), width >> octave
+        light, red = _octave(light, side, False, contrast), _octave(red, side, False, contrast)
+        blue, near = _octave(blue, side, False, contrast), _octave(near, side, True, contrast)
         _add_upsampled(contrast, 1 << octave, width, salience)
     lows, highs = simd.floats(np.inf), simd.floats(-np.inf)
     for at in range(0, len(salience), LANES):
