@@ -117,6 +117,7 @@ ELSEWHERE = {"name", "batch_size", "profile", "collection.compress", "collection
 # These act only on events that two small objects need not bring about. The tests of the fixes stage those.
 RARE = {"fixes.symmetry_reset", "fixes.no_match_recovery", "fixes.unique_radius", "fixes.equal_rotation_error"}
 RARE |= {"learner.path_similarity_threshold", "learner.pose_similarity_threshold"}
+RARE |= {"learner.shortlist"}  # Of two objects, the one that is left out would have lost. See test_fast.py.
 RARE |= {"policy.turn_degrees"}  # Where the salience policy sees nothing, and so walks.
 
 

@@ -24,7 +24,7 @@ from monty_sim.frames.frame import Frame
 from monty_sim.objects import BUILT_IN, ObjectLibrary, WorldObject
 from monty_sim.objects.download import data_folder, default_folders
 from monty_sim.positioning import GetGoodView, Procedure
-from monty_sim.sticker_sets import WITH_STICKERS
+from monty_sim.sticker_sets import RANDOM_LOCS, WITH_STICKERS
 from monty_sim.world.environment import Environment
 from monty_sim.world.geometry import mesh_address
 from monty_sim.world.scene import Light, Placement, Scene
@@ -175,11 +175,14 @@ def choose_objects(config: Config, library: Mapping[str, WorldObject]) -> dict[s
             hint = "" if config.folders else " (YCB objects need --objects DIR, or `monty-sim fetch`)"
             hint = " (give the folder of Numenta's lab scans with --objects DIR)" if name in NUMENTA_LAB else hint
             raise InputError(f"{unknown('object', name, library)}{hint}")
-    for name in config.textures.keys() - set(names):
+    textures = {
+        name: donor for name, donor in config.textures.items() if name in names or RANDOM_LOCS.get(name) != donor
+    }
+    for name in textures.keys() - set(names):
         raise InputError(f"textures: {unknown('object', name, names)}")
-    for donor in (each for each in config.textures.values() if each not in library):
+    for donor in (each for each in textures.values() if each not in library):
         raise InputError(f"textures: {unknown('object', donor, library)}")
-    swapped = {name: library[name].with_texture_of(library[donor]) for name, donor in config.textures.items()}
+    swapped = {name: library[name].with_texture_of(library[donor]) for name, donor in textures.items()}
     return {name: swapped.get(name) or library[name] for name in names}
 
 

@@ -40,6 +40,8 @@ def input_paths(config: Config, objects: Iterable[str]) -> list[Path]:
 
 def stand_ins(config: Config, objects: Iterable[str], library: Mapping[str, WorldObject]) -> list[str]:
     """Monty's objects that the config asks for by name, and for which the library has only a built-in shape."""
-    asked = [*(objects if config.objects else ()), *(config.pretraining.objects or ()), *config.textures.values()]
+    shown = list(objects)
+    donors = [donor for name, donor in config.textures.items() if name in shown]
+    asked = [*(shown if config.objects else ()), *(config.pretraining.objects or ()), *donors]
     own = getattr(library, "folder_names", library)
     return [name for name in dict.fromkeys(asked) if (name in BUILT_IN or name in WITH_STICKERS) and name not in own]
