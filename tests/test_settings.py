@@ -111,6 +111,7 @@ OTHER_VALUES = {
     "frames.radius": 0.01,
     "frames.start": "surface",
     "plot": None,
+    "device": None,  # It must not move the results; see test_cuda.py.
 }
 # These do not move the results, and have tests of their own.
 ELSEWHERE = {"name", "batch_size", "profile", "collection.compress", "collection.torch"}

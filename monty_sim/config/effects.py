@@ -64,6 +64,7 @@ def _by_kind(config: Config, kind: str) -> Iterator[Rule]:
     yield kind == "generalization", "learner.refine_pose fixes.equal_rotation_error", "no pose can be right"
     yield grows, "learner.check_views", "a graph that is still growing cannot explain a view"
     yield grows or kind == "swapping" or (matches and config.plot), "batch_size", "this run takes one episode at a time"
+    yield grows or kind in ("swapping", "pretraining"), "device", "only evaluating in batches and collecting use a GPU"
     steps, limit = config.collection.steps or 0, config.limits.max_total_steps
     yield collects and steps > config.collected_steps, "collection.steps", f"episodes end at {config.collected_steps}"
     yield collects and limit > config.collected_steps, "limits.max_total_steps", "collection.steps ends episodes first"
@@ -178,7 +179,7 @@ def warn_of_idle(config: Config, idle: dict[str, str], prefix: str = "") -> None
     """Warn of each idle key that the user gave, unless it only says that something is off."""
     flat, usual = flat_settings(config), flat_settings(Config())
     for key in sorted(config.given & idle.keys()):
-        if flat[key] or (flat[key] != usual[key] and usual[key] is not None):
+        if (flat[key] and flat[key] != "cpu") or (flat[key] != usual[key] and usual[key] is not None):
             warnings.warn(f"{prefix}{key} has no effect: {idle[key]}", stacklevel=3)
     for key in sorted(key for key in idle if key.startswith("modules.") and "modules" in config.given):
         warnings.warn(f"{prefix}{key} has no effect: {idle[key]}", stacklevel=3)

@@ -57,6 +57,7 @@ class Config(Section):
     seed: Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(not_a_flag)] = 42
     epochs: Annotated[int, Field(ge=1, le=10**9), BeforeValidator(not_a_flag)] = 1
     batch_size: Annotated[Count, Field(le=65536)] | None = None
+    device: Literal["cpu", "cuda"] = "cpu"
     variant: Literal["monty", "improved", "fast"] = "monty"
 
     folders: list[str] = []

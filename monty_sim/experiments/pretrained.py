@@ -37,6 +37,7 @@ _INDIFFERENT = (
     "folders",
     "frames",
     "batch_size",
+    "device",
     "learner",
     "pretraining",
     "collection",

@@ -14,6 +14,7 @@ from monty_sim import threads
 from monty_sim.config.classes import is_users
 from monty_sim.errors import InputError, unknown
 from monty_sim.experiments.crew import Crew
+from monty_sim.experiments.device_slots import DeviceWorkspace
 from monty_sim.experiments.episode import Draft, Episode, build, world_or_draft
 from monty_sim.experiments.gazes import first_gaze
 from monty_sim.experiments.slots import Workspace
@@ -136,12 +137,15 @@ class Runner:
     def _start_afresh(self) -> None:
         policy = self.task.config.policy
         self.workspace = self._new_workspace()
+        self.workspace.batch.device = self.task.device
         self.policy: Any = build(policy) if is_users(policy.name) else None
         self.learner: Any = self.task.users_learner()
 
     def _new_workspace(self) -> Workspace:
         is_shared_out = not self.in_lockstep and min(self.size, threads.thread_count()) > 1
         kind, task = Crew if is_shared_out else Workspace, self.task
+        if task.matches_on_gpu:
+            return DeviceWorkspace(task.plan.empty_world, task.rules, self.size, task.atlas())
         return kind(task.plan.empty_world, task.rules, Minds(self.size, task.atlas()))
 
     def run(self, episodes: Iterable[Episode]) -> Generator[Episode, None, None]:

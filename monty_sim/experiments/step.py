@@ -117,7 +117,7 @@ class Senses:
         if (workspace := self._workspace).on_frames:
             gazes, sensors = workspace.gazes[self.slots], workspace.batch._arrays.sensors[0]
             return images_at(gazes, workspace.rules.cutting, sensors, self._index(sensor_id), channels)
-        return self._worlds().observe(self._index(sensor_id), channels)
+        return self._worlds().observe(self._index(sensor_id), channels, device=workspace.batch.device)
 
     def _index(self, sensor_id: str) -> int:
         return self._workspace.batch._worlds[0].sensor_index(sensor_id)

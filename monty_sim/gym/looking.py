@@ -32,6 +32,7 @@ class Looking(Game):
         resolution: tuple[int, int] = (64, 64),
         zoom: float = 10.0,
         max_episode_steps: int = 100,
+        device: str = "cpu",
     ) -> None:
         library, camera = ObjectLibrary(*[folders] if isinstance(folders, str) else folders), Camera(resolution, zoom)
         super().__init__(count, list(objects or library.folder_names or BUILT_IN), DEGREES)
@@ -52,7 +53,7 @@ class Looking(Game):
         gaze = spaces.Box(-REACH * DEGREES, REACH * DEGREES, (2,), np.float32)
         self.observation_space = spaces.Dict({name: images[name] for name in self._channels} | {"gaze": gaze})
 
-        self.batch = Batch([Environment(["patch"], self._scenes[0], views={"patch": camera})] * count)
+        self.batch = Batch([Environment(["patch"], self._scenes[0], views={"patch": camera})] * count, device)
         self._centre = camera.resolution[0] // 2, camera.resolution[1] // 2
         self._gaze, self._steps = np.zeros((count, 2), int), np.zeros(count, int)
         self._seen = np.zeros((count, SIDE, SIDE), bool)

@@ -38,6 +38,7 @@ _MEASURES = ("location", "pose_vectors", "hsv", "principal_curvatures_log", "obj
 _UNUSED = {
     "policy.name learner.goals learner.goal_distance": "the actions move the agent",
     "limits.max_total_steps limits.max_matching_steps": "max_episode_steps ends episodes",
+    "device": "this environment matches on the CPU",
     "epochs batch_size plot profile": "an environment is not a run",
 }
 
@@ -74,7 +75,9 @@ class Recognising(Game):
         config = load_config(preset, **{k: v for k, v in given.items() if v is not None} | dict(settings or {}))
         _check(config)
         self.limit = whole_number("max_episode_steps", max_episode_steps, 1, 10**9)
-        config = load_config(config, **{"epochs": EPOCHS, "policy.name": "random_walk", "learner.goals": False})
+        config = load_config(
+            config, **{"epochs": EPOCHS, "policy.name": "random_walk", "learner.goals": False}, device="cpu"
+        )
         task = Evaluate(Setup(*subjects(config, None)), "eval", max_total_steps=UNLIMITED, max_matching_steps=UNLIMITED)
         for reason in task.plan.broken.values():
             raise InputError(reason)

@@ -137,5 +137,10 @@ class Atlas:
             self.graphs[place], self.origins[place] = self._held[key].records[0], key[0].origin
         self.graphs["object_id"][:, : len(self.names)] = list(map(object_id, self.names))
 
+    @property
+    def layouts(self) -> list[Layout]:
+        """What `graphs` point into."""
+        return list(self._held.values())
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Atlas, (self.memories, self.wiring)  # Addresses must not travel.

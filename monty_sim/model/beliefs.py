@@ -110,7 +110,7 @@ class Beliefs:
 
     def _read(self, graph: int, only_possible: bool = False) -> Hypotheses:
         (slot, index), minds, one = self._at, self._minds, slice(graph, graph + 1)
-        with minds.lock:
+        with minds.lock, minds.on_host(slot, [(index, graph)]):
             beliefs = minds.beliefs[slot, index, one]
             out = np.empty(beliefs["count"][0] if beliefs["table"][0] else 0, HYPOTHESIS)
             module, graphs = minds.modules[slot, index : index + 1], minds.atlas.graphs[index, one]

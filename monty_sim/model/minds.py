@@ -2,6 +2,8 @@
 
 import mmap
 import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -55,12 +57,17 @@ def _zeros(count: int) -> np.ndarray:
     return np.frombuffer(mmap.mmap(-1, 4 * count, access=mmap.ACCESS_COPY), np.float32)
 
 
-class _Room:
+class Room:
     """The tables of one episode's hypotheses, in one buffer. Pages that are never written cost nothing."""
 
+    rows = ROWS  # Of each table, with any to work in.
+
     def __init__(self, capacities: np.ndarray) -> None:
-        self.capacities, self._buffer = capacities, _zeros(ROWS * int(capacities.sum()))
-        self._starts = ROWS * (capacities.cumsum().reshape(capacities.shape) - capacities)
+        self.capacities, self._buffer = capacities, self._allocate(self.rows * int(capacities.sum()))
+        self._starts = self.rows * (capacities.cumsum().reshape(capacities.shape) - capacities)
+
+    def _allocate(self, count: int) -> Any:
+        return _zeros(count)
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "addresses"}
@@ -76,6 +83,8 @@ class _Room:
 class Minds:
     """Hypotheses take most of the memory, so a slot is lent room for them only from its first step to its last."""
 
+    _room_type = Room
+
     def __init__(self, size: int, atlas: Atlas) -> None:
         self.atlas, self._capacities = atlas, first_capacities(atlas)
         graphs = atlas.graphs[: len(atlas.memories)]
@@ -84,8 +93,8 @@ class Minds:
         self._fresh["evidence"], self._fresh["possible"] = -np.inf, graphs["node_count"] > 0
         self._fresh["most_added"] = _most_added(atlas)
         self._limit = max(MOST_HYPOTHESES, MOST_STEPS_WORTH * int(self._fresh["most_added"].sum()))
-        self._lent: dict[int, _Room] = {}
-        self._spare: list[_Room] = []
+        self._lent: dict[int, Room] = {}
+        self._spare: list[Room] = []
         self.changes = 0  # It grows whenever hypotheses may have changed.
         self.lock = threading.Lock()  # For a learner on its own, which users may step and read from several threads.
 
@@ -120,10 +129,10 @@ class Minds:
         try:
             self._occupy(slot, self._spare.pop())
         except IndexError:
-            self._occupy(slot, _Room(self._capacities))
+            self._occupy(slot, self._room_type(self._capacities))
         return True
 
-    def _occupy(self, slot: int, room: _Room) -> None:
+    def _occupy(self, slot: int, room: Room) -> None:
         self._lent[slot] = room
         self.beliefs["table"][slot], self.beliefs["capacity"][slot] = room.addresses, room.capacities
 
@@ -139,7 +148,7 @@ class Minds:
         self.lend(slot)
         room, needed = self._lent[slot], beliefs["count"] + beliefs["most_added"]
         if (needed > room.capacities).any():
-            larger = _Room(np.maximum(room.capacities, _capacities(needed * 3 // 2)))
+            larger = self._room_type(np.maximum(room.capacities, _capacities(needed * 3 // 2)))
             for index, count in np.ndenumerate(beliefs["count"]):
                 larger.table(index)[:, :count] = room.table(index)[:, :count]
             self._occupy(slot, larger)
@@ -147,6 +156,11 @@ class Minds:
     def table(self, slot: int, index: tuple[int, int]) -> np.ndarray:
         """A view of one module's hypotheses about one graph, in a slot that holds them."""
         return self._lent[slot].table(index)[:, : self.beliefs["count"][slot][index]]
+
+    @contextmanager
+    def on_host(self, slot: int, indices: Iterable[tuple[int, int]]) -> Iterator[None]:
+        """Within this, kernels can reach the tables of these modules and graphs. Without a GPU they always can."""
+        yield
 
     def lack_room(self, slots: np.ndarray) -> np.ndarray:
         counts, added, capacities = (self.beliefs[name][slots] for name in ("count", "most_added", "capacity"))

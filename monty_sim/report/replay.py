@@ -81,7 +81,7 @@ def replay(run: StoredRun, number: int, side: int, progress: Progress, row: Row 
             super().post_episode(episode)
             found.episode = episode
 
-    Replaying(load_config(config, plot=False, **{"collection.torch": False})).run(
+    Replaying(load_config(config, plot=False, device="cpu", **{"collection.torch": False})).run(
         episodes=[own_number], progress=progress
     )
     if not found.frames:

@@ -19,7 +19,8 @@ from monty_sim.sweeps.grid import Grid, Setting, plain
 SWEEP_VERSION = 1
 MANIFEST = "sweep.json"
 OF_PRETRAINING = "the pretraining's"
-_MAY_DIFFER = ("batch_size", "folders", "frames.folder", "model")  # What the last three name is compared by content.
+# What the last three name is compared by content.
+_MAY_DIFFER = ("batch_size", "device", "folders", "frames.folder", "model")
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from monty_kernels.kinematics.body import sensor_poses
 from monty_kernels.render.images import render
 from monty_sim import threads
+from monty_sim.cuda import device as devices
+from monty_sim.cuda import rendering
 from monty_sim.errors import InputError, unknown
+from monty_sim.world.geometry import layout_at
 
 IMAGES = {"depth": (np.float32, ()), "rgba": (np.uint8, (4,)), "semantic": (np.int32, ())}
 CHANNELS = (*IMAGES, "location", "value")
@@ -35,17 +38,18 @@ class WorldArrays(NamedTuple):
         channels: Iterable[str],
         out: Mapping[str, np.ndarray] | None = None,
         order: np.ndarray | None = None,
+        device: str = "cpu",
     ) -> dict[str, np.ndarray]:
         """Channels of one sensor for every episode, drawn in the given `order` of episodes."""
         count, (height, width) = len(self.bodies), self.sensors[0, sensor].item()[2:4]
-        answer, flat = {}, dict(_SKIPPED)
+        answer, drawn = {}, {}
         for channel in (out or {}).keys() - CHANNELS:
             raise unknown("channel", channel, CHANNELS)
         for channel in channels:
             if channel in IMAGES:
                 dtype, depth = IMAGES[channel]
-                answer[channel] = _buffer(channel, (count, height, width, *depth), dtype, out or {})
-                flat[channel] = answer[channel].reshape(count, -1)
+                drawn[channel] = _buffer(channel, (count, height, width, *depth), dtype, out or {}, device)
+                answer[channel] = (out or {}).get(channel, drawn[channel])
             elif channel == "location":
                 answer[channel] = _buffer(channel, (count, 3), np.float64, out or {})
                 answer[channel][:] = self.poses()[:, sensor, 7:10]
@@ -54,7 +58,10 @@ class WorldArrays(NamedTuple):
                 answer[channel][:] = self.bodies["position"][:, 0]
             else:
                 raise unknown("channel", channel, CHANNELS)
-        if answer.keys() & IMAGES.keys():
+        if drawn and device == "cuda":
+            rendering.render(tuple(self), sensor, (height, width), drawn, layout_at)
+        elif drawn:
+            flat = _SKIPPED | {channel: image.reshape(count, -1) for channel, image in drawn.items()}
             worlds, images = tuple(self), tuple(flat.values())
             threads.spread(
                 lambda share: render(share, threads.canvas(height, width), worlds, sensor, images),
@@ -65,12 +72,17 @@ class WorldArrays(NamedTuple):
         return answer
 
 
-def _buffer(channel: str, shape: tuple[int, ...], dtype: type, out: Mapping[str, np.ndarray]) -> np.ndarray:
+def _buffer(channel: str, shape: tuple[int, ...], dtype: type, out: Mapping[str, Any], device: str = "cpu") -> Any:
     if channel not in out:
         if 4 * math.prod(shape[:3]) > MAX_IMAGE_BYTES:
             raise InputError(f"{channel} images of shape {shape} need over 16 GB; render fewer or smaller ones")
         return np.empty(shape, dtype)
     given = out[channel]
-    if not (isinstance(given, np.ndarray) and (given.shape, given.dtype) == (shape, dtype) and given.flags.carray):
+    if isinstance(given, np.ndarray):
+        is_usable = given.flags.carray
+    else:
+        given = devices.gpu().borrow(given) if device == "cuda" else None
+        is_usable = given is not None
+    if not (is_usable and (given.shape, given.dtype) == (shape, dtype)):
         raise InputError(f"out[{channel!r}] must be a writable C-ordered {np.dtype(dtype)} array of shape {shape}")
     return given

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from monty_kernels.kinematics.actions import move
 from monty_kernels.render.scene import INSTANCE
+from monty_sim.cuda.device import check_device
 from monty_sim.errors import InputError
 from monty_sim.world.actions import action_table
 from monty_sim.world.arrays import IMAGES, WorldArrays
@@ -18,10 +19,11 @@ class Batch:
     """Worlds with the same sensors and cameras; their scenes and poses may differ.
 
     `batch[i]` is episode i's world as it stands, and `batch[i] = world` puts another in its place.
+    `device` is where it renders: "cpu" or "cuda".
     """
 
-    def __init__(self, worlds: Iterable[Environment]) -> None:
-        self._worlds = list(worlds)
+    def __init__(self, worlds: Iterable[Environment], device: str = "cpu") -> None:
+        self._worlds, self.device = list(worlds), check_device(device)
         if not self._worlds or not all(isinstance(world, Environment) for world in self._worlds):
             raise InputError("a batch needs a list of one or more Environment values")
         self.sensor_ids, self.views = self._worlds[0].sensor_ids, self._worlds[0].views
@@ -44,7 +46,7 @@ class Batch:
         return (self[index] for index in range(len(self)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Batch, (list(self),)
+        return Batch, (list(self), self.device)
 
     def __getitem__(self, index: int) -> Environment:
         body = self._arrays.bodies[[index]]
@@ -80,11 +82,12 @@ class Batch:
         self,
         sensor_id: str,
         channels: Iterable[str] | None = None,
-        out: Mapping[str, np.ndarray] | np.ndarray | None = None,
+        out: Any = None,
     ) -> dict[str, np.ndarray]:
         """One sensor's channels, each with a leading episode axis. Pass an earlier answer as `out` to reuse it.
 
         The channels are `depth`, `rgba` and `semantic` by default; `location` and `value` need no scene.
+        With a GPU, the images in `out` may be arrays that lie there, such as PyTorch's.
         """
         sensor, has_scenes = self._worlds[0].sensor_index(sensor_id), self._has_scene.all()
         if channels is None:
@@ -92,13 +95,13 @@ class Batch:
         channels = [channels] if isinstance(channels, str) else list(channels)
         if not has_scenes and IMAGES.keys() & channels:
             raise InputError(f"world {self._has_scene.argmin()} has no scene, so it has only location and value")
-        if isinstance(out, np.ndarray):
+        if out is not None and not isinstance(out, Mapping):
             if len(channels) != 1:
                 raise InputError("to render several channels, give `out` as a dict of arrays")
             out = {channels[0]: out}
         if self._order is None:  # Episodes that share a mesh go together, while it is in the processor's cache.
             self._order = np.argsort(self._arrays.scenes["mesh"][:, 0], kind="stable")
-        return self._arrays.observe(sensor, channels, out, self._order)
+        return self._arrays.observe(sensor, channels, out, self._order, self.device)
 
     def reset(self, episodes: ArrayLike | None = None) -> None:
         """Return these episodes (indices or a mask), or all, to their configured poses and scenes."""

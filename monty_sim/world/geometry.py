@@ -12,12 +12,17 @@ from monty_sim.objects import Mesh
 from monty_sim.records import Layout
 
 _layouts: weakref.WeakKeyDictionary[Mesh, Layout] = weakref.WeakKeyDictionary()
+_by_address: weakref.WeakValueDictionary[int, Layout] = weakref.WeakValueDictionary()
 
 
 def mesh_address(mesh: Mesh) -> int:
     """The address of the mesh's MESH record, good for as long as the mesh lives."""
     layout = _layouts.get(mesh) or _layouts.setdefault(mesh, _lay_out(mesh))
     return layout.records.ctypes.data
+
+
+def layout_at(address: int) -> Layout:
+    return _by_address[address]
 
 
 def _bounds(corners: np.ndarray, run: int) -> np.ndarray:
@@ -61,4 +66,6 @@ def _lay_out(mesh: Mesh) -> Layout:
     arrays |= {"blocks": blocks, "order": order, "materials": _materials(mesh)}
     arrays |= {"block_bounds": _bounds(lanes, LANES), "group_bounds": _bounds(lanes, LANES * LANES)}
     counts = {"face_count": len(corners), "vertex_count": len(mesh.vertices), "material_count": len(mesh.materials)}
-    return Layout.of_one(MESH, arrays, block_count=block_count, has_colors=(mesh.colors != 1).any(), **counts)
+    layout = Layout.of_one(MESH, arrays, block_count=block_count, has_colors=(mesh.colors != 1).any(), **counts)
+    _by_address[layout.records.ctypes.data] = layout
+    return layout

@@ -9,6 +9,8 @@ import numpy as np
 from monty_kernels.loop.state import TIMED
 from monty_sim import threads
 from monty_sim.config.classes import is_users
+from monty_sim.cuda.device import check_device
+from monty_sim.cuda.support import check_learners
 from monty_sim.errors import InputError
 from monty_sim.experiments.episode import Episode, Plan, build
 from monty_sim.experiments.inputs import input_paths
@@ -35,10 +37,15 @@ class Task:
 
     columns: Sequence[str] = COUNTERS  # Of episodes.csv, after the common ones. A failed episode leaves them empty.
     builds_on_earlier = False  # Whether an episode's course depends on those before it.
+    can_use_gpu = False
     watch: Callable[[Step], None] | None = None  # Like the hook `post_step`, for the task's own use.
 
     def __init__(self, setup: Setup, mode: str, by_epoch: bool = False, **limits: Any) -> None:
         self.setup, self.config, self.mode = setup, setup.config, mode
+        self.device = self.config.device if self.can_use_gpu else "cpu"
+        if self.matches_on_gpu:
+            check_learners(self.config)
+        check_device(self.device)
         self.plan, self.wiring = Plan(setup.config, setup.objects, mode, by_epoch), Wiring(setup.config)
         self.rules = make_rules(self.wiring, bool(self.plan.shots), **limits)
         self.episode_bytes = SLOT_BYTES
@@ -72,6 +79,10 @@ class Task:
     def atlas(self) -> Atlas:
         """What the modules match against."""
         return Atlas([Memory({})] * len(self.wiring.modules), self.wiring)
+
+    @property
+    def matches_on_gpu(self) -> bool:
+        return False
 
     def start_over(self) -> bool:
         """Before a pass over the episodes: forget what earlier ones left, if the task does, and answer whether."""

@@ -20,6 +20,7 @@ EPISODE_VERSION = 1
 
 class Collect(Task):
     columns = (*COUNTERS, "file")
+    can_use_gpu = True
 
     def __init__(self, setup: Setup, mode: str) -> None:
         steps = setup.config.collected_steps

@@ -26,6 +26,7 @@ from monty_sim.experiments.setup import Setup
 from monty_sim.experiments.slots import Workspace
 from monty_sim.experiments.tasks.base import BATCH_BYTES, COUNTERS, SLOT_BYTES, Task
 from monty_sim.model.atlas import Atlas
+from monty_sim.model.device_minds import most_slots
 from monty_sim.model.memory import Memory
 from monty_sim.model.minds import Minds, first_capacities
 from monty_sim.model.store import save_model
@@ -33,6 +34,7 @@ from monty_sim.model.unsupervised import GrowingMemory
 from monty_sim.objects import WorldObject
 from monty_sim.objects.symmetry import symmetries
 
+GPU_BATCH = 256  # Episodes, unless `batch_size` is given.
 QUIET_SECONDS = 1.0  # Preparing objects shows its progress if it takes longer.
 
 
@@ -90,6 +92,8 @@ class Recognise(Task):
         size = super().batch_size(in_lockstep)
         if self.builds_on_earlier or self.config.plot:
             return 1
+        if self.matches_on_gpu:
+            return min(self.config.batch_size or GPU_BATCH, BATCH_BYTES // slot_bytes, most_slots(self.atlas()))
         if in_lockstep:
             return size
         wanted = self._wanted_batch_size(are_slots_light=not (self.plan.shots or views_kept(self.rules)))
@@ -132,6 +136,12 @@ class Recognise(Task):
 
 class Evaluate(Recognise):
     """The model stays as it is. Given none, it pretrains one."""
+
+    can_use_gpu = True
+
+    @property
+    def matches_on_gpu(self) -> bool:
+        return self.device == "cuda" and not is_users(self.config.learner.name)
 
     @property
     def pretraining(self) -> Pretraining | None:

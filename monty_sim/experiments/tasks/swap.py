@@ -27,7 +27,7 @@ class _Carried(NamedTuple):
 class Swap(Evaluate):
     """Hypotheses, the policy's state and the filter's last percept go on. A segment that fails midway loses them."""
 
-    builds_on_earlier = True
+    builds_on_earlier, can_use_gpu = True, False
 
     def __init__(self, setup: Setup, mode: str) -> None:
         if mode == "train" or is_users(setup.config.learner.name):

@@ -1,0 +1,1 @@
+"""Driving the CUDA kernels. Only `device.py` knows CuPy."""

@@ -1,0 +1,301 @@
+"""The CUDA kernels against the CPU's. Without CuPy they run on the stand-in in emulation.py."""
+
+import csv
+import functools
+import hashlib
+import importlib.util
+import itertools
+import json
+import os
+import pickle
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+import trimesh
+from scipy.spatial.transform import Rotation
+
+import emulation
+import monty_sim as ms
+from commands import monty_sim
+from monty_kernels.cuda.source import OPTIONS, program
+from monty_sim.cuda import device as devices
+from monty_sim.cuda import rendering, support
+from monty_sim.experiments import device_slots
+from monty_sim.model.device_minds import DeviceMinds
+from naive import quaternion
+from test_recognition import FIVE, SURFACE
+from worlds import LIBRARY, random_worlds
+
+NOISY = "randrot_noise_10distinctobj_dist_agent"
+SMALL = {"objects": ["mug", "dice", "banana"], "epochs": 1, "pretraining.settings": {"epochs": 3}}
+PARENT = [{"voters": []}, {"patch": {"zoom": 5}, "inputs": [0], "voters": []}]
+
+
+def has_gpu():
+    try:
+        return bool(devices.gpu())
+    except ms.InputError:
+        return False
+
+
+@pytest.fixture(scope="module")
+def found_device(tmp_path_factory):
+    if has_gpu():
+        return devices.gpu()
+    if not shutil.which("g++") or os.name != "posix":
+        pytest.skip("the CUDA kernels need a GPU and CuPy, or else g++")
+    return emulation.Device(tmp_path_factory.mktemp("cuda"))
+
+
+@pytest.fixture
+def gpu(found_device, monkeypatch):
+    monkeypatch.setattr(devices, "gpu", lambda: found_device)
+    found_device.threads = 0
+    return found_device
+
+
+@functools.cache
+def _learned(preset, settings):
+    return ms.MontyObjectRecognitionExperiment(preset, **json.loads(settings)).memories
+
+
+def run(preset=NOISY, kind=ms.MontyObjectRecognitionExperiment, out=None, **settings):
+    """Evaluate, with one model for each preset and set of modules."""
+    shaping = SMALL | {key: settings[key] for key in ("objects", "modules") if key in settings}
+    return kind(preset, memories=_learned(preset, json.dumps(shaping)), **SMALL | settings).run(out)
+
+
+def assert_alike(ours, theirs, share=0.999):
+    """Pixels on an edge may fall to either side."""
+    same = (ours["depth"] == theirs["depth"]) & (ours["semantic"] == theirs["semantic"])
+    same &= np.abs(ours["rgba"].astype(int) - theirs["rgba"]).max(axis=-1) <= 1
+    assert same.mean() > share and theirs["depth"].any()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_scenes_look_the_same(gpu, seed):
+    """Several windows, textures, stretched objects, and cameras near enough to clip."""
+    rng, ball = np.random.default_rng(seed), trimesh.creation.icosphere(6 if seed == 0 else 2, radius=0.05)
+    material = ms.Material((1, 0.5, 0.9), rng.integers(256, size=(5, 7, 3), dtype=np.uint8))
+    things = [ms.Mesh(ball.vertices, ball.faces, uv=ball.vertices[:, :2] * 30, materials=[material])]
+    things += [LIBRARY["mug"], LIBRARY["dice"]]
+    gpu.threads = [0, 1, -1][seed % 3]
+    camera, worlds = ms.Camera(rng.integers(20, 150, 2), zoom=[0.5, 1, 3, 10][seed % 4]), []
+    for count in (3, 1, 0, 2, 3):
+        turns = Rotation.random(4, rng=rng)
+        placements = [
+            ms.Placement(thing, rng.normal(0, 0.02, 3), quaternion(turn), rng.uniform(0.5, 2, 3))
+            for thing, turn in zip(things[:count], turns, strict=False)
+        ]
+        scene = ms.Scene(placements, ms.Light(0.3, 0.9, rng.normal(size=3)))
+        agent = ms.Pose(turns[3].apply([0, 0, rng.uniform(0.03, 0.15)]), quaternion(turns[3]))
+        worlds.append(ms.Environment(["eye"], scene, views={"eye": camera}, agent=agent))
+    assert_alike(ms.Batch(worlds, "cuda").render("eye"), ms.Batch(worlds).render("eye"))
+
+
+def test_a_batch_is_drawn_in_parts_and_into_given_arrays(gpu, monkeypatch):
+    monkeypatch.setattr(rendering, "MOST_PIXELS", 3 * 64 * 64)
+    worlds = random_worlds(7)
+    batch, expected = pickle.loads(pickle.dumps(ms.Batch(worlds, "cuda"))), ms.Batch(worlds).render("view_finder")
+    out = {"depth": np.ones((7, 64, 64), np.float32)}
+    seen = batch.render("view_finder", out=out)
+    assert_alike(seen, expected)
+    assert batch.device == "cuda" and seen["depth"] is out["depth"]
+    np.testing.assert_array_equal(batch.render("view_finder", "rgba")["rgba"], seen["rgba"])
+    with pytest.raises(ms.InputError, match="must be a writable C-ordered float32 array"):
+        batch.render("patch", "depth", out=[0.0])
+
+
+def test_images_can_stay_on_the_gpu(gpu):
+    torch, place = pytest.importorskip("torch"), "cpu" if isinstance(gpu, emulation.Device) else "cuda"
+    if place == "cuda" and not torch.cuda.is_available():
+        pytest.skip("this PyTorch cannot use the GPU")
+    batch = ms.Batch(random_worlds(5), "cuda")
+    expected = batch.render("view_finder")
+    out = {name: torch.asarray(np.zeros_like(image), device=place) for name, image in expected.items()}
+    for name, image in batch.render("view_finder", out=out).items():
+        assert image is out[name] and image.tolist() == expected[name].tolist()
+    for unfit in (out["depth"].swapaxes(1, 2), out["depth"][1:], out["semantic"]):
+        with pytest.raises(ms.InputError, match="C-ordered float32 array of shape"):
+            batch.render("patch", "depth", out=unfit)
+    with pytest.raises(ms.InputError, match="C-ordered"):
+        ms.Batch(batch).render("view_finder", out=out)
+
+
+class Watched(ms.MontyObjectRecognitionExperiment):
+    def post_step(self, step):
+        for episode, modules in zip(step.episodes, step.beliefs, strict=True):
+            held = b"".join(
+                array.tobytes() for each in modules for found in each.hypotheses.values() for array in found
+            )
+            episode.row["hypotheses"] = hashlib.sha256(episode.row.get("hypotheses", "").encode() + held).hexdigest()
+
+
+def contrast(patch):
+    return patch.rgba[:, :, 1].std() / 255
+
+
+def assert_same_hypotheses(preset=NOISY, **settings):
+    """Of every module and object, after every step, to the bit."""
+    settings = {"objects": ["dice", "strawberry"], "limits.max_matching_steps": 14} | settings
+    cpu, gpu = (run(preset, Watched, device=device, **settings) for device in ("cpu", "cuda"))
+    assert gpu.rows == cpu.rows and all(row["hypotheses"] and row["monty_matching_step"] for row in gpu.rows)
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        {"neighbors": 1, "pose_weights": [2, 0.5]},
+        {"neighbors": 23, "burst_trigger_slope": 9, "deletion_trigger_slope": -9},  # The tables must grow.
+        {"shortlist": 1, "grace_steps": 2},
+        {"refine_pose": True, "check_views": True, "spared_share": 0.6, "min_steps": 3},
+        *({"burst_sampling": False, "evidence_threshold": each} for each in ("all", "mean", "median", "80%", 0.5)),
+    ],
+    ids=str,
+)
+def test_hypotheses_are_the_same_at_every_step(gpu, learner):
+    assert_same_hypotheses(learner=learner)
+
+
+@pytest.mark.parametrize("settings", [{}, {"learner.burst_sampling": False}, {"fixes.missing_channel": True}], ids=str)
+def test_a_parent_holds_the_same_hypotheses(gpu, monkeypatch, settings):
+    match, messages = DeviceMinds.match, []
+
+    def counting(self, slots, percepts, progress):
+        messages.append(percepts["processed"][slots, -1].any())
+        return match(self, slots, percepts, progress)
+
+    monkeypatch.setattr(DeviceMinds, "match", counting)
+    longer = {"learner.min_steps": 3, "learner.match_count": 2, "limits.max_matching_steps": 30}
+    assert_same_hypotheses("recognise", modules=PARENT, **longer | settings)
+    assert any(messages)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_blocks_of_many_threads_give_the_same(gpu, order):
+    """On the stand-in, other tests run one thread to a block."""
+    gpu.threads = order
+    modules = [{"learner": {"vote_evidence_threshold": 0.5}}, {"learner": {"max_match_distance": 0.02}}]
+    modules += [{"voters": [0], "learner": {"burst_sampling": False, "evidence_threshold": "median"}}]
+    assert_same_hypotheses(modules=modules, objects=["dice"], **{"limits.max_matching_steps": 8})
+
+
+@pytest.mark.parametrize(
+    ("preset", "settings"),
+    [
+        (NOISY, {"batch_size": 2, "epochs": 2}),
+        (SURFACE, {"variant": "improved"}),
+        (NOISY, {"variant": "fast", "learner.shortlist": 2}),
+        (FIVE, {"objects": ["dice", "strawberry"], "learner.sampling_multiplier": 0.2, "fixes.vote_rotation": True}),
+        (NOISY, {"kind": ms.MontyGeneralizationExperiment, "limits.max_matching_steps": 30}),
+        (NOISY, {"modules": [{}, {"sensing": {"kind": "2d"}}], "objects": ["dice"], "limits.max_matching_steps": 30}),
+    ],
+    ids=["distant", "surface", "fast", "five", "generalization", "2d"],
+)
+def test_experiments_give_the_same_rows(gpu, preset, settings, tmp_path):
+    cpu, cuda = (run(preset, device=device, out=tmp_path / device, **settings) for device in ("cpu", "cuda"))
+    assert cuda.rows == cpu.rows and cuda.summary["mean_matching_steps"] > 0
+    cpu, cuda = ((tmp_path / device / "eval_stats.csv").read_text().splitlines() for device in ("cpu", "cuda"))
+    assert [row | {"time": 0} for row in csv.DictReader(cuda)] == [row | {"time": 0} for row in csv.DictReader(cpu)]
+
+
+def test_a_users_feature_is_sensed_on_the_host_and_matched_on_the_gpu(gpu):
+    settings = SMALL | {"objects": ["dice", "mug"], "sensing.features": [ms.feature(contrast, tolerance=0.05)]}
+    assert ms.run(NOISY, device="cuda", **settings).rows == ms.run(NOISY, **settings).rows
+
+
+def test_the_host_works_while_the_gpu_does(gpu, monkeypatch):
+    if not isinstance(gpu, emulation.Device):
+        pytest.skip("only the stand-in counts what is queued")
+    gpu.most_queued = 0
+    run(device="cuda", **{"limits.max_matching_steps": 4})
+    assert gpu.most_queued == 2 * device_slots.COHORTS  # An update and a mirror for each.
+
+
+def test_a_sweep_resumes_on_the_other_device(gpu, tmp_path):
+    settings = SMALL | {"objects": ["dice"], "grid": {"learner.neighbors": [3, 10]}, "out": tmp_path / "a"}
+    rows = ms.sweep("recognise", device="cuda", **settings).rows
+    assert (
+        ms.sweep("recognise", resume=True, **settings).rows
+        == rows
+        == ms.sweep("recognise", **settings | {"out": tmp_path / "b"}).rows
+    )
+
+
+def test_collected_images_look_the_same(gpu, tmp_path):
+    for device in ("cpu", "cuda"):
+        collection = {"torch": False, "steps": 4}
+        ms.run("data_collection", objects=["mug"], device=device, out=tmp_path / device, collection=collection)
+    cpu, cuda = (np.load(tmp_path / device / "episodes/000000.npz") for device in ("cpu", "cuda"))
+    assert_alike(*({name: each[f"patch.{name}"] for name in ("depth", "rgba", "semantic")} for each in (cuda, cpu)))
+
+
+def test_a_batch_that_is_too_large_is_made_smaller(gpu, monkeypatch):
+    sizes, make = [], DeviceMinds.__init__
+    monkeypatch.setattr(
+        DeviceMinds, "__init__", lambda self, size, *rest: sizes.append(size) or make(self, size, *rest)
+    )
+    settings = {"objects": ["dice"], "epochs": 40, "batch_size": 40, "limits.max_matching_steps": 3}
+    monkeypatch.setattr(gpu, "free_bytes", lambda: 2_000_000)
+    assert run(device="cuda", **settings).rows == run(**settings).rows and 0 < sizes[0] < 40
+    monkeypatch.setattr(gpu, "free_bytes", lambda: 1000)
+    with pytest.raises(ms.InputError, match="of the GPU, which has"):
+        run(device="cuda", **settings)
+
+
+def test_an_episode_that_outgrows_the_gpu_fails_alone(gpu, monkeypatch):
+    empty, calls = gpu.empty, itertools.count()
+
+    def scarce(shape, dtype):
+        if next(calls) == 1:
+            raise MemoryError
+        return empty(shape, dtype)
+
+    monkeypatch.setattr(gpu, "empty", scarce)
+    rows, expected = run(device="cuda").rows, run().rows
+    assert "lower batch_size" in rows[1]["error"] and rows[::2] == expected[::2]
+
+
+def test_ctrl_c_keeps_finished_rows_and_leaves_the_gpu_idle(gpu, monkeypatch, tmp_path):
+    class Counting(ms.MontyObjectRecognitionExperiment):
+        def post_episode(self, episode):
+            monkeypatch.setattr(gpu, "launch", interrupting)
+
+    def interrupting(*arguments):
+        launch(*arguments)
+        raise KeyboardInterrupt
+
+    launch, expected = gpu.launch, run(epochs=4).rows
+    with pytest.raises(KeyboardInterrupt):
+        run(kind=Counting, device="cuda", out=tmp_path, epochs=4, batch_size=2)
+    kept = list(csv.DictReader((tmp_path / "episodes.csv").read_text().splitlines()))
+    assert 0 < len(kept) < 12 and not getattr(gpu, "_queue", None)
+    assert [int(row["monty_step"]) for row in kept] == [row["monty_step"] for row in expected[: len(kept)]]
+
+
+def test_what_the_gpu_cannot_run_is_refused(monkeypatch):
+    with pytest.raises(ms.InputError, match="device must be cpu or cuda, not 'gpu'"):
+        ms.Batch(random_worlds(1), "gpu")
+    with pytest.raises(ms.InputError, match="cannot run a score function of your own"):
+        ms.run(device="cuda", modules=[{"learner": {"score": lambda pair: pair.default}}])
+    monkeypatch.setattr(support, "SUPPORTED", set(support.SUPPORTED) - {"neighbors"})
+    with pytest.raises(ms.InputError, match="cannot run learner.neighbors=3"):
+        ms.run(device="cuda", learner={"neighbors": 3})
+    with pytest.warns(UserWarning, match="device has no effect"):
+        ms.MontySupervisedObjectPretrainingExperiment(device="cuda")
+
+
+def test_a_machine_without_a_gpu_is_told_so(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    done = monty_sim("run", "device=cuda", "--out", tmp_path / "run", status=2)
+    assert ("no NVIDIA GPU" if importlib.util.find_spec("cupy") else "install the cuda extra") in done.stderr
+    assert len(done.stderr.strip().splitlines()) == 1
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+def test_nvcc_compiles_the_program_without_a_warning(tmp_path):
+    (tmp_path / "program.cu").write_text(program())
+    options = *OPTIONS, "-arch=sm_90", "-Werror=all-warnings", "-cubin"
+    subprocess.run(["nvcc", *options, "program.cu"], cwd=tmp_path, check=True)
