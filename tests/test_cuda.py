@@ -10,6 +10,7 @@ import os
 import pickle
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -25,6 +26,8 @@ from monty_sim.cuda import rendering, support
 from monty_sim.experiments import device_slots
 from monty_sim.model.device_minds import DeviceMinds
 from naive import quaternion
+from test_cows import DATA, EVALUATION, PAIR
+from test_hierarchy import model_in
 from test_recognition import FIVE, SURFACE
 from worlds import LIBRARY, random_worlds
 
@@ -58,7 +61,9 @@ def gpu(found_device, monkeypatch):
 
 @functools.cache
 def _learned(preset, settings):
-    return ms.MontyObjectRecognitionExperiment(preset, **json.loads(settings)).memories
+    """A parent's graph of the dice is stripped of its input, so that one channel is missing."""
+    memories = ms.MontyObjectRecognitionExperiment(preset, **json.loads(settings)).memories
+    return [ms.Memory(dict(each) | {"dice": replace(each["dice"], inputs={})}) for each in memories]
 
 
 def run(preset=NOISY, kind=ms.MontyObjectRecognitionExperiment, out=None, **settings):
@@ -169,8 +174,16 @@ def test_a_parent_holds_the_same_hypotheses(gpu, monkeypatch, settings):
 
     monkeypatch.setattr(DeviceMinds, "match", counting)
     longer = {"learner.min_steps": 3, "learner.match_count": 2, "limits.max_matching_steps": 30}
-    assert_same_hypotheses("recognise", modules=PARENT, **longer | settings)
+    assert_same_hypotheses("recognise", modules=PARENT, objects=["mug", "dice"], **longer | settings)
     assert any(messages)
+
+
+def test_a_hierarchy_with_a_2d_child_holds_the_same_hypotheses(gpu):
+    """The model is Monty's own, for objects with stickers."""
+    memories = list(map(ms.Memory, model_in(np.load(DATA / "beliefs_cows.npz"))))
+    settings = {"memories": memories, "objects": PAIR, "epochs": 1, "limits.max_matching_steps": 40}
+    cpu, cuda = (Watched(EVALUATION, device=device, **settings).run().rows for device in ("cpu", "cuda"))
+    assert cuda == cpu and all(row["monty_matching_step"] > 10 for row in cuda)
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -190,9 +203,8 @@ def test_blocks_of_many_threads_give_the_same(gpu, order):
         (NOISY, {"variant": "fast", "learner.shortlist": 2}),
         (FIVE, {"objects": ["dice", "strawberry"], "learner.sampling_multiplier": 0.2, "fixes.vote_rotation": True}),
         (NOISY, {"kind": ms.MontyGeneralizationExperiment, "limits.max_matching_steps": 30}),
-        (NOISY, {"modules": [{}, {"sensing": {"kind": "2d"}}], "objects": ["dice"], "limits.max_matching_steps": 30}),
     ],
-    ids=["distant", "surface", "fast", "five", "generalization", "2d"],
+    ids=["distant", "surface", "fast", "five", "generalization"],
 )
 def test_experiments_give_the_same_rows(gpu, preset, settings, tmp_path):
     cpu, cuda = (run(preset, device=device, out=tmp_path / device, **settings) for device in ("cpu", "cuda"))
