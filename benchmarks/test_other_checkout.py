@@ -1,0 +1,58 @@
+"""Colour and the first run, by turns with the checkout that MONTY_SIM_OTHER names."""
+
+import json
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from workloads import SHARED
+
+from commands import ROOT, monty_sim, python
+
+pytestmark = pytest.mark.skipif("MONTY_SIM_OTHER" not in os.environ, reason="set MONTY_SIM_OTHER to another checkout")
+
+RENDERING = """
+import json, sys
+import numpy as np
+import monty_sim as ms
+from workloads import best_seconds, close_views
+
+library = ms.ObjectLibrary(sys.argv[1])
+batch = ms.Batch(close_views([library[name] for name in library.folder_names], 8 * len(library.folder_names)))
+images = [batch.render("patch", [channel]) for channel in ("depth", "rgba")]
+seconds = best_seconds(*(lambda out=out: batch.render("patch", out, out=out) for out in images), rounds=15)
+np.save(sys.argv[2], images[1]["rgba"])
+print(json.dumps(list(seconds / len(batch) * 1e6)))
+"""
+
+
+def checkouts():
+    """For ours and the other: the variables that make Python import it."""
+    roots = ROOT, Path(os.environ["MONTY_SIM_OTHER"])
+    return [{"PYTHONPATH": os.pathsep.join(map(str, (root, root / "kernels", ROOT / "benchmarks")))} for root in roots]
+
+
+def test_a_patch_in_colour(say, scans, tmp_path):
+    def microseconds(index, variables):
+        arguments = SHARED.resolve() / "ycb", tmp_path / f"{index}.npy"
+        return json.loads(python("-c", RENDERING, *arguments, cwd=tmp_path, NUMBA_NUM_THREADS="1", **variables).stdout)
+
+    rounds = [[microseconds(*each) for each in enumerate(checkouts())] for _ in range(2)]
+    (depth, colour), (_, theirs) = np.min(rounds, axis=0)
+    gaps = np.abs(np.load(tmp_path / "0.npy").astype(int) - np.load(tmp_path / "1.npy"))
+    say(f"a patch in colour: {colour:.1f} µs, {colour / depth:.1f}x its depth; the other {theirs:.1f} µs")
+    say(f"  {theirs / colour:.2f}x as fast; {np.mean(gaps > 0):.2%} of the bytes differ, by at most {gaps.max()}")
+    assert gaps.max() <= 1 and colour <= 8 * depth
+
+
+def test_a_first_run(say, tmp_path):
+    seconds = []
+    for index, variables in enumerate(checkouts()):
+        start, cache = time.perf_counter(), str(tmp_path / f"cache-{index}")
+        monty_sim("run", "--out", index, cwd=tmp_path, MONTY_SIM_CACHE=cache, **variables)
+        seconds.append(time.perf_counter() - start)
+    ours, theirs = (json.loads((tmp_path / str(index) / "summary.json").read_text()) for index in range(2))
+    assert all(ours[key] == theirs[key] for key in ("correct_percent", "monty_steps"))
+    say(f"a first run: {seconds[0]:.1f} s, the other {seconds[1]:.1f} s; {seconds[0] / seconds[1]:.2f} of its time")
