@@ -1,7 +1,6 @@
 """From a preset, a YAML file or a dict, and overrides, to a checked `Config`."""
 
 import functools
-import json
 import os
 import typing
 from collections.abc import Iterable, Mapping
@@ -311,10 +310,7 @@ def functions_in(settings: Any) -> list[Any]:
 
 
 def dump_config(config: Config) -> str:
-    settings = dump_settings(config)
-    is_plain = yaml.__with_libyaml__ and json.dumps(settings, ensure_ascii=False).isascii()
-    dumper = yaml.CSafeDumper if is_plain else yaml.SafeDumper  # libyaml is quicker, but differs on other text.
-    return yaml.dump(settings, Dumper=dumper, sort_keys=False, default_flow_style=None, allow_unicode=True)
+    return yaml.safe_dump(dump_settings(config), sort_keys=False, default_flow_style=None, allow_unicode=True)
 
 
 def dump_settings(config: Config) -> dict[str, Any]:

@@ -45,6 +45,7 @@ from monty_sim.config.values import (
 
 CONFIG_VERSION: Final = 1
 COLLECTED_STEPS = 32
+USUAL_BATCH = 64  # Unless it was given, it is only the least; the batch then follows the threads.
 
 
 class Config(Section):
@@ -56,7 +57,7 @@ class Config(Section):
     mode: Literal["train", "eval"] = "eval"
     seed: Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(not_a_flag)] = 42
     epochs: Annotated[int, Field(ge=1, le=10**9), BeforeValidator(not_a_flag)] = 1
-    batch_size: Annotated[Count, Field(le=65536)] | None = None
+    batch_size: Annotated[Count, Field(le=65536)] = USUAL_BATCH
     device: Literal["cpu", "cuda"] = "cpu"
     variant: Literal["monty", "improved", "fast"] = "monty"
 

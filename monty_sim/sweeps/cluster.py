@@ -26,7 +26,6 @@ from monty_sim.config.schema import Config
 from monty_sim.errors import InputError
 from monty_sim.experiments.base import timing_compilation
 from monty_sim.experiments.lessons import Learned, Lesson
-from monty_sim.experiments.tasks.base import LEAST_BATCH
 from monty_sim.functions.contents import is_own, with_helpers
 from monty_sim.storage import atomic
 from monty_sim.sweeps.tasks import Job, Queue, Task, perform
@@ -97,8 +96,9 @@ def _work(cargo: str, clients_version: str, task: Task) -> Outcome:
     job, start = worker.plugins[cargo].jobs()[task.setting], time.perf_counter()
     textures, tidy = worker.plugins[cargo].textures, lambda: None
     if (most := textures.most_at_once()) is not None:
-        size = max(1, min(job.config.batch_size or LEAST_BATCH, most // (1 + job.config.distractors)))
-        job, tidy = job._replace(config=job.config.model_copy(update={"batch_size": size})), textures.release
+        size = max(1, min(job.config.batch_size, most // (1 + job.config.distractors)))
+        config = job.config.model_copy(update={"batch_size": size}).with_given({*job.config.given, "batch_size"})
+        job, tidy = job._replace(config=config), textures.release
     with tempfile.TemporaryDirectory() as folder, threads.alone(), timing_compilation() as compiling:
         perform(job, task, Path(folder), lambda _, finished: entries.extend(finished), tidy)
         paths = [path for path in Path(folder).rglob("*") if path.is_file()]

@@ -9,6 +9,7 @@ import numpy as np
 from monty_kernels.loop.state import TIMED
 from monty_sim import threads
 from monty_sim.config.classes import is_users
+from monty_sim.config.schema import USUAL_BATCH
 from monty_sim.cuda.device import check_device
 from monty_sim.cuda.support import check_learners
 from monty_sim.errors import InputError
@@ -25,7 +26,6 @@ from monty_sim.model.wiring import Wiring
 BATCH_BYTES = 1_500_000_000  # A batch that would need more is made smaller.
 EPISODE_BYTES = 8_000_000_000  # An episode that would need more is refused.
 SLOT_BYTES = 20_000
-LEAST_BATCH = 64  # Of the default.
 COUNTERS = ("positioning_steps", "monty_step", "monty_matching_step", "num_steps", "lm_step", "lm_steps_indv_ts")
 
 
@@ -73,8 +73,10 @@ class Task:
 
     def _wanted_batch_size(self, are_slots_light: bool) -> int:
         """By default it follows the threads. The more slots there are, the more episodes each NumPy call serves."""
-        count = threads.thread_count()
-        return self.config.batch_size or max(LEAST_BATCH, 64 * (count + 1) if are_slots_light else 8 * count)
+        size, count = self.config.batch_size, threads.thread_count()
+        if size != USUAL_BATCH or "batch_size" in self.config.given:
+            return size
+        return max(size, 64 * (count + 1) if are_slots_light else 8 * count)
 
     def atlas(self) -> Atlas:
         """What the modules match against."""
