@@ -13,9 +13,12 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from monty_kernels.compile import inlined
+
 LANES = 16
 QUAD = 4  # Elements that `gather` takes from each place.
 Vector: TypeAlias = Any
+Vectors: TypeAlias = tuple[Vector, Vector, Vector]  # Such as x, y and z.
 
 _I32 = ir.IntType(32)
 
@@ -351,3 +354,9 @@ def append(typing: Any, array: Any, length: Any, mask: Any, vector: Any) -> Any:
         return builder.add(index, _count(builder, _MASK, chosen))
 
     return types.int64(array, types.int64, mask, vector), generate
+
+
+@inlined
+def dots(a: Vectors, b: tuple) -> Vector:
+    """`b` is three vectors or three numbers."""
+    return fma(a[0], b[0], fma(a[1], b[1], a[2] * b[2]))

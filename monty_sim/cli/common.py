@@ -41,7 +41,7 @@ def start(threads: int | None) -> None:
         def on_start(self, happening: Any) -> None:
             if not self.said and happening.data["dispatcher"].py_func.__module__.startswith("monty_kernels"):
                 self.said = True
-                print("Compiling kernels. This takes about a minute, once.", file=sys.stderr)
+                print("Compiling kernels. This takes up to a minute, once.", file=sys.stderr)
 
         def on_end(self, happening: Any) -> None:
             pass

@@ -9,7 +9,7 @@ from monty_kernels import simd
 from monty_kernels.compile import Array, Record, allocating, array_at, inlined, inner
 from monty_kernels.geometry import Mat, Vec, add, apply, sub, vec
 from monty_kernels.selection import within
-from monty_kernels.simd import LANES, Vector, fma, load
+from monty_kernels.simd import LANES, Vector, Vectors, load
 
 WINDOW = 10  # Steps over which a slope is taken.
 
@@ -21,8 +21,6 @@ BORN = 14  # The update that made it, or -1 once it is due for deletion.
 TEST = 15  # The last pose test that found it possible.
 HISTORY = 16  # The evidence after each update, by update % WINDOW.
 ROWS = HISTORY + WINDOW
-
-Vectors = tuple[Vector, Vector, Vector]
 
 
 @allocating
@@ -51,12 +49,6 @@ def set_rows(table: Array, field: int, first: int, values: Vectors) -> None:
     set_row(table, field, first, values[0])
     set_row(table, field + 1, first, values[1])
     set_row(table, field + 2, first, values[2])
-
-
-@inlined
-def dots(a: Vectors, b: tuple) -> Vector:
-    """`b` is three vectors or three numbers."""
-    return fma(a[0], b[0], fma(a[1], b[1], a[2] * b[2]))
 
 
 @inlined

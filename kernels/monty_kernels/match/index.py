@@ -10,9 +10,9 @@ import numpy as np
 from monty_kernels import simd
 from monty_kernels.compile import Array, allocating, inlined, inner, kernel
 from monty_kernels.geometry import Vec
-from monty_kernels.match.hypotheses import dots, row, rows, set_row, set_rows
+from monty_kernels.match.hypotheses import row, rows, set_row, set_rows
 from monty_kernels.selection import cut_for, within
-from monty_kernels.simd import LANES, QUAD, absolute, fma, load, maximum
+from monty_kernels.simd import LANES, QUAD, absolute, dots, fma, load, maximum
 
 MARGIN = 1e-3  # Covers float32's rounding.
 LONGEST_STEP = 2**16 - 1

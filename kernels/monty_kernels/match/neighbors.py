@@ -9,8 +9,7 @@ import numpy as np
 
 from monty_kernels import simd
 from monty_kernels.compile import Array, aligned_empty, allocating, inlined
-from monty_kernels.match.hypotheses import Vectors, dots
-from monty_kernels.simd import LANES, QUAD, Vector, load, maximum, minimum, store
+from monty_kernels.simd import LANES, QUAD, Vector, Vectors, dots, load, maximum, minimum, store
 
 SIEVE = 5  # Keys that one pass holds back.
 

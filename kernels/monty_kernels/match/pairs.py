@@ -9,10 +9,10 @@ import numpy as np
 
 from monty_kernels import seams, simd
 from monty_kernels.compile import Array, Record, address_of, inlined
-from monty_kernels.match.hypotheses import Vectors, dots, row, set_row
+from monty_kernels.match.hypotheses import row, set_row
 from monty_kernels.match.neighbors import closeness_of
 from monty_kernels.match.state import pose_vectors
-from monty_kernels.simd import LANES, Vector, fma, maximum, minimum
+from monty_kernels.simd import LANES, Vector, Vectors, dots, fma, maximum, minimum
 
 WORST = -1.0  # The gain of a hypothesis with no node near it.
 

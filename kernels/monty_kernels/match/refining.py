@@ -32,7 +32,6 @@ from monty_kernels.geometry import (
 )
 from monty_kernels.match.hypotheses import (
     TEST,
-    dots,
     offsets,
     place_of,
     rotation_of,
@@ -43,7 +42,7 @@ from monty_kernels.match.hypotheses import (
     triple,
 )
 from monty_kernels.match.state import LOCATION, NORMAL, RECENT, nearest_rotation, nodes_of
-from monty_kernels.simd import LANES
+from monty_kernels.simd import LANES, dots
 
 ROUNDS = 6
 ALIKE_COSINE = 0.7  # Between the normals of a percept and of its node.

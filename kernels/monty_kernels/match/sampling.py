@@ -9,10 +9,10 @@ from monty_kernels.compile import Array, Record, array_at, inner
 from monty_kernels.geometry import Mat, add, cross, mat, scale, transpose
 from monty_kernels.match import hypotheses as columns
 from monty_kernels.match.features import NodeScores
-from monty_kernels.match.hypotheses import dots, set_row, set_rows, table_of
+from monty_kernels.match.hypotheses import set_row, set_rows, table_of
 from monty_kernels.match.state import pose_vectors
 from monty_kernels.selection import cut_for
-from monty_kernels.simd import LANES, QUAD, gather, load
+from monty_kernels.simd import LANES, QUAD, dots, gather, load
 
 DEFINED_VARIANTS, UNDEFINED_VARIANTS = 2, 8
 

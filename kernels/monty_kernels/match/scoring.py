@@ -11,11 +11,11 @@ import numpy as np
 from monty_kernels import simd
 from monty_kernels.compile import Array, Record, aligned_empty, allocating, array_at, inlined, inner
 from monty_kernels.match import neighbors
-from monty_kernels.match.hypotheses import EVIDENCE, PLACE, ROTATION, Vectors, dots, row, rows, set_rows, table_of
+from monty_kernels.match.hypotheses import EVIDENCE, PLACE, ROTATION, row, rows, set_rows, table_of
 from monty_kernels.match.neighbors import Search, make_search
 from monty_kernels.match.pairs import PAIR_ROWS, WORST, Probe, Sensed, best_of_montys, best_of_users
 from monty_kernels.selection import within
-from monty_kernels.simd import LANES, QUAD, Vector, element, load, maximum, minimum, put_element, store
+from monty_kernels.simd import LANES, QUAD, Vector, Vectors, dots, element, load, maximum, minimum, put_element, store
 
 LINE = 32  # Entries in a cache line.
 RANKS = 128  # Lists are sorted by length up to this.

@@ -13,10 +13,10 @@ from monty_kernels import simd
 from monty_kernels.compile import Array, Record, aligned_empty, allocating, array_at, inlined, inner
 from monty_kernels.geometry import Vec
 from monty_kernels.render import planes
-from monty_kernels.render.planes import TRIPLE, Triple, dots, open_faces, start_of
+from monty_kernels.render.planes import TRIPLE, open_faces, start_of
 from monty_kernels.render.scene import MATERIAL, Canvas, mesh_at, tile_index, tile_stride, untile
 from monty_kernels.render.shading import MATERIAL_BYTES, color_at, shading_frame
-from monty_kernels.simd import LANES, Vector, element, fma, load, maximum, minimum, put_element, store
+from monty_kernels.simd import LANES, Vector, Vectors, dots, element, fma, load, maximum, minimum, put_element, store
 
 PIECES = 1024  # That are shaded in one go.
 RECENT = 512  # Faces that are found again, by their hit's last bits.
@@ -95,7 +95,7 @@ def _plane(groups: Array, at: int, x: Vector, y: Vector, shown: Vector, others: 
 
 
 @inlined
-def _planes(groups: Array, at: int, x: Vector, y: Vector, shown: Vector, others: Triple) -> Triple:
+def _planes(groups: Array, at: int, x: Vector, y: Vector, shown: Vector, others: Vectors) -> Vectors:
     first, second = _plane(groups, at, x, y, shown, others[0]), _plane(groups, at + TRIPLE, x, y, shown, others[1])
     return first, second, _plane(groups, at + 2 * TRIPLE, x, y, shown, others[2])
 
@@ -159,7 +159,7 @@ def _finish(palette: Palette, job: int) -> int:
 
 
 @inlined
-def _begin(palette: Palette, job: int, uv: tuple[Vector, Vector], lit: Triple, held: Vector) -> None:
+def _begin(palette: Palette, job: int, uv: tuple[Vector, Vector], lit: Vectors, held: Vector) -> None:
     material, at = array_at(palette.places[job, 1], 1, MATERIAL)[0], job * JOB
     for k in range(3):
         store(palette.jobs, at + LIT + k * LANES, lit[k] * material.color[k])

@@ -10,7 +10,7 @@ from monty_kernels import simd
 from monty_kernels.compile import Array, Record, array_at, inlined, inner
 from monty_kernels.geometry import Mat, Vec, norm, scale, transpose
 from monty_kernels.render.scene import BLOCK, mesh_at
-from monty_kernels.simd import LANES, Vector, element, fma, load, put_element, store
+from monty_kernels.simd import LANES, Vectors, dots, element, fma, load, put_element, store
 
 # A group of 16 faces has a vector for each number. An attribute has three: first its values at the corners, and then
 # its plane, as (per column, per row, at the origin). The corners' places give way to the divisor.
@@ -18,8 +18,6 @@ DIVISOR, U, V, NORMAL, TINT, PLACES, COLUMN, ROW, MATERIAL_NUMBER, GROUP = (
     LANES * index for index in (0, 3, 6, 9, 18, 27, 36, 37, 38, 39)
 )
 PIXEL, TRIPLE = ROW, 3 * LANES  # Until a face is opened, the bits of its ROW hold its column and, above, its row.
-
-Triple = tuple[Vector, Vector, Vector]
 
 
 @inlined
@@ -66,22 +64,17 @@ def _fetch_corners(mesh: Record, lanes: Array, count: int, groups: Array) -> Non
 
 
 @inlined
-def _triple(groups: Array, at: int) -> Triple:
+def _triple(groups: Array, at: int) -> Vectors:
     return load(groups, at), load(groups, at + LANES), load(groups, at + 2 * LANES)
 
 
 @inlined
-def _minus(a: Triple, b: tuple) -> Triple:
+def _minus(a: Vectors, b: tuple) -> Vectors:
     return a[0] - b[0], a[1] - b[1], a[2] - b[2]
 
 
 @inlined
-def dots(a: Triple, b: tuple) -> Vector:
-    return fma(a[0], b[0], fma(a[1], b[1], a[2] * b[2]))
-
-
-@inlined
-def _over_rays(a: Triple, b: Triple, rays: tuple) -> Triple:
+def _over_rays(a: Vectors, b: Vectors, rays: tuple) -> Vectors:
     """The plane of a cross product's dot product with each pixel's ray."""
     across = a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
     return dots(across, rays[0]), dots(across, rays[1]), dots(across, rays[2])
