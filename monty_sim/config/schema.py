@@ -45,7 +45,7 @@ from monty_sim.config.values import (
 
 CONFIG_VERSION: Final = 1
 COLLECTED_STEPS = 32
-USUAL_BATCH = 64  # Unless it was given, it is only the least; the batch then follows the threads.
+USUAL_BATCH = 64
 
 
 class Config(Section):
@@ -104,6 +104,11 @@ class Config(Section):
         config = self.model_copy()
         config._given = frozenset(keys)
         return config
+
+    @property
+    def chosen_batch_size(self) -> int | None:
+        """None where it is left to the run."""
+        return self.batch_size if self.batch_size != USUAL_BATCH or "batch_size" in self.given else None
 
     @property
     def collected_steps(self) -> int:

@@ -73,10 +73,8 @@ class Task:
 
     def _wanted_batch_size(self, are_slots_light: bool) -> int:
         """By default it follows the threads. The more slots there are, the more episodes each NumPy call serves."""
-        size, count = self.config.batch_size, threads.thread_count()
-        if size != USUAL_BATCH or "batch_size" in self.config.given:
-            return size
-        return max(size, 64 * (count + 1) if are_slots_light else 8 * count)
+        count = threads.thread_count()
+        return self.config.chosen_batch_size or max(USUAL_BATCH, 64 * (count + 1) if are_slots_light else 8 * count)
 
     def atlas(self) -> Atlas:
         """What the modules match against."""

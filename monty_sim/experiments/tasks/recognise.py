@@ -93,7 +93,7 @@ class Recognise(Task):
         if self.builds_on_earlier or self.config.plot:
             return 1
         if self.matches_on_gpu:
-            return min(self.config.batch_size or GPU_BATCH, BATCH_BYTES // slot_bytes, most_slots(self.atlas()))
+            return min(self.config.chosen_batch_size or GPU_BATCH, BATCH_BYTES // slot_bytes, most_slots(self.atlas()))
         if in_lockstep:
             return size
         wanted = self._wanted_batch_size(are_slots_light=not (self.plan.shots or views_kept(self.rules)))
