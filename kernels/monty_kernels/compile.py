@@ -32,11 +32,14 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": False, "no_cfunc_
 _INNER = _OPTIONS | {"no_cpython_wrapper": True, "_nrt": False}
 
 
-def kernel(function: Function) -> Function:
-    compiled = Whole(function, _OPTIONS)
+def cached(compiled: Whole) -> Any:
     if (folder := kernel_folder()) is not None:
-        compiled._cache = Entries(function, folder)
+        compiled._cache = Entries(compiled.py_func, folder)
     return compiled
+
+
+def kernel(function: Function) -> Function:
+    return cached(Whole(function, _OPTIONS))
 
 
 def inner(function: Function) -> Function:

@@ -21,6 +21,9 @@ from numba.core.serialize import dumps
 
 SEAL = hashlib.sha256().digest_size
 
+# The types that the loop passes to each part in deferring.py, by its name. They must outlive the process with it.
+NOTED_TYPES: dict[str, tuple[Any, ...]] = {}
+
 
 class Entries(NullCache):
     """One function's compilations. `folder` already stands for its source."""
@@ -44,12 +47,16 @@ class Entries(NullCache):
             return None
         if hashlib.sha256(content[SEAL:]).digest() != content[:SEAL]:
             return None
-        return CompileResult._rebuild(context, *pickle.loads(content[SEAL:]))
+        reduced, noted = pickle.loads(content[SEAL:])
+        NOTED_TYPES.update(noted)
+        return CompileResult._rebuild(context, *reduced)
 
     def save_overload(self, signature: Any, result: CompileResult) -> None:
         if result.library.has_dynamic_globals:  # Addresses that hold in this process alone.
             return
-        content, temporary = dumps(result._reduce()), self._folder / f"{uuid.uuid4().hex}.tmp"
+        called = {each.name for each in result.library._final_module.global_variables}
+        noted = {name: kinds for name, kinds in NOTED_TYPES.items() if name in called}
+        content, temporary = dumps((result._reduce(), noted)), self._folder / f"{uuid.uuid4().hex}.tmp"
         with suppress(OSError):
             try:
                 temporary.write_bytes(hashlib.sha256(content).digest() + content)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from monty_kernels.deferring import prepare
 from monty_kernels.frames.gaze import GAZE
 from monty_kernels.kinematics.actions import ACTION
 from monty_kernels.loop.state import LOG, PROGRESS, THINK, WHOLE_STEP, Rules, Slots
@@ -62,6 +63,7 @@ class Workspace:
         self.percepts = np.zeros((size, len(minds.atlas.graphs)), PERCEPT)
         self.filters, self.charts, self.logs = (np.zeros(minds.modules.shape, kind) for kind in (FILTER, CHART, LOG))
         self.views = np.zeros((size, views_kept(rules)), VIEW)
+        self._is_compiled = False
         self.keeps_hypotheses = False  # Whether a finished episode's last until it is harvested.
         self._canvas_size = tuple(np.max([camera.resolution for camera in world.views.values()], axis=0).tolist())
 
@@ -234,7 +236,12 @@ class Workspace:
         return Slots(*body, self.percepts, self.filters, self.charts, *learners, self.pilots, self.gazes, self.views)
 
     def _advance(self, share: np.ndarray, slots: Slots, stages: int, until: int) -> None:
-        advance(share, threads.canvas(*self._canvas_size), slots, self.minds.atlas.graphs, self.rules, stages, until)
+        arguments = threads.canvas(*self._canvas_size), slots, self.minds.atlas.graphs, self.rules, stages, until
+        if not self._is_compiled:
+            advance(share[:0], *arguments)
+            prepare(self.rules)
+            self._is_compiled = True
+        advance(share, *arguments)
 
     def set_actions(self, chosen: np.ndarray, actions: Any) -> None:
         table = action_table(actions, [self.batch._agent_ids[0]] * len(chosen))

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from monty_kernels.compile import Array, Record, allocating, inner
+from monty_kernels.deferring import FLOATS, deferred
 from monty_kernels.loop.perceiving import Eye
 from monty_kernels.loop.state import RENDERING, charge
 from monty_kernels.policy import distant, heading, saccades, salience, surface
 from monty_kernels.policy.jump import jump, undo
-from monty_kernels.policy.state import SALIENCE, SPIRAL, VOCUS2
+from monty_kernels.policy.state import SALIENCE, SPIRAL, SURFACE, VOCUS2
 from monty_kernels.policy.vocus import vocus2
 from monty_kernels.render.colors import read_rgba
 from monty_kernels.render.scene import Canvas
@@ -28,11 +29,10 @@ class Cockpit(NamedTuple):
     gaze: Record
 
 
+@deferred(lambda rules: rules.policy["kind"][0] == VOCUS2, FLOATS)
 @allocating
-def _salience_image(canvas: Canvas, eye: Eye, kind: int, progress: Record) -> Array:
+def _salience_image(canvas: Canvas, eye: Eye, progress: Record) -> Array:
     body, finder, scene = eye
-    if kind != VOCUS2:
-        return np.empty(0, np.float32)
     rgba = np.empty(4 * finder.height * finder.width, np.uint8)
     read_rgba(canvas, body, finder, scene, rgba)
     charge(progress, RENDERING)
@@ -57,11 +57,12 @@ def steer_distant(canvas: Canvas, eye: Eye, pixels: Pixels, rules: Record, cockp
     if missed:
         undo(pilot, actions)
     elif not jump(pilot, body, modules, actions):
-        image = _salience_image(canvas, eye, rules.kind, progress)
+        image = _salience_image(canvas, eye, progress) if rules.kind == VOCUS2 else canvas.depth[:0]
         if not (sees and salience.look(pilot, view, pixels, image, progress.streams, actions)):
             distant.random_walk(rules, pilot, percept, progress.streams, actions)
 
 
+@deferred(lambda rules: len(rules.cutting))
 @allocating
 def steer_gaze(canvas: Canvas, finder: tuple, rules: Record, cockpit: Cockpit) -> None:
     """`steer_distant` in a frame. `finder` is the view finder's (body, sensor, cutting, pixels)."""
@@ -84,6 +85,7 @@ def needs_view_finder(rules: Record, pilot: Record, percept: Record) -> bool:
     return rules.kind >= SALIENCE
 
 
+@deferred(lambda rules: rules.policy["kind"][0] >= SURFACE)
 @inner
 def steer_surface(canvas: Canvas, eye: Eye, rules: Record, cockpit: Cockpit) -> None:
     """The modules are given the observations after a jump, an undo, and the turn that faces the surface."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from monty_kernels.compile import Array, Record, inner
+from monty_kernels.deferring import deferred
 from monty_kernels.geometry import Vec, matrix, norm, put, put_mat, sub, vec
 from monty_kernels.kinematics.body import world_pose
 from monty_kernels.loop.perceiving import Eye, capture
@@ -28,6 +29,7 @@ def _room_for(views: Array, position: Vec) -> int:
     return oldest
 
 
+@deferred(lambda rules: rules.matching["check_views"].any())
 @inner
 def glance(canvas: Canvas, eye: Eye, rules: Record, progress: Record, views: Array) -> None:
     """`eye` and `rules` are the view finder's. Of a large image, every few pixels are kept."""

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from monty_kernels.compile import Array, Record, aligned_empty, allocating, inner
+from monty_kernels.deferring import POINT, deferred
 from monty_kernels.frames.gaze import add_surface_noise, cut_patch
-from monty_kernels.geometry import ZERO, Vec, matrix, vec
+from monty_kernels.geometry import Vec, matrix, vec
 from monty_kernels.kinematics.body import world_pose
 from monty_kernels.loop.state import RENDERING, SENSING, Rules, charge
 from monty_kernels.render.colors import read_rgba
@@ -81,6 +82,7 @@ def capture(canvas: Canvas, eye: Eye, rules: Record, progress: Record, in_color:
     pad(canvas.depth, sensor.height * sensor.width)
 
 
+@deferred(lambda rules: len(rules.cutting), POINT)
 @inner
 def cut_out(bench: Bench, source: tuple, pixels: Pixels, rules: Record, progress: Record) -> Vec:
     """What `capture` is to a scene. `source` is (gaze, cutting, sensor). Answer the centre's colour."""
@@ -92,17 +94,41 @@ def cut_out(bench: Bench, source: tuple, pixels: Pixels, rules: Record, progress
     return color
 
 
+@deferred(lambda rules: (rules.sensing["images"] & RGBA).any(), POINT)
 @allocating
-def _blurred_centre(rgba: Array, sensor: Record, rules: Record) -> Vec:
+def _take_colors(bench: Bench, eye: Eye, rules: Record, progress: Record, centre: Vec) -> Vec:
+    """Fill the colour image, unless it was cut out, and blur it. Answer what the `centre`'s colour then is."""
+    (body, sensor, scene), rgba = eye, bench.images.rgba
+    if not rules.is_cut_out:
+        read_rgba(bench.canvas, body, sensor, scene, rgba)
+        charge(progress, RENDERING)
+    if not rules.tap_count:
+        return centre
     blur(rgba, sensor.height, sensor.width, rules.taps[: rules.tap_count])
     return vec(rgba[4 * centre_pixel(sensor) :])
 
 
+@inner
+def _complete(bench: Bench, eye: Eye, setup: tuple, progress: Record, out: SensorModule) -> None:
+    """Add users' features, and then noise."""
+    (body, sensor, _), (pixels, rules, table, _, _), percept = eye, setup, out.percept
+    if percept.valid and rules.feature_count:
+        custom.add_features((bench.canvas.depth, body, sensor), pixels, rules, bench.images, percept, out.fault)
+    add_noise(percept, percept.on_object if progress.is_motor_only else percept.valid, rules, table, progress.streams)
+
+
+@deferred(lambda rules: rules.sensing["is_flat"].any())
 @allocating
-def _take_edge(bench: Bench, eye: Eye, tangents: flat.Tangents, rules: Record, percept: Record) -> None:
-    body, sensor, _ = eye
-    edge = find_edge(bench.images.rgba, bench.canvas.depth, sensor.height, sensor.width)
-    flat.take_edge(percept, edge, matrix(world_pose(body, sensor)[1]), tangents, rules)
+def _complete_flat(bench: Bench, eye: Eye, setup: tuple, progress: Record, out: SensorModule) -> None:
+    """The 2D module takes its pose before `_complete`, and its location after."""
+    (body, sensor, _), rules, percept = eye, setup[1], out.percept
+    tangents = flat.tangents_of(out.chart, percept)
+    if percept.valid:
+        edge = find_edge(bench.images.rgba, bench.canvas.depth, sensor.height, sensor.width)
+        flat.take_edge(percept, edge, matrix(world_pose(body, sensor)[1]), tangents, rules)
+    _complete(bench, eye, setup, progress, out)
+    if percept.on_object:
+        flat.flatten(out.chart, percept, tangents, rules)
 
 
 @inner
@@ -120,19 +146,12 @@ def perceive(bench: Bench, eye: Eye, setup: tuple, progress: Record, out: Sensor
         capture(canvas, eye, rules, progress, in_color, rules.reach)
         color = color_at(canvas, body, sensor, scene, row, column)
     if in_color and canvas.depth[centre_pixel(sensor)] < rules.reach:
-        if not rules.is_cut_out:
-            read_rgba(canvas, body, sensor, scene, bench.images.rgba)
-            charge(progress, RENDERING)
-        color = _blurred_centre(bench.images.rgba, sensor, rules) if rules.tap_count else color
+        color = _take_colors(bench, eye, rules, progress, color)
     extract((canvas.depth, color, body, sensor), pixels, rules, bench.quadric[: len(bench.quadric) * is_read], percept)
-    tangents = flat.tangents_of(out.chart, percept) if rules.is_flat else (ZERO, ZERO, (0.0, 0.0))
-    if percept.valid and rules.is_flat:
-        _take_edge(bench, eye, tangents, rules, percept)
-    if percept.valid and rules.feature_count:
-        custom.add_features((canvas.depth, body, sensor), pixels, rules, bench.images, percept, out.fault)
-    add_noise(percept, percept.on_object if progress.is_motor_only else percept.valid, rules, table, progress.streams)
-    if percept.on_object and rules.is_flat:
-        flat.flatten(out.chart, percept, tangents, rules)
+    if rules.is_flat:
+        _complete_flat(bench, eye, setup, progress, out)
+    else:
+        _complete(bench, eye, setup, progress, out)
     if percept.valid:
         custom.transform(rules, percept, out.fault)
     percept.processed = percept.valid and not progress.is_motor_only and passes(percept, out.last, rules, table)

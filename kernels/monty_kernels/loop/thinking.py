@@ -1,6 +1,7 @@
 """From percepts to beliefs, counters and the end of the episode."""
 
 from monty_kernels.compile import Array, Record, allocating, array_at, inner
+from monty_kernels.deferring import deferred
 from monty_kernels.geometry import mat, put_mat
 from monty_kernels.match.checking import check
 from monty_kernels.match.hypotheses import TEST, rotation_of, table_of
@@ -58,6 +59,9 @@ def check_answers(learners: Learners, views: Array, logs: Array) -> None:
             _note_verdict(module, beliefs[index], log, True, rules[0])
 
 
+_check_answers = deferred(lambda rules: rules.matching["check_views"].any())(check_answers)
+
+
 @inner
 def _take_in(learners: Learners, percepts: Array, logs: Array, progress: Record, limits: Record) -> bool:
     """Answer whether any module has a processed percept."""
@@ -99,4 +103,4 @@ def think(learners: Learners, percepts: Array, views: Array, logs: Array, progre
     if progress.done:
         time_out(learners)
         if len(views) and not limits.pauses:
-            check_answers(learners, views, logs)
+            _check_answers(learners, views, logs)
