@@ -119,7 +119,7 @@ def test_objects_with_stickers(benchmark, say, tmp_path):
     """Monty takes ten seconds for an episode, so its accuracy here has a wide interval."""
     preset, settings = "base_infer_cows_small_compositional", {"model": tmp_path / "model", "epochs": 1}
     ms.run(preset, episodes=[0], out=settings["model"])
-    peer = partial(run_monty, tmp_path / "monty", preset, "--model", settings["model"], "--epochs", 1)
+    peer = partial(run_monty, tmp_path / "monty", preset, "--model", settings["model"], "--epochs", 1, "--scored", 2)
     ours, monty = run_both(benchmark, ms.MontyObjectRecognitionExperiment, preset, settings, peer)
     compare(say, preset, ours, monty)
     say(f"  correct_percent: {ours['correct_percent']:.1f}, Monty {monty['correct_percent']:.1f}")

@@ -45,7 +45,7 @@ class Crowded(ms.MontyObjectRecognitionExperiment):
             episode.world = episode.world.with_scene(ms.Scene([target, *others]))
 
 
-@pytest.mark.parametrize("size", [None, 2, 7])
+@pytest.mark.parametrize("size", [2, 7, 64])
 def test_the_tables_do_not_depend_on_the_threads_or_on_who_builds_the_worlds(settings, use_threads, tmp_path, size):
     use_threads(1)
     alone = ms.MontyObjectRecognitionExperiment(**settings, batch_size=1).run(tmp_path / "alone")

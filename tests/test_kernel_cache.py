@@ -2,7 +2,9 @@ import shutil
 
 import pytest
 
+import monty_sim as ms
 from commands import ROOT, python
+from monty_kernels import deferring
 
 STEP = """
 import numpy as np
@@ -50,3 +52,20 @@ def test_each_kind_of_processor_has_its_own_entries(tmp_path):
     cached_step(tmp_path)
     assert cached_step(tmp_path, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="") == ["-1.0", "0"]
     assert cached_step(tmp_path) == ["-1.0", "1"]
+
+
+def test_a_part_of_the_loop_is_compiled_only_for_runs_that_use_it(monkeypatch):
+    compiled = []
+    monkeypatch.setattr(deferring._Deferred, "compile", lambda part: compiled.append(part.name))
+    addresses = [part.address.copy() for part in deferring._PARTS]
+    try:
+        for part in deferring._PARTS:
+            part.address[0] = 0
+        ms.run("supervised_pre_training_base", objects=["mug"], epochs=1)
+        assert not compiled
+        with pytest.raises(RuntimeError, match="steer_surface was not prepared"):
+            ms.run("only_surf_agent_training_10obj", library=ms.ObjectLibrary(), objects=["mug"], epochs=1)
+        assert compiled == ["monty_kernels.loop.acting.steer_surface"]
+    finally:
+        for part, address in zip(deferring._PARTS, addresses, strict=True):
+            part.address[:] = address

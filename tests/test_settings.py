@@ -239,6 +239,14 @@ def test_a_lone_learner_takes_the_variants_neighbours(memory):
     assert improved != evidence_of(ms.EvidenceLearner(memory, 10, variant="improved"))
 
 
+def test_a_dict_of_graphs_serves_as_a_memory(memory):
+    plain, usual = (
+        ms.MontyObjectRecognitionExperiment(objects=["mug"], epochs=1, memories=[each]).run().rows
+        for each in (dict(memory), memory)
+    )
+    assert plain == usual
+
+
 def test_a_hook_is_told_that_editing_a_copy_has_no_effect(memory):
     def run(hook):
         kind = type("Editing", (ms.MontyObjectRecognitionExperiment,), {"post_step": lambda self, step: hook(step)})

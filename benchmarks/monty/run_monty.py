@@ -44,6 +44,7 @@ def parse_arguments():
     parser.add_argument("--names", type=lambda text: text.split(","), help="the objects to show, as a,b,c")
     parser.add_argument("--model", type=Path, help="a folder with our model.npz or Monty's model.pt")
     parser.add_argument("--epochs", type=int)
+    parser.add_argument("--scored", type=int, help="the one learning module that is scored; by default the best")
     parser.add_argument("--out", type=Path, help="a new folder; by default a temporary one")
     parser.add_argument("--record", type=Path, help="an .npz file for the learning modules' percepts and beliefs")
     parser.add_argument("--stable-sort", action="store_true", help="break ties in burst sampling as monty-sim does")
@@ -133,7 +134,7 @@ def scores(stats, modules):
     }
 
 
-def summarise(experiment, seconds):
+def summarise(experiment, seconds, scored):
     episodes = experiment.train_episodes + experiment.eval_episodes
     steps = experiment.total_train_steps + experiment.total_eval_steps
     total, modules = seconds.pop("episodes"), experiment.model.learning_modules
@@ -148,7 +149,8 @@ def summarise(experiment, seconds):
         "nodes": {name: graphs.get_num_nodes_in_graph(name) for name in graphs.get_memory_ids()},
     }
     for path in experiment.output_dir.glob("*_stats.csv"):
-        summary |= scores(pd.read_csv(path), len(modules))
+        stats = pd.read_csv(path)
+        summary |= scores(stats, len(modules)) if scored is None else scores(stats[scored :: len(modules)], 1)
     return summary
 
 
@@ -166,7 +168,7 @@ def main():
             stack.enter_context(record_beliefs(experiment.model, arguments.record))
         seconds = time_stages(experiment)
         experiment.run()
-        summary = summarise(experiment, seconds)
+        summary = summarise(experiment, seconds, arguments.scored)
         (out / "summary.json").write_text(json.dumps(summary, indent=2))
     for key, value in summary.items():
         print(f"{key}: {round(value, 3) if isinstance(value, float) else value}")

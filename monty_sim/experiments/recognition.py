@@ -9,6 +9,7 @@ from monty_sim.experiments.base import MontyExperiment
 from monty_sim.experiments.pretrained import warn_of_idle_pretraining
 from monty_sim.experiments.tasks.recognise import Evaluate, Generalise, LearnUnlabelled, Recognise
 from monty_sim.experiments.tasks.swap import Swap
+from monty_sim.model.graph import Graph
 from monty_sim.model.memory import Memory
 from monty_sim.objects import WorldObject
 
@@ -29,14 +30,15 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
         /,
         *,
         library: Mapping[str, WorldObject] | None = None,
-        memories: Sequence[Memory] | None = None,
+        memories: Sequence[Mapping[str, Graph]] | None = None,
         **overrides: Any,
     ) -> None:
         super().__init__(config, library=library, **overrides)
         if memories is not None and len(memories) != len(self.config.patch_ids):
             raise InputError(f"this run has {len(self.config.patch_ids)} learning module(s), not {len(memories)}")
-        self._task.setup.memories = memories
-        if memories is None and not self.config.model and self.config.mode == "eval":
+        if memories is not None:
+            self._task.setup.memories = [each if isinstance(each, Memory) else Memory(each) for each in memories]
+        elif not self.config.model and self.config.mode == "eval":
             warn_of_idle_pretraining(self.config)
 
     @property
