@@ -1,6 +1,7 @@
 """The nearest nodes to 16 places at once. Each lane walks the list of its own cell.
 
-A node's *closeness* is an integer that orders distances, and is above 0 within reach.
+A node's *closeness* is an integer that orders distances, and is above 0 within reach. Its *key* is its closeness made
+rough, with the node itself in the lowest bits, so that sorting keys sorts nodes. Rough ties are then settled exactly.
 """
 
 from typing import NamedTuple
@@ -8,26 +9,45 @@ from typing import NamedTuple
 import numpy as np
 
 from monty_kernels import simd
-from monty_kernels.compile import Array, aligned_empty, allocating, inlined
+from monty_kernels.compile import Array, aligned_empty, allocating, inlined, inner
 from monty_kernels.simd import LANES, QUAD, Vector, Vectors, dots, load, maximum, minimum, store
+from monty_kernels.sorting import LEAST_KEY, TEN, ten_greatest
 
-SIEVE = 5  # Keys that one pass holds back.
+CLOSEST = 14 << 23  # Keys do not tell greater closenesses apart. This one lies at 1/128 of the reach.
 
 
 class Search(NamedTuple):
     """Room for a search. Each array has a vector for every position in the longest list."""
 
     nodes: Array  # The candidates, as quads.
-    closeness: Array
-    rest: Array  # Closenesses that passed the sieve.
+    keys: Array  # Theirs, or 0 out of reach.
     nearest: Array  # The answer, as quads.
+
+
+class Query(NamedTuple):
+    """So many `neighbors` are wanted for each of 16 places, among the `spots` within reach."""
+
+    spots: Array
+    place: Vectors
+    reach: np.float32
+    neighbors: int
+    node_bits: int
 
 
 @allocating
 def make_search(longest_list: int) -> Search:
-    size = (longest_list + 2 * SIEVE) * LANES
-    room = aligned_empty(4 * size, np.int32).reshape(4, size)
-    return Search(room[0], room[1], room[2], room[3])
+    size = (longest_list + TEN) * LANES
+    room = aligned_empty(3 * size, np.int32).reshape(3, size)
+    return Search(room[0], room[1], room[2])
+
+
+@inner
+def node_bits_of(node_count: int) -> int:
+    """The mask for a key's node."""
+    bits = QUAD - 1
+    while bits < node_count * QUAD - 1:
+        bits += bits + 1
+    return bits
 
 
 @inlined
@@ -49,65 +69,64 @@ def fetch(search: Search, entries: Array, starts: Array, at: int, lengths: Vecto
 
 
 @inlined
-def measure(search: Search, spots: Array, place: Vectors, reach: np.float32, lengths: Vector, longest: int) -> None:
+def _closeness_at(nodes: Array, at: int, query: Query) -> Vector:
+    x, y, z, _ = simd.gather(query.spots, 0, nodes, at)
+    offset = x - query.place[0], y - query.place[1], z - query.place[2]
+    return closeness_of(dots(offset, offset), query.reach)
+
+
+@inlined
+def measure(search: Search, query: Query, lengths: Vector, longest: int) -> None:
+    """Fill the keys."""
+    least = max(LEAST_KEY, query.node_bits + 1)
     for position in range(longest):
-        x, y, z, _ = simd.gather(spots, 0, search.nodes, position * LANES)
-        offset = x - place[0], y - place[1], z - place[2]
-        closeness = closeness_of(dots(offset, offset), reach)
-        store(search.closeness, position * LANES, simd.where(lengths > position, closeness, 0))
+        closeness = _closeness_at(search.nodes, position * LANES, query)
+        key = ((minimum(closeness, CLOSEST) << 4) + least) & ~query.node_bits | load(search.nodes, position * LANES)
+        store(search.keys, position * LANES, simd.where((lengths > position) & (closeness > 0), key, 0))
+    for position in range(TEN - 1):
+        store(search.keys, (longest + position) * LANES, simd.ints(0))
 
 
 @inlined
-def least_closeness(search: Search, longest: int, neighbors: int) -> Vector:
-    """That of the last of the nearest nodes, or 1 where fewer are within reach."""
-    a = b = c = d = e = simd.ints(1)
-    keys = search.closeness
-    for _ in range(0, neighbors if longest > neighbors else 0, SIEVE):
-        a = b = c = d = e = simd.ints(1)
-        for at in range(0, longest * LANES, LANES):
-            key = load(keys, at)
-            a, key = maximum(a, key), minimum(a, key)
-            b, key = maximum(b, key), minimum(b, key)
-            c, key = maximum(c, key), minimum(c, key)
-            d, key = maximum(d, key), minimum(d, key)
-            e, key = maximum(e, key), minimum(e, key)
-            store(search.rest, at, key)
-        keys = search.rest
-    return (a, b, c, d, e)[(neighbors - 1) % SIEVE]
+def _count_from(least: Vector, values: Array, length: int) -> Vector:
+    count = simd.ints(0)
+    for at in range(0, length * LANES, LANES):
+        count = simd.where(load(values, at) >= least, count + 1, count)
+    return count
 
 
 @inlined
-def _push(held: tuple, chosen: Vector, node: Vector) -> tuple[tuple, Vector]:
-    """In the chosen lanes, `node` enters a queue of five. Answer the queue, and what may have left it."""
-    a, b, c, d, e = held
-    front = simd.where(chosen, node, a), simd.where(chosen, a, b), simd.where(chosen, b, c)
-    return front + (simd.where(chosen, c, d), simd.where(chosen, d, e)), e
-
-
-@inlined
-def _store_five(array: Array, first: int, vectors: tuple) -> None:
-    for index, vector in enumerate(vectors):
-        store(array, (first + index) * LANES, vector)
-
-
-@inlined
-def pick_nearest(search: Search, longest: int, cut: Vector) -> int:
-    """Fill `nearest` with the candidates that reach the cut, and answer how many vectors that takes.
-
-    A pass takes each lane's last ten, in the order of the list. A lane that has too few is left with node 0.
-    """
-    found, below = 0, simd.ints(2**31 - 1)
+def _take_greatest(search: Search, query: Query, longest: int) -> int:
+    """Move keys to `nearest`, ten at a time, until it has all that may be among the nearest. Answer how many."""
+    found, least = 0, simd.ints(1)
     while True:
-        count = zero = simd.ints(0)
-        late = early = zero, zero, zero, zero, zero
-        for at in range(0, longest * LANES, LANES):
-            node = load(search.nodes, at)
-            chosen = (load(search.closeness, at) >= cut) & (node < below)
-            late, passed_on = _push(late, chosen, node)
-            early, count = _push(early, chosen, passed_on)[0], simd.where(chosen, count + 1, count)
-        _store_five(search.nearest, found, late)
-        _store_five(search.nearest, found + SIEVE, early)
-        most, below = int(simd.greatest(simd.to_floats(count))), early[-1]
-        if most <= 2 * SIEVE:
+        greatest = ten_greatest(search.keys, longest)
+        for index, key in enumerate(greatest):
+            store(search.nearest, (found + TEN - 1 - index) * LANES, key)
+        if found < query.neighbors <= found + TEN:
+            least = maximum(load(search.nearest, (query.neighbors - 1) * LANES) & ~query.node_bits, 1)
+        most = int(simd.greatest(simd.to_floats(_count_from(least, search.keys, longest))))
+        if most <= TEN:
             return found + most
-        found += 2 * SIEVE
+        for at in range(0, longest * LANES, LANES):
+            store(search.keys, at, simd.where(load(search.keys, at) < greatest[0], load(search.keys, at), 0))
+        found += TEN
+
+
+@inlined
+def pick_nearest(search: Search, query: Query, longest: int) -> tuple[int, Vector]:
+    """Fill `nearest`. Answer how many vectors that takes, and the closeness that a node there needs in order to count.
+
+    A lane that has too few is left with node 0. All that tie with the last of the nearest count.
+    """
+    found, cut, closeness = _take_greatest(search, query, longest), simd.ints(1), search.keys
+    has_ties = found > query.neighbors
+    for at in range(0, found * LANES, LANES):
+        key = load(search.nearest, at)
+        store(search.nearest, at, key & query.node_bits)
+        if has_ties:
+            store(closeness, at, simd.where(key > 0, _closeness_at(search.nearest, at, query), 0))
+    for at in range(0, found * LANES if has_ties else 0, LANES):
+        own = load(closeness, at)
+        cut = maximum(simd.where(_count_from(own, closeness, found) >= query.neighbors, own, 0), cut)
+    return found, cut

@@ -12,7 +12,7 @@ from monty_kernels import simd
 from monty_kernels.compile import Array, Record, aligned_empty, allocating, array_at, inlined, inner
 from monty_kernels.match import neighbors
 from monty_kernels.match.hypotheses import EVIDENCE, PLACE, ROTATION, row, rows, set_rows, table_of
-from monty_kernels.match.neighbors import Search, make_search
+from monty_kernels.match.neighbors import Query, Search, make_search
 from monty_kernels.match.pairs import PAIR_ROWS, WORST, Probe, Sensed, best_of_montys, best_of_users
 from monty_kernels.selection import within
 from monty_kernels.simd import LANES, QUAD, Vector, Vectors, dots, element, load, maximum, minimum, put_element, store
@@ -149,17 +149,19 @@ def _prefetch_next(entries: Array, queue: Lists, first: int, position: int) -> N
 def _score_queue(graph: Record, probe: Probe, owners: int, scratch: Scratch, gains: Array) -> None:
     """The next 16 lists are fetched a cache line at a time, since the processor drops a burst of such hints."""
     entries, search, queue = array_at(graph.entries, graph.entry_count, np.uint16), scratch.search, scratch.queue
+    node_bits = neighbors.node_bits_of(graph.node_count)
     for first in range(0, owners, LANES):
         lengths, place = load(queue.lengths, first), simd.gather(scratch.places, 0, queue.owners, first)
         longest = int(simd.greatest(simd.to_floats(lengths)))
+        query = Query(scratch.spots, place[:3], probe.reach, probe.neighbors, node_bits)
         neighbors.fetch(search, entries, queue.starts, first, lengths, longest)
         _prefetch_next(entries, queue, first, 0)
-        neighbors.measure(search, scratch.spots, place[:3], probe.reach, lengths, longest)
+        neighbors.measure(search, query, lengths, longest)
         _prefetch_next(entries, queue, first, min(longest, LINE))
-        cut = neighbors.least_closeness(search, longest, probe.neighbors)
+        found, cut = neighbors.pick_nearest(search, query, longest)
         for position in range(2 * LINE, longest + LINE, LINE):
             _prefetch_next(entries, queue, first, position)
-        best = _best_scores(graph, probe, scratch, first, cut, neighbors.pick_nearest(search, longest, cut))
+        best = _best_scores(graph, probe, scratch, first, cut, found)
         for lane in range(LANES):
             put_element(gains, element(queue.owners, first + lane) >> 2, simd.lane_of(best, lane))
 
