@@ -70,6 +70,7 @@ def test_the_time_that_only_one_thread_can_use(settings, say, tmp_path, monkeypa
             assert results.rows == expected
     whole, serial = np.median(measured, axis=0) * 1e3 / len(expected)
     say(f"{len(expected)} episodes, one thread: {serial:.2f} of {whole:.1f} ms each hold the GIL, {serial / whole:.1%}")
+    assert serial <= 0.03 * whole
 
 
 def prepare_process(settings, barrier):
@@ -100,3 +101,4 @@ def test_one_process_beside_a_process_for_each_core(settings, say, tmp_path):
             rates.append((len(results.rows) / seconds, sum(len(rows) / taken for taken, rows in shares)))
     together, apart = np.median(rates, axis=0)
     say(f"{CORES} threads: {together:.0f} episodes a second; {CORES} processes: {apart:.0f}; {together / apart:.1%}")
+    assert together >= (0.95 if CORES == 2 else 0.85) * apart

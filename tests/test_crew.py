@@ -79,6 +79,22 @@ def test_a_slow_episode_holds_up_no_other(settings, use_threads, monkeypatch):
     assert [row["episode"] for row in rows] == list(range(18))
 
 
+@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize("most_hypotheses", [10**7, 1])
+def test_episodes_that_share_a_room_give_their_own_rows(settings, use_threads, monkeypatch, count, most_hypotheses):
+    """Rooms grow, stints end in mid-episode, and under the low limit some episodes fail and lose their room."""
+    settings = settings | {"limits.max_matching_steps": 14, "learner.deletion_trigger_slope": -2.0, "epochs": 15}
+    settings |= {"learner.burst_trigger_slope": 3.0}
+    monkeypatch.setattr("monty_sim.model.minds.MOST_HYPOTHESES", most_hypotheses)
+    monkeypatch.setattr("monty_sim.model.minds.MOST_STEPS_WORTH", 1)
+    alone = ms.MontyObjectRecognitionExperiment(**settings, batch_size=1).run().rows
+    assert any("hypotheses" in (row["error"] or "") for row in alone) == (most_hypotheses == 1)
+    use_threads(count)
+    for stint in (10**9, 10**6):
+        monkeypatch.setattr("monty_sim.experiments.slots.STINT", stint)
+        assert ms.MontyObjectRecognitionExperiment(**settings).run().rows == alone
+
+
 def test_a_fault_on_a_thread_is_raised_and_ends_them_all(settings, use_threads, monkeypatch):
     use_threads(3)
     monkeypatch.setattr(Workspace, "_go_on", lambda *_: 1 / 0)

@@ -1,5 +1,7 @@
 """A workspace whose threads go on working while the runner scores, writes and admits episodes."""
 
+import heapq
+import math
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -9,19 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from monty_kernels.loop.state import WHOLE_STEP, Rules, Slots
+from monty_kernels.loop.state import WHOLE_STEP, Rules
 from monty_sim import threads
 from monty_sim.experiments.slots import ROUND, STINT, Workspace
 from monty_sim.model.minds import Minds
 from monty_sim.positioning import CompiledProcedures
 from monty_sim.world.environment import Environment
 
-POSITIONED_TOGETHER = 8  # At most, by one thread.
+MOST_TAKEN = 8  # Episodes that a thread takes at once, to position or to run. It needs the GIL once for them all.
 WORTH_A_ROUND = 8  # Towards the end of a run, fewer finished episodes than this wait for the rest.
 
 
 class Crew(Workspace):
-    """Each thread takes the next episode that waits, and runs it to its end.
+    """Each thread takes the next episodes that wait, and runs them to their end. The fewer wait, the fewer it takes.
 
     A slot is *lent* to the threads from `run` until `finished` answers it. Meanwhile nothing else may touch it.
     """
@@ -29,8 +31,11 @@ class Crew(Workspace):
     def __init__(self, world: Environment, rules: Rules, minds: Minds) -> None:
         super().__init__(world, rules, minds)
         self._threads: list[threading.Thread] = []
+        self._size = min(threads.thread_count(), len(self))  # How many there will be.
         self._jobs = SimpleQueue[Callable[[], None] | None]()  # None ends a thread.
         self._unpositioned: list[tuple[np.ndarray, CompiledProcedures]] = []
+        self._ready: list[tuple[int, int]] = []  # A heap of the episodes that wait to run: (number, slot).
+        self._ready_lock = threading.Lock()
         self._lent, self._returned, self._faults = set[int](), deque[int](), list[BaseException]()
         self._wanted, self._has_enough, self._is_closed = 0, threading.Event(), False
 
@@ -42,20 +47,19 @@ class Crew(Workspace):
 
     def run(self, chosen: np.ndarray) -> None:
         """Lend out the slots that are new. Return after a round, or when half of those that wait have ended."""
-        slots = self._slots()
         if not self._threads:
-            self._advance(chosen[:0], slots, WHOLE_STEP, 0)
-            for _ in range(min(threads.thread_count(), len(self))):
+            self._advance(chosen[:0], self._slots(), WHOLE_STEP, 0)
+            for _ in range(self._size):
                 thread = threading.Thread(target=self._work, name="monty-sim", daemon=True)
                 thread.start()
                 self._threads.append(thread)
         while self._unpositioned:
             fresh, procedures = self._unpositioned.pop(0)
             self._lent.update(fresh.tolist())
-            size = min(max(len(fresh) // len(self._threads), 1), POSITIONED_TOGETHER)
+            size = min(max(len(fresh) // len(self._threads), 1), MOST_TAKEN)
             for start in range(0, len(fresh), size):
-                self._jobs.put(partial(self._position_and_queue, fresh[start : start + size], procedures, slots))
-        self._queue(chosen[[slot not in self._lent for slot in chosen.tolist()]], slots)
+                self._jobs.put(partial(self._position_and_queue, fresh[start : start + size], procedures))
+        self._queue(chosen[[slot not in self._lent for slot in chosen.tolist()]])
         self._lent.update(chosen.tolist())
         half = (len(self._lent) - len(self._threads)) // 2  # Of those that wait for a thread.
         self._wait_for(max(half, 1) if len(self._lent) == len(self) or half >= WORTH_A_ROUND else len(self._lent))
@@ -90,9 +94,12 @@ class Crew(Workspace):
         if self._faults:
             raise self._faults[0]
 
-    def _queue(self, chosen: np.ndarray, slots: Slots) -> None:
-        for share in chosen[:, None]:
-            self._jobs.put(partial(self._run_one, share, slots))
+    def _queue(self, chosen: np.ndarray) -> None:
+        """There is a job for each, though the first jobs may leave nothing for the last."""
+        with self._ready_lock:
+            for slot in chosen.tolist():
+                heapq.heappush(self._ready, (self.episodes[slot].number, slot))
+                self._jobs.put(self._run_some)
 
     # On the threads.
 
@@ -106,14 +113,22 @@ class Crew(Workspace):
             self._has_enough.set()
         jobs.put(None)  # For the next thread.
 
-    def _position_and_queue(self, share: np.ndarray, procedures: CompiledProcedures, slots: Slots) -> None:
+    def _position_and_queue(self, share: np.ndarray, procedures: CompiledProcedures) -> None:
         self._position(share, procedures)
-        self._queue(share, slots)
+        self._queue(share)
 
-    def _run_one(self, share: np.ndarray, slots: Slots) -> None:
-        while not self._go_on(share, slots):
-            if self._is_closed:
-                return
-        self._returned.append(share.item())
-        if len(self._returned) >= self._wanted:
-            self._has_enough.set()
+    def _take(self) -> np.ndarray:
+        with self._ready_lock:
+            count = min(math.ceil(len(self._ready) / (4 * self._size)), MOST_TAKEN)
+            return np.array([heapq.heappop(self._ready)[1] for _ in range(count)], np.int64)
+
+    def _run_some(self) -> None:
+        """Those that have not begun after a stint go back, so that a slow episode holds up no other."""
+        share = self._take()
+        while len(share) and not self._is_closed:
+            ended = self._go_on(share, self._slots())
+            self._returned.extend(share[:ended].tolist())
+            if len(self._returned) >= self._wanted:
+                self._has_enough.set()
+            self._queue(share[ended + 1 :])
+            share = share[ended : ended + 1]

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from monty_kernels.deferring import prepare
 from monty_kernels.frames.gaze import GAZE
 from monty_kernels.kinematics.actions import ACTION
-from monty_kernels.loop.state import LOG, PROGRESS, THINK, WHOLE_STEP, Rules, Slots
+from monty_kernels.loop.state import LOG, PROGRESS, RELAY, THINK, WHOLE_STEP, Rules, Slots
 from monty_kernels.loop.step import advance
 from monty_kernels.match.state import UNDECIDED
 from monty_kernels.match.views import VIEW
@@ -199,22 +199,20 @@ class Workspace:
         slots = self._slots()
         self._advance(chosen[:0], slots, WHOLE_STEP, 0)  # Compile before the clock starts.
         until = time.perf_counter_ns() + ROUND
-        for share in chosen[:, None]:
-            while not self._go_on(share, slots):
-                if time.perf_counter_ns() >= until:
-                    return
-            if time.perf_counter_ns() >= until:
-                return
+        while len(chosen) and time.perf_counter_ns() < until:
+            chosen = chosen[self._go_on(chosen, slots) :]
 
-    def _go_on(self, share: np.ndarray, slots: Slots) -> bool:
-        """Run the one episode in `share` for a stint at most, and answer whether it has ended."""
-        slot = share.item()
-        if not self.minds.lend(slot):
-            self._make_room(slot)
-        self._advance(share, slots, WHOLE_STEP, time.perf_counter_ns() + STINT)
-        if (is_done := self._is_done.item(slot)) and not self.keeps_hypotheses:
-            self.minds.release(slot)
-        return is_done
+    def _go_on(self, share: np.ndarray, slots: Slots) -> int:
+        """Run these episodes in turn, for a stint at most, and answer how many ended. Only the first may have begun."""
+        first, share = share.item(0), share[:1] if self.keeps_hypotheses else share
+        if not self.minds.lend(first):
+            self._make_room(first)
+        self._advance(share, slots, WHOLE_STEP | RELAY, time.perf_counter_ns() + STINT)
+        ended = [*self._is_done[share].tolist(), False].index(False)
+        self.minds.note_handover(first, last := share.item(min(ended, len(share) - 1)))
+        if ended == len(share) and not self.keeps_hypotheses:
+            self.minds.release(last)
+        return ended
 
     def finished(self) -> np.ndarray:
         """The slots whose episodes have ended, and may be read and given to others."""

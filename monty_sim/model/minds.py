@@ -132,6 +132,12 @@ class Minds:
             self._occupy(slot, self._room_type(self._capacities))
         return True
 
+    def note_handover(self, giver: int, taker: int) -> None:
+        """A kernel has passed one slot's room on to another."""
+        if giver in self._lent:
+            self._lent[taker] = self._lent.pop(giver)
+            self.changes += 1
+
     def _occupy(self, slot: int, room: Room) -> None:
         self._lent[slot] = room
         self.beliefs["table"][slot], self.beliefs["capacity"][slot] = room.addresses, room.capacities

@@ -9,6 +9,7 @@ from monty_kernels.random import STREAMS
 # The stages of a step, as bits.
 PERCEIVE, THINK, ACT = 1, 2, 4
 WHOLE_STEP = PERCEIVE | THINK | ACT
+RELAY = 8  # An episode begins only when the one before it has ended, and takes over its room for hypotheses.
 
 TIMED = ("kinematics", "rendering", "sensing", "matching", "policy")
 KINEMATICS, RENDERING, SENSING, MATCHING, POLICY = range(len(TIMED))

@@ -46,6 +46,12 @@ def _has_fault(modules: Array) -> bool:
 
 
 @inner
+def _hand_over(giver: Array, taker: Array) -> None:
+    for given, taken in zip(giver.flat, taker.flat):
+        taken.table, taken.capacity, given.table, given.capacity = given.table, given.capacity, 0, 0
+
+
+@inner
 def _steer_surface(canvas: Canvas, eye: tuple, policy: Record, finder: Record, cockpit: Cockpit) -> None:
     """Apart from `_steer`, whose many arrays would weigh on this agent's short steps."""
     if needs_view_finder(policy, cockpit.pilot, cockpit.percept):
@@ -73,7 +79,11 @@ def advance(chosen: Array, canvas: Canvas, slots: Slots, graphs: Array, rules: R
     """
     canvas, slots, graphs, rules = borrowed((canvas, slots, graphs, rules))
     bench = make_bench(canvas, rules.sensing)
-    for slot in chosen:
+    for turn, slot in enumerate(chosen):
+        if stages & state.RELAY and turn:
+            if not slots.progress[chosen[turn - 1]].done:
+                break
+            _hand_over(slots.beliefs[chosen[turn - 1]], slots.beliefs[slot])
         progress, body = slots.progress[slot], slots.bodies[slot]
         sensors, scene, percepts, logs = slots.sensors[slot], slots.scenes[slot], slots.percepts[slot], slots.logs[slot]
         modules = slots.modules[slot]
