@@ -64,6 +64,7 @@ def table(published, columns, folder, chosen):
     start = time.perf_counter()
     for name in (name for name in published if name in (chosen or published)):
         summary = ms.run(name, folders=[folder]).summary
+        start += summary["compile_seconds"]  # Some parts of the loop are compiled only when a run needs them.
         digits = [2 if "per_" in key else 1 for key in columns]
         cells = [f"{summary[k]:.{d}f} ({p:.{d}f})" for k, p, d in zip(columns, published[name], digits, strict=True)]
         count = f"{summary['episodes']}" + f" ({summary['failed_episodes']} failed)" * bool(summary["failed_episodes"])
