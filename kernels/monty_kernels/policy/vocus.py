@@ -1,6 +1,7 @@
 """Vocus2 salience (Frintrop, Werner and García, 2015): centre-surround contrast of colour and depth.
 
-Planes are float32 (height, stride), with the stride a whole number of CHUNKs; columns past the width are junk.
+Planes are float32 (height, stride), and columns past the width are junk. The stride is whole CHUNKs and one vector, so
+that the rows fall into different sets of the cache.
 The image's sides are multiples of 16, so that every octave halves evenly.
 """
 
@@ -9,8 +10,8 @@ import math
 import numpy as np
 
 from monty_kernels import random, simd
-from monty_kernels.compile import Array, aligned_empty, allocating, inlined, inner
-from monty_kernels.simd import LANES, element, fma, load, store
+from monty_kernels.compile import Array, aligned_empty, allocating, inlined
+from monty_kernels.simd import LANES, QUAD, fma, load, store
 
 OCTAVES, CENTRE_SIGMA, SURROUND_SIGMA, DEPTH_WEIGHT = 5, 1.0, 6.5, 0.1
 CHUNK = 4 * LANES  # Four sums at once hide the latency of each.
@@ -19,10 +20,12 @@ MARGIN = 32  # More than any blur's reach.
 
 @allocating
 def _plane(height: int, width: int) -> Array:
-    stride = (width + CHUNK - 1) // CHUNK * CHUNK
+    """Only its junk is zero."""
+    stride = (width + CHUNK - 1) // CHUNK * CHUNK + LANES
     plane = aligned_empty(height * stride, np.float32)
-    for at in range(0, len(plane), LANES):
-        store(plane, at, simd.floats(0.0))
+    for row in range(height):
+        for column in range(width // LANES * LANES, stride, LANES):
+            store(plane, row * stride + column, simd.floats(0.0))
     return plane.reshape(height, stride)
 
 
@@ -42,6 +45,16 @@ def _store_chunk(out: Array, at: int, sums: tuple) -> None:
         store(out, at + k * LANES, sums[k])
 
 
+@inlined
+def _put_with_borders(row: Array, width: int, line: Array) -> None:
+    """The row begins at MARGIN in the line, and its ends are repeated on either side."""
+    for column in range(0, len(row), LANES):
+        store(line, MARGIN + column, load(row, column))
+    for k in range(0, MARGIN, LANES):
+        store(line, k, simd.floats(row[0]))
+        store(line, MARGIN + width + k, simd.floats(row[width - 1]))
+
+
 @allocating
 def _blur(plane: Array, width: int, sigma: float, out: Array) -> None:
     """A Gaussian blur that repeats the borders."""
@@ -52,53 +65,62 @@ def _blur(plane: Array, width: int, sigma: float, out: Array) -> None:
         total += 2 * weights[k]
     for k in range(len(weights)):
         weights[k] /= total
-    line = _plane(1, stride + 2 * MARGIN)[0]
-    for row in range(height):
-        for column in range(0, stride, CHUNK):
+    for column in range(0, width, CHUNK):  # A strip's rows stay in the cache while they are needed.
+        for row in range(height):
             sums = zero, zero, zero, zero
             for k in range(len(weights)):
                 above, below = max(row - k, 0) * stride, min(row + k, height - 1) * stride
                 sums = _tap(sums, plane, above + column, below + column, weights[k])
-            _store_chunk(line, MARGIN + column, sums)
-        for k in range(0, MARGIN, LANES):
-            store(line, k, simd.floats(line[MARGIN]))
-            store(line, MARGIN + width + k, simd.floats(line[MARGIN + width - 1]))
-        for column in range(MARGIN, MARGIN + stride, CHUNK):
+            _store_chunk(out, row * stride + column, sums)
+    line = _plane(1, stride + 2 * MARGIN)[0]
+    for row in range(height):
+        _put_with_borders(out[row], width, line)
+        for column in range(MARGIN, MARGIN + width, CHUNK):
             sums = zero, zero, zero, zero
             for k in range(len(weights)):
                 sums = _tap(sums, line, column - k, column + k, weights[k])
             _store_chunk(out, row * stride + column - MARGIN, sums)
 
 
-@inner
-def _cubic(index: int, factor: int, tap: int, size: int) -> tuple[int, float]:
-    """One of four source indices for an upsampled index, and its weight (Keys's kernel with a = -0.75)."""
-    position = (index + 0.5) / factor - 0.5
-    source = math.floor(position) - 1 + tap
-    x = abs(position - source)
-    weight = (1.25 * x - 2.25) * x * x + 1 if x <= 1 else ((-0.75 * x + 3.75) * x - 6) * x + 3
-    return min(max(source, 0), size - 1), weight
+@allocating
+def _cubic(size: int, factor: int) -> tuple[Array, Array]:
+    """For each upsampled index: the first of four source indices, and their weights (Keys's kernel with a = -0.75)."""
+    firsts, weights = np.empty(size, np.int32), np.empty((QUAD, size), np.float32)
+    for index in range(size):
+        position = (index + 0.5) / factor - 0.5
+        firsts[index] = math.floor(position) - 1
+        for tap in range(QUAD):
+            x = abs(position - firsts[index] - tap)
+            weights[tap, index] = (1.25 * x - 2.25) * x * x + 1 if x <= 1 else ((-0.75 * x + 3.75) * x - 6) * x + 3
+    return firsts, weights
+
+
+@allocating
+def _widened(plane: Array, factor: int, width: int) -> Array:
+    wide, line = _plane(len(plane), width), _plane(1, plane.shape[1] + 2 * MARGIN)[0]
+    firsts, weights = _cubic(width, factor)
+    for column in range(width):
+        firsts[column] += MARGIN
+    for row in range(len(plane)):
+        _put_with_borders(plane[row], width // factor, line)
+        for column in range(0, width, LANES):
+            total, taps = simd.floats(0.0), simd.gather(line, 0, firsts, column)
+            for tap in range(QUAD):
+                total = fma(taps[tap], load(weights, tap * width + column), total)
+            store(wide[row], column, total)
+    return wide
 
 
 @allocating
 def _add_upsampled(plane: Array, factor: int, width: int, out: Array) -> None:
-    wide, sources, weights = _plane(len(plane), width), np.empty((width, 4), np.int32), np.empty((width, 4))
-    for column in range(width):
-        for tap in range(4):
-            sources[column, tap], weights[column, tap] = _cubic(column, factor, tap, width // factor)
-    for row in range(len(plane) if factor > 1 else 0):
-        for column in range(width):
-            total = np.float32(0)
-            for at in range(4 * column, 4 * column + 4):
-                total = np.float32(total + element(plane[row], element(sources, at)) * element(weights, at))
-            wide[row, column] = total
-    wide = wide if factor > 1 else plane
-    for row in range(len(plane) * factor):
-        for tap in range(4):
-            source, weight = _cubic(row, factor, tap, len(plane))
+    wide = _widened(plane, factor, width) if factor > 1 else plane
+    firsts, weights = _cubic(len(plane) * factor, factor)
+    for row in range(len(firsts)):
+        for tap in range(QUAD):
+            source, weight = wide[min(max(firsts[row] + tap, 0), len(wide) - 1)], weights[tap, row]
             for column in range(0, width if weight else 0, LANES):
                 at = row * width + column
-                store(out, at, fma(load(wide, source * wide.shape[1] + column), weight, load(out, at)))
+                store(out, at, fma(load(source, column), weight, load(out, at)))
 
 
 @allocating
@@ -152,6 +174,8 @@ def vocus2(rgba: Array, depth: Array, height: int, width: int) -> Array:
     salience = np.zeros(height * width, np.float32)
     for octave in range(OCTAVES):
         contrast, side = _plane(height >> octave, width >> octave), width >> octave
+        for at in range(0, contrast.size, LANES):
+            store(contrast, at, simd.floats(0.0))
         light, red = _octave(light, side, False, contrast), _octave(red, side, False, contrast)
         blue, near = _octave(blue, side, False, contrast), _octave(near, side, True, contrast)
         _add_upsampled(contrast, 1 << octave, width, salience)
