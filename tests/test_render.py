@@ -8,8 +8,8 @@ import monty_sim as ms
 import naive
 from monty_kernels.compile import kernel
 from monty_kernels.geometry import put
-from monty_kernels.render.raster import draw
-from monty_kernels.render.scene import make_canvas
+from monty_kernels.render.raster import CENTRE, HITS, draw
+from monty_kernels.render.scene import make_canvas, tile_index
 from monty_kernels.render.shading import color_at
 from worlds import LIBRARY, look, wall
 
@@ -134,9 +134,32 @@ def test_extreme_but_legal_numbers_draw_without_a_crash():
 
 
 @kernel
+def centre_alone(canvas, worlds):
+    body, sensor, scene = worlds[0][0], worlds[1][0, 0], worlds[2][0]
+    draw(canvas, body, sensor, scene, CENTRE, np.inf)
+    return canvas.nearness[tile_index(sensor, sensor.height // 2, sensor.width // 2)]
+
+
+def test_the_centre_drawn_alone_is_that_of_the_image():
+    """From near enough to clip or to be inside, to so far that triangles are smaller than pixels."""
+    rng, hits, spared = np.random.default_rng(0), 0, 0
+    for _ in range(200):
+        camera, distance = ms.Camera(rng.integers(1, 70, 2), zoom=rng.choice([0.5, 1, 10])), 0.01 * 50 ** rng.random()
+        scene = ms.Scene(
+            ms.Placement(LIBRARY[name], rng.normal((0, 0, -distance), 0.03), rng.normal(size=4), rng.uniform(0.3, 2, 3))
+            for name in ("mug", "dice")
+        )
+        world, canvas = ms.Environment(["eye"], scene, views={"eye": camera}), make_canvas(*camera.resolution)
+        depth, nearness = ms.Batch([world]).render("eye")["depth"][0], centre_alone(canvas, tuple(world._arrays()))
+        assert depth[len(depth) // 2, depth.shape[1] // 2] == (nearness and 1 / np.float32(nearness))
+        hits, spared = hits + (nearness > 0), spared + (2 * np.count_nonzero(canvas.nearness) < np.count_nonzero(depth))
+    assert hits > 50 and spared > 50
+
+
+@kernel
 def pixel_by_pixel(canvas, worlds, out):
     body, sensor, scene = worlds[0][0], worlds[1][0, 0], worlds[2][0]
-    draw(canvas, body, sensor, scene, True, np.inf)
+    draw(canvas, body, sensor, scene, HITS, np.inf)
     for row, column in np.ndindex(out.shape[:2]):
         put(out[row, column], color_at(canvas, body, sensor, scene, row, column))
 

@@ -9,6 +9,7 @@ from monty_kernels.kinematics.body import world_pose
 from monty_kernels.loop.perceiving import Eye, capture
 from monty_kernels.loop.state import RENDERING, charge
 from monty_kernels.match.views import SIDE
+from monty_kernels.render.raster import HITS
 from monty_kernels.render.scene import Canvas
 from monty_kernels.render.shading import color_at
 
@@ -38,7 +39,7 @@ def glance(canvas: Canvas, eye: Eye, rules: Record, progress: Record, views: Arr
     index = _room_for(views, position)
     if index < 0:
         return
-    capture(canvas, eye, rules, progress, True, np.inf)
+    capture(canvas, eye, rules, progress, HITS, np.inf)
     view, stride = views[index], -(-max(sensor.height, sensor.width) // SIDE)
     view.step, view.height, view.width = (
         progress.monty_step + 1,

@@ -12,7 +12,7 @@ from monty_kernels.kinematics.body import world_pose
 from monty_kernels.loop.state import RENDERING, SENSING, Rules, charge
 from monty_kernels.render.colors import read_rgba
 from monty_kernels.render.images import read_depth
-from monty_kernels.render.raster import draw
+from monty_kernels.render.raster import DEPTHS, HITS, draw
 from monty_kernels.render.scene import Canvas
 from monty_kernels.render.shading import color_at, hit_at
 from monty_kernels.sense import custom, flat
@@ -71,10 +71,10 @@ def pixels_of(bench: Bench, rules: Rules, sensor: int) -> Pixels:
 
 
 @inner
-def capture(canvas: Canvas, eye: Eye, rules: Record, progress: Record, in_color: bool | np.bool_, reach: float) -> None:
+def capture(canvas: Canvas, eye: Eye, rules: Record, progress: Record, detail: int, reach: float) -> None:
     """Draw what is within reach, and leave the depth on the canvas."""
     body, sensor, scene = eye
-    draw(canvas, body, sensor, scene, bool(in_color), np.inf if rules.depth_noise else reach)
+    draw(canvas, body, sensor, scene, detail, np.inf if rules.depth_noise else reach)
     read_depth(canvas, sensor, BACKGROUND, canvas.depth)
     charge(progress, RENDERING)
     if rules.depth_noise:
@@ -143,7 +143,7 @@ def perceive(bench: Bench, eye: Eye, setup: tuple, progress: Record, out: Sensor
     if rules.is_cut_out:
         color = cut_out(bench, (gaze, cutting[0], sensor), pixels, rules, progress)
     else:
-        capture(canvas, eye, rules, progress, in_color, rules.reach)
+        capture(canvas, eye, rules, progress, HITS if in_color else DEPTHS, rules.reach)
         color = color_at(canvas, body, sensor, scene, row, column)
     if in_color and canvas.depth[centre_pixel(sensor)] < rules.reach:
         color = _take_colors(bench, eye, rules, progress, color)

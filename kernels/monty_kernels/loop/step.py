@@ -18,6 +18,7 @@ from monty_kernels.match.state import Learners
 from monty_kernels.match.step import has_room
 from monty_kernels.policy.state import SURFACE, VOCUS2
 from monty_kernels.policy.surface import FACED
+from monty_kernels.render.raster import CENTRE, DEPTHS, HITS
 from monty_kernels.render.scene import Canvas
 
 
@@ -55,7 +56,7 @@ def _hand_over(giver: Array, taker: Array) -> None:
 def _steer_surface(canvas: Canvas, eye: tuple, policy: Record, finder: Record, cockpit: Cockpit) -> None:
     """Apart from `_steer`, whose many arrays would weigh on this agent's short steps."""
     if needs_view_finder(policy, cockpit.pilot, cockpit.percept):
-        capture(canvas, eye, finder, cockpit.progress, False, np.inf)
+        capture(canvas, eye, finder, cockpit.progress, CENTRE, np.inf)
     steer_surface(canvas, eye, policy, cockpit)
 
 
@@ -67,7 +68,8 @@ def _steer(bench: Bench, eye: tuple, rules: Rules, cockpit: Cockpit) -> None:
         steer_gaze(canvas, (eye[0], eye[1], rules.cutting[finder], pixels_of(bench, rules, finder)), policy, cockpit)
         return
     if needs_view_finder(policy, cockpit.pilot, cockpit.percept):
-        capture(canvas, eye, rules.sensing[finder], cockpit.progress, policy.kind == VOCUS2, np.inf)
+        detail = HITS if policy.kind == VOCUS2 else DEPTHS
+        capture(canvas, eye, rules.sensing[finder], cockpit.progress, detail, np.inf)
     steer_distant(canvas, eye, pixels_of(bench, rules, finder), policy, cockpit)
 
 

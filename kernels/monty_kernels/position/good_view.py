@@ -9,7 +9,7 @@ from monty_kernels.geometry import Quat, Vec, compose, quat, rotate, scale, sub,
 from monty_kernels.kinematics.actions import ACTION, LOOK_DOWN, MOVE_FORWARD, TURN_LEFT, act, clear, issue
 from monty_kernels.kinematics.body import relative_pose
 from monty_kernels.render.images import read_depth, read_semantic
-from monty_kernels.render.raster import draw
+from monty_kernels.render.raster import DEPTHS, HITS, draw
 from monty_kernels.render.scene import Canvas
 from monty_kernels.sense.surface import BACKGROUND, centre_pixel, on_surface, pad, pixel_ray, surface_span
 
@@ -139,7 +139,7 @@ def position(episodes: Array, canvas: Canvas, worlds: tuple, plans: Array, limit
                     break
                 outcome.steps += 1
                 act(body, actions)
-                draw(canvas, body, sensor, scene, plan.multiple_objects_present, np.inf)
+                draw(canvas, body, sensor, scene, HITS if plan.multiple_objects_present else DEPTHS, np.inf)
                 read_depth(canvas, sensor, BACKGROUND, depth)
                 pad(depth, sensor.height * sensor.width)
                 if plan.multiple_objects_present:

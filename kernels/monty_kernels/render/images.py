@@ -5,7 +5,7 @@ import numpy as np
 from monty_kernels import simd
 from monty_kernels.compile import Array, Record, borrowed, inlined, inner, kernel
 from monty_kernels.render.colors import read_rgba
-from monty_kernels.render.raster import draw
+from monty_kernels.render.raster import DEPTHS, HITS, draw
 from monty_kernels.render.scene import Canvas, tile_index
 from monty_kernels.render.shading import hit_at
 from monty_kernels.simd import LANES
@@ -55,7 +55,7 @@ def render(episodes: Array, canvas: Canvas, worlds: tuple, index: int, images: t
         body, sensor, scene = bodies[episode], sensors[episode, index], scenes[episode]
         if len(depth):
             canvas = Canvas(*canvas[:-1], depth[episode])
-        draw(canvas, body, sensor, scene, len(rgba) + len(semantic) > 0, np.inf)
+        draw(canvas, body, sensor, scene, HITS if len(rgba) + len(semantic) else DEPTHS, np.inf)
         if len(depth):
             read_depth(canvas, sensor, 0.0, canvas.depth)
         if len(rgba):

@@ -7,7 +7,7 @@ from monty_kernels.compile import Array, Record, array_at, inlined, inner
 from monty_kernels.render import tiles
 from monty_kernels.render.scene import BLOCK, NEAR, NODE, QUEUE, REGIONS, SETUP, Canvas, mesh_at, tile_stride
 from monty_kernels.render.tiles import NO_WORK, Ends, drain, fetch_lines
-from monty_kernels.render.view import Tiles, View, along, make_view, may_show
+from monty_kernels.render.view import Tiles, View, along, make_view, may_show, through_pixel
 from monty_kernels.simd import LANES, Vector, element, fma, load, maximum, minimum, store
 
 CLIPPED = QUEUE * SETUP
@@ -15,6 +15,9 @@ AHEAD = 6  # Blocks are fetched this many before their turn.
 LEAST_AREA = 1e-20  # Square pixels. Dividing by less could overflow.
 # Rounding moves u and v by at most ROUNDING times the area of the triangle's box, a pixel larger, over twice its own.
 ROUNDING, MOST_SLACK = 1.5e-6, 1e-3
+
+# How much is drawn: the centre pixel; that and every pixel's depth; or every pixel's depth and hit.
+CENTRE, DEPTHS, HITS = range(3)
 
 Corner = tuple[Vector, Vector, Vector]  # As `View` maps it.
 
@@ -138,7 +141,8 @@ def _draw_blocks(canvas: Canvas, view: View, blocks: Array, count: int, first_hi
 
 
 @inner
-def _draw_mesh(canvas: Canvas, view: View, mesh: Record, first_hit: int) -> None:
+def _draw_mesh(canvas: Canvas, view: View, window: View, mesh: Record, first_hit: int) -> None:
+    """Blocks that cannot show in the `window` are left out."""
     group_count = (mesh.block_count + LANES - 1) // LANES
     regions = (group_count + LANES - 1) // LANES
     blocks = array_at(mesh.blocks, mesh.block_count * BLOCK, np.float32)
@@ -147,14 +151,14 @@ def _draw_mesh(canvas: Canvas, view: View, mesh: Record, first_hit: int) -> None
     for first in range(0, regions, REGIONS):
         groups, count, fetched = 0, 0, 0
         for region in range(first, min(first + REGIONS, regions)):
-            shown = may_show(view, group_bounds, region * NODE)
+            shown = may_show(window, group_bounds, region * NODE)
             groups = simd.append(canvas.groups, groups, shown, simd.lane_numbers() + region * LANES)
         for index in range(min(groups, 3)):
             fetch_lines(block_bounds, element(canvas.groups, index) * NODE, NODE)
         for index in range(groups):
             fetch_lines(block_bounds, element(canvas.groups, min(index + 3, groups - 1)) * NODE, NODE)
             group = element(canvas.groups, index)
-            shown = may_show(view, block_bounds, group * NODE)
+            shown = may_show(window, block_bounds, group * NODE)
             count = simd.append(canvas.visible, count, shown, simd.lane_numbers() + group * LANES)
             fetch_lines(blocks, element(canvas.visible, fetched) * BLOCK, BLOCK)
             fetched += fetched < min(count, QUEUE)
@@ -162,17 +166,18 @@ def _draw_mesh(canvas: Canvas, view: View, mesh: Record, first_hit: int) -> None
 
 
 @inner
-def draw(canvas: Canvas, body: Record, sensor: Record, scene: Array, names_all: bool, far: float) -> None:
-    """Leave on the canvas what the sensor sees of the scene. Unless `names_all`, only the centre's hit is kept.
+def draw(canvas: Canvas, body: Record, sensor: Record, scene: Array, detail: int, far: float) -> None:
+    """Leave on the canvas what the sensor sees of the scene. Only so much `detail` can be relied on.
 
     What lies beyond the depth `far` may be left out.
     """
-    wanted = Tiles(tile_stride(sensor), (sensor.width // 8, sensor.height // 8), names_all, np.float32(far))
+    wanted = Tiles(tile_stride(sensor), (sensor.width // 8, sensor.height // 8), detail == HITS, np.float32(far))
     for tile in range(wanted.stride * ((sensor.height + 3) >> 2)):
         store(canvas.nearness, tile * LANES, simd.floats(0.0))
     first_hit = 0
     for index in range(len(scene)):
         if scene[index].mesh:
-            mesh = mesh_at(scene[index].mesh)
-            _draw_mesh(canvas, make_view(body, sensor, scene[index], wanted), mesh, first_hit)
+            mesh, view = mesh_at(scene[index].mesh), make_view(body, sensor, scene[index], wanted)
+            window = through_pixel(view, sensor.height // 2, sensor.width // 2) if detail == CENTRE else view
+            _draw_mesh(canvas, view, window, mesh, first_hit)
             first_hit += mesh.block_count * LANES

@@ -88,6 +88,16 @@ def make_view(body: Record, sensor: Record, instance: Record, tiles: Tiles) -> V
     )
 
 
+@inner
+def through_pixel(view: View, row: int, column: int) -> View:
+    """The view of a camera that has only that pixel."""
+    z, zero = vec(view.z), np.float32(0)
+    x, y = sub(vec(view.x), scale(z, float(column))), sub(vec(view.y), scale(z, float(row)))
+    across, down = _row(x, view.x[3] - view.z[3] * column), _row(y, view.y[3] - view.z[3] * row)
+    sides = _row((norm(x), norm(x), norm(y)), norm(y))
+    return View(across, down, view.z, sides, view.thickness, view.eye, zero, zero, view.tiles)
+
+
 @inlined
 def along(row: Row, x: Vector, y: Vector, z: Vector) -> Vector:
     return fma(x, row[0], fma(y, row[1], fma(z, row[2], row[3])))
