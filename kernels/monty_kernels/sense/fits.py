@@ -61,8 +61,10 @@ def fit_normal(depth: Array, pixels: Pixels, span: Span, centre: Vec, is_fixed: 
     sx = sy = sz = xx = xy = xz = yy = yz = zz = simd.floats(0.0)
     count = 0
     for i in range(0, len(pixels.x), LANES):
-        d = load(depth, i)
-        on = on_surface(d, span) & (load(pixels.in_disc, i) > 0)
+        d, in_disc = load(depth, i), load(pixels.in_disc, i) > 0
+        if not simd.bits(in_disc):
+            continue
+        on = on_surface(d, span) & in_disc
         x = simd.where(on, fma(load(pixels.x, i), d, -centre[0]), 0.0)
         y = simd.where(on, fma(load(pixels.y, i), d, -centre[1]), 0.0)
         z = simd.where(on, -centre[2] - d, 0.0)
@@ -88,13 +90,14 @@ def _normal_equations(depth: Array, pixels: Pixels, span: Span, centre: Vec, bas
 
     In float64, since slivers of a patch make them ill-conditioned.
     """
+    simd.use_widest()
     (ux, uy, uz), (vx, vy, vz), (nx, ny, nz) = basis
     low, high = np.float32(span[0]), np.float32(span[1])
     m00 = m10 = m01 = m20 = m11 = m02 = m30 = m21 = m12 = m03 = m40 = m31 = m22 = m13 = m04 = 0.0
     h00 = h10 = h01 = h20 = h11 = h02 = 0.0
     for i in range(len(pixels.x)):
-        w = np.float64(pixels.weight[i]) * ((depth[i] > low) & (depth[i] < high))
-        d = np.float64(depth[i])
+        d, weight = np.float64(depth[i]), np.float64(pixels.weight[i])
+        w = weight if (depth[i] > low) & (depth[i] < high) else 0.0
         x, y, z = pixels.x[i] * d - centre[0], pixels.y[i] * d - centre[1], -d - centre[2]
         u, v, h = x * ux + y * uy + z * uz, x * vx + y * vy + z * vz, x * nx + y * ny + z * nz
         wu, wv, uu, vv = w * u, w * v, u * u, v * v
