@@ -88,30 +88,20 @@ def current_place(module: Record, table: Array, i: int) -> Vec:
     return add(place_of(table, i), apply(rotation_of(table, i), sub(vec(module.last_location), vec(module.anchor))))
 
 
-@inlined
-def _close_gaps(table: Array, field: int, start: int, end: int) -> int:
-    """Delete a field of the doomed from `start` to `end`, and answer where the others now end."""
-    kept = field * table.shape[1] + start
-    for first in range(start, end, LANES):
-        kept = simd.append(table, kept, (row(table, BORN, first) >= 0) & within(first, end), row(table, field, first))
-    return kept - field * table.shape[1]
-
-
 @inner
 def delete_doomed(belief: Record, last_update: int) -> None:
-    table, start, end = table_of(belief), 0, belief.count
-    while start < end and not simd.bits((row(table, BORN, start) < 0) & within(start, end)):
-        start += LANES
-    if start >= end:
-        return
-    for field in range(BORN):
-        _close_gaps(table, field, start, end)
-    _close_gaps(table, TEST, start, end)
-    for age in range(WINDOW):  # The young come last, and have little history to move.
-        while end > start:
-            last = (end - 1) // LANES * LANES
-            if simd.bits((row(table, BORN, last) >= 0) & (row(table, BORN, last) < last_update - age)):
-                break
-            end = last
-        _close_gaps(table, HISTORY + (last_update - age) % WINDOW, start, end)
-    belief.count = _close_gaps(table, BORN, start, belief.count)
+    """All of a vector's fields are moved together, so that many rows are on their way from memory at once."""
+    table, kept, capacity = table_of(belief), 0, belief.capacity
+    for first in range(0, belief.count, LANES):
+        born = row(table, BORN, first)
+        stays = (born >= 0) & within(first, belief.count)
+        staying = simd.count(stays)
+        if staying and (kept < first or staying < LANES):
+            for field in range(HISTORY):
+                simd.append(table, field * capacity + kept, stays, row(table, field, first))
+            oldest = int(simd.least(simd.where(stays, born, np.inf)))
+            for update in range(last_update, max(oldest, last_update - WINDOW), -1):  # The young have little history.
+                field = HISTORY + update % WINDOW
+                simd.append(table, field * capacity + kept, stays, row(table, field, first))
+        kept += staying
+    belief.count = kept
