@@ -32,6 +32,15 @@ def test_vocus2_equals_its_plain_twin():
     np.testing.assert_allclose(ours.reshape(64, 96), naive_model.vocus2(rgba, depth), atol=1e-4)
 
 
+def test_vocus2_equals_its_twin_on_an_object_against_the_background():
+    rng, salience = np.random.default_rng(0), numba.njit(lambda colors, depths: vocus2(colors, depths, 128, 224))
+    for rows, columns in np.s_[50:70, 70:120], np.s_[:9, :5], np.s_[120:, 190:], np.s_[64:65, 128:129], np.s_[:, 63:64]:
+        rgba, depth = np.zeros((128, 224, 4), np.uint8), np.ones((128, 224), np.float32)
+        rgba[rows, columns], depth[rows, columns] = rng.integers(256, size=rgba[rows, columns].shape), 0.1
+        ours = salience(rgba.ravel(), depth.ravel()).reshape(depth.shape)
+        np.testing.assert_allclose(ours, naive_model.vocus2(rgba, depth), atol=1e-4)
+
+
 @pytest.mark.parametrize("policy", ["salience", "vocus2"])
 def test_salience_stays_on_the_object_and_moves_on(tmp_path, policy):
     saved = explore(tmp_path, "data_collection", 40, objects=["mug"], policy=policy)

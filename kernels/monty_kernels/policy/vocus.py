@@ -10,7 +10,9 @@ import math
 import numpy as np
 
 from monty_kernels import random, simd
-from monty_kernels.compile import Array, aligned_empty, allocating, inlined
+from monty_kernels.compile import Array, aligned_empty, allocating, inlined, inner
+from monty_kernels.selection import within
+from monty_kernels.sense.surface import BACKGROUND
 from monty_kernels.simd import LANES, QUAD, fma, load, store
 
 OCTAVES, CENTRE_SIGMA, SURROUND_SIGMA, DEPTH_WEIGHT = 5, 1.0, 6.5, 0.1
@@ -55,6 +57,21 @@ def _put_with_borders(row: Array, width: int, line: Array) -> None:
         store(line, MARGIN + width + k, simd.floats(row[width - 1]))
 
 
+@inner
+def _near_anything(plane: Array, width: int, reach: int) -> tuple[int, int, int, int]:
+    """The top, bottom, left and right of a box that holds all within `reach` of a value other than 0.
+
+    It begins at a CHUNK. The background is 0 in every channel, so a small object leaves little to blur.
+    """
+    top, bottom, left, right = len(plane), 0, width, 0
+    for row in range(len(plane)):
+        for column in range(0, width, LANES):
+            if simd.bits((simd.absolute(load(plane, row * plane.shape[1] + column)) > 0.0) & within(column, width)):
+                top, bottom, left, right = min(top, row), row + 1, min(left, column), max(right, column + LANES)
+    left = max(left - reach, 0) // CHUNK * CHUNK
+    return max(top - reach, 0), min(bottom + reach, len(plane)), left, min(right + reach, width)
+
+
 @allocating
 def _blur(plane: Array, width: int, sigma: float, out: Array) -> None:
     """A Gaussian blur that repeats the borders."""
@@ -65,17 +82,18 @@ def _blur(plane: Array, width: int, sigma: float, out: Array) -> None:
         total += 2 * weights[k]
     for k in range(len(weights)):
         weights[k] /= total
+    top, bottom, left, right = _near_anything(plane, width, len(weights) - 1)
     for column in range(0, width, CHUNK):  # A strip's rows stay in the cache while they are needed.
         for row in range(height):
             sums = zero, zero, zero, zero
-            for k in range(len(weights)):
+            for k in range(len(weights) if top <= row < bottom and left <= column < right else 0):
                 above, below = max(row - k, 0) * stride, min(row + k, height - 1) * stride
                 sums = _tap(sums, plane, above + column, below + column, weights[k])
             _store_chunk(out, row * stride + column, sums)
     line = _plane(1, stride + 2 * MARGIN)[0]
-    for row in range(height):
+    for row in range(top, bottom):
         _put_with_borders(out[row], width, line)
-        for column in range(MARGIN, MARGIN + width, CHUNK):
+        for column in range(MARGIN + left, MARGIN + right, CHUNK):
             sums = zero, zero, zero, zero
             for k in range(len(weights)):
                 sums = _tap(sums, line, column - k, column + k, weights[k])
@@ -147,21 +165,18 @@ def _octave(centre: Array, width: int, is_depth: bool, contrast: Array) -> Array
 @allocating
 def _first_level(rgba: Array, depth: Array, height: int, width: int, channel: int) -> Array:
     """Brightness, red-green, blue-yellow or -log depth. Contrast ignores their offsets."""
-    plane, blurred = _plane(height, width), _plane(height, width)
-    red, green, blue = ((1 / 765, 1 / 765, 1 / 765), (1 / 510, -1 / 510, 0.0), (-1 / 1020, -1 / 1020, 1 / 510))[
-        channel % 3
-    ]
+    plane, blurred, pixels = _plane(height, width), _plane(height, width), rgba.view(np.int32)
+    mix = ((1 / 765, 1 / 765, 1 / 765), (1 / 510, -1 / 510, 0.0), (-1 / 1020, -1 / 1020, 1 / 510))[channel % 3]
+    background = random.log(simd.floats(BACKGROUND))  # It is 0 but for rounding.
     for row in range(height):
-        if channel == 3:
-            for column in range(0, width, LANES):
-                z = simd.maximum(load(depth, row * width + column), 1e-6)
-                store(plane, row * plane.shape[1] + column, 0.0 - random.log(z))
-        else:
-            colors = rgba[4 * row * width :]
-            for column in range(width):
-                plane[row, column] = (
-                    red * colors[4 * column] + green * colors[4 * column + 1] + blue * colors[4 * column + 2]
-                )
+        for column in range(0, width, LANES):
+            if channel == 3:
+                value = background - random.log(simd.maximum(load(depth, row * width + column), 1e-6))
+            else:
+                color = load(pixels, row * width + column)
+                rgb = simd.to_floats(color & 255), simd.to_floats(color >> 8 & 255), simd.to_floats(color >> 16 & 255)
+                value = simd.dots(rgb, mix)
+            store(plane, row * plane.shape[1] + column, value)
     _blur(plane, width, CENTRE_SIGMA, blurred)
     return blurred
 
