@@ -26,7 +26,7 @@ from monty_sim.objects.download import data_folder, default_folders
 from monty_sim.positioning import GetGoodView, Procedure
 from monty_sim.sticker_sets import RANDOM_LOCS, WITH_STICKERS
 from monty_sim.world.environment import Environment
-from monty_sim.world.geometry import mesh_address
+from monty_sim.world.geometry import lay_out_all
 from monty_sim.world.scene import Light, Placement, Scene
 from monty_sim.world.values import Camera, Pose, Quat, Vec
 
@@ -218,12 +218,13 @@ class Plan:
     @cached_property
     def broken(self) -> dict[str, str]:
         """Load every object, and answer why those that cannot be loaded fail."""
-        reasons = {}
+        reasons, meshes = {}, []
         for name, thing in () if self.shots else self.objects.items():
             try:
-                mesh_address(thing.at_scale((self.config.scale,) * 3)[0])
+                meshes.append(thing.at_scale((self.config.scale,) * 3)[0])
             except InputError as error:
                 reasons[name] = str(error)
+        lay_out_all(meshes)
         return reasons
 
     @cached_property

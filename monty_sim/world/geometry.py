@@ -1,6 +1,7 @@
 """A mesh laid out as the renderer reads it."""
 
 import weakref
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -8,8 +9,11 @@ from monty_kernels.compile import aligned_zeros
 from monty_kernels.render.cluster import bound_runs, sort_into_blocks
 from monty_kernels.render.scene import MATERIAL, MESH
 from monty_kernels.simd import LANES
+from monty_sim import threads
 from monty_sim.objects import Mesh
 from monty_sim.records import Layout
+
+SHARED_FACES = 100_000  # Laying out a larger mesh takes too much memory for every thread to do so at once.
 
 _layouts: weakref.WeakKeyDictionary[Mesh, Layout] = weakref.WeakKeyDictionary()
 _by_address: weakref.WeakValueDictionary[int, Layout] = weakref.WeakValueDictionary()
@@ -19,6 +23,17 @@ def mesh_address(mesh: Mesh) -> int:
     """The address of the mesh's MESH record, good for as long as the mesh lives."""
     layout = _layouts.get(mesh) or _layouts.setdefault(mesh, _lay_out(mesh))
     return layout.records.ctypes.data
+
+
+def lay_out_all(meshes: Iterable[Mesh]) -> None:
+    """Ahead of `mesh_address`. The first is done on this thread, which compiles, and the other small ones on all."""
+    small = []
+    for index, mesh in enumerate(each for each in dict.fromkeys(meshes) if each not in _layouts):
+        if index and len(mesh.faces) <= SHARED_FACES:
+            small.append(mesh)
+        else:
+            mesh_address(mesh)
+    threads.spread(lambda share: [mesh_address(small[i]) for i in share], np.arange(len(small)), least=1, most=1)
 
 
 def layout_at(address: int) -> Layout:
