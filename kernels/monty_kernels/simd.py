@@ -157,16 +157,6 @@ def lane_numbers(typing: Any) -> Any:
 
 
 @intrinsic
-def use_widest(typing: Any) -> Any:
-    """Let LLVM vectorise the calling function's loops with AVX-512, which on Intel's cores it otherwise avoids."""
-
-    def generate(context: Any, builder: Any, *_: Any) -> None:
-        set.update(builder.function.attributes, ["noinline", '"prefer-vector-width"="512"'])  # llvmlite's would refuse.
-
-    return types.void(), generate
-
-
-@intrinsic
 def where(typing: Any, mask: Any, a: Any, b: Any) -> Any:
     kind = _INTS if _INTS in (a, b) else _FLOATS
 

@@ -89,13 +89,18 @@ def make_view(body: Record, sensor: Record, instance: Record, tiles: Tiles) -> V
 
 
 @inner
+def _counted_from(first: int, row: Row, z: Row) -> tuple[Row, float]:
+    """The row for columns (or rows) that are counted from the `first`, and the length of its linear part."""
+    linear = float(row[0] - z[0] * first), float(row[1] - z[1] * first), float(row[2] - z[2] * first)
+    return _row(linear, float(row[3] - z[3] * first)), norm(linear)
+
+
+@inner
 def through_pixel(view: View, row: int, column: int) -> View:
     """The view of a camera that has only that pixel."""
-    z, zero = vec(view.z), np.float32(0)
-    x, y = sub(vec(view.x), scale(z, float(column))), sub(vec(view.y), scale(z, float(row)))
-    across, down = _row(x, view.x[3] - view.z[3] * column), _row(y, view.y[3] - view.z[3] * row)
-    sides = _row((norm(x), norm(x), norm(y)), norm(y))
-    return View(across, down, view.z, sides, view.thickness, view.eye, zero, zero, view.tiles)
+    (x, across), (y, down) = _counted_from(column, view.x, view.z), _counted_from(row, view.y, view.z)
+    sides, last = _row((across, across, down), down), np.float32(0)
+    return View(x, y, view.z, sides, view.thickness, view.eye, last, last, view.tiles)
 
 
 @inlined

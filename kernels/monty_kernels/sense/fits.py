@@ -90,7 +90,6 @@ def _normal_equations(depth: Array, pixels: Pixels, span: Span, centre: Vec, bas
 
     In float64, since slivers of a patch make them ill-conditioned.
     """
-    simd.use_widest()
     (ux, uy, uz), (vx, vy, vz), (nx, ny, nz) = basis
     low, high = np.float32(span[0]), np.float32(span[1])
     m00 = m10 = m01 = m20 = m11 = m02 = m30 = m21 = m12 = m03 = m40 = m31 = m22 = m13 = m04 = 0.0
