@@ -22,12 +22,12 @@ ROOT = Path(__file__).parents[1]
 YCB = SHARED / "ycb"
 
 STATED_RATIOS = {  # Monty's time for a step over ours, as docs/speed.md gives it.
-    "randrot_noise_10distinctobj_dist_agent": 152,
-    "randrot_noise_10distinctobj_surf_agent": 207,
-    "randrot_noise_10distinctobj_5lms_dist_agent": 149,
-    "randrot_noise_77obj_dist_agent": 159,
-    "only_surf_agent_training_10obj": 381,
-    "base_infer_cows_small_compositional": 135,
+    "randrot_noise_10distinctobj_dist_agent": 146,
+    "randrot_noise_10distinctobj_surf_agent": 222,
+    "randrot_noise_10distinctobj_5lms_dist_agent": 164,
+    "randrot_noise_77obj_dist_agent": 157,
+    "only_surf_agent_training_10obj": 454,
+    "base_infer_cows_small_compositional": 133,
 }
 LEAST_SHARE = 0.75  # Of a stated ratio, since a shared machine's speed varies by a quarter.
 
