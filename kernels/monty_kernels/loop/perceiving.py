@@ -72,7 +72,7 @@ def pixels_of(bench: Bench, rules: Rules, sensor: int) -> Pixels:
 
 @inner
 def capture(canvas: Canvas, eye: Eye, rules: Record, progress: Record, detail: int, reach: float) -> None:
-    """Draw what is within reach, and leave the depth on the canvas."""
+    """Draw what is within reach, in this `detail`, and leave the depth on the canvas."""
     body, sensor, scene = eye
     draw(canvas, body, sensor, scene, detail, np.inf if rules.depth_noise else reach)
     read_depth(canvas, sensor, BACKGROUND, canvas.depth)
