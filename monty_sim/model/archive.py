@@ -16,6 +16,7 @@ import yaml
 from monty_sim.errors import InputError
 from monty_sim.features import checked_feature
 from monty_sim.model.graph import FIELDS, HOME, Fields, Graph, Sensing, fields_of, graph_of
+from monty_sim.model.skin import SKIN_FIELDS, Skin
 from monty_sim.storage import atomic
 from monty_sim.world.values import Camera, vector
 
@@ -60,6 +61,9 @@ def write(folder: str | os.PathLike, modules: Sequence[Contents], name: str = MO
         for entry in entries:
             graph = own[entry["name"]]
             entry |= {"origin": graph.origin, "sensing": graph.sensing and graph.sensing._asdict()}
+            entry["skin"] = len(graph.skin or ())
+            for field in SKIN_FIELDS if graph.skin else ():
+                parts[f"skin.{field}"].append(getattr(graph.skin, field))
     arrays: dict[str, Any] = {key: np.concatenate(each) for key, each in parts.items()}
     with atomic(Path(folder).expanduser() / name) as temporary:
         np.savez(temporary, version=MODEL_VERSION, index=json.dumps(index), **arrays)
@@ -98,7 +102,7 @@ class _Arrays:
     """Hands out the stored nodes, graph by graph."""
 
     def __init__(self, stored: Any) -> None:
-        self._arrays = {key: stored[key] for key in stored if key in FIELDS or key.startswith("feature.")}
+        self._arrays = {key: stored[key] for key in stored if key in FIELDS or key.startswith(("feature.", "skin."))}
         self._used = Counter[str]()
 
     def _take(self, key: str, count: int) -> np.ndarray:
@@ -114,7 +118,8 @@ class _Arrays:
         fields = {name: self._take(name, count) for name in FIELDS}
         fields |= {row.name: self._take(_key(row.name), count * row.width).reshape(count, -1) for row in table}
         inputs = {each["module"]: self.graph(each, origin) for each in entry.get("inputs", ())}
-        return graph_of(fields, table, origin, inputs=inputs, sensing=_sensing(entry, fields))
+        skin = Skin(*(self._take(f"skin.{name}", entry["skin"]) for name in SKIN_FIELDS)) if entry.get("skin") else None
+        return graph_of(fields, table, origin, inputs=inputs, sensing=_sensing(entry, fields), skin=skin)
 
     def check_spent(self) -> None:
         if any(len(array) != self._used[key] for key, array in self._arrays.items()):

@@ -9,6 +9,7 @@ import numpy as np
 from monty_kernels.seams import LARGEST
 from monty_sim.errors import InputError
 from monty_sim.features import BUILT_IN, OBJECT_ID, Feature, checked_feature
+from monty_sim.model.skin import Skin
 from monty_sim.read_only import read_only
 from monty_sim.world.values import Vec, assign, check_array, vector
 
@@ -75,6 +76,7 @@ class Graph:
     `origin` is where the object's own frame, unrotated, lies among the nodes.
     `inputs` holds a graph in the same frame for each further input channel, by the module that sends it.
     `sensing` says how the nodes were sensed, where that is known.
+    `skin` is the object's surface, where it was learned with labels.
     """
 
     location: np.ndarray
@@ -88,6 +90,7 @@ class Graph:
     origin: Vec = (0.0, 0.0, 0.0)
     inputs: Mapping[int, "Graph"] = field(default_factory=dict)
     sensing: Sensing | None = None
+    skin: Skin | None = None
 
     def __post_init__(self) -> None:
         count = len(self.location) if hasattr(self.location, "__len__") else 0

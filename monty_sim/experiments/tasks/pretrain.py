@@ -9,6 +9,7 @@ import numpy as np
 from monty_kernels.sense.percept import PERCEPT
 from monty_sim.errors import InputError
 from monty_sim.experiments.episode import Episode, target_of
+from monty_sim.experiments.photographing import photographed
 from monty_sim.experiments.setup import Setup
 from monty_sim.experiments.slots import Workspace
 from monty_sim.experiments.staging import pivot
@@ -20,6 +21,7 @@ from monty_sim.model.graph import Graph, Sensing, fields_of
 from monty_sim.model.grid import Grid, grid_of, updated
 from monty_sim.model.memory import Memory
 from monty_sim.model.minds import Minds
+from monty_sim.model.skin import Skin
 from monty_sim.model.store import save_model
 from monty_sim.model.supervised import extended, moved
 
@@ -46,6 +48,7 @@ class Pretrain(Task):
         steps = int(self.rules.limits["max_total_steps"][0])
         self.episode_bytes += (len(modules) + len(self.wiring.links)) * steps * PERCEPT.itemsize
         self._grids: dict[tuple[Channel, str], Grid | None] = {}
+        self._skins: dict[str, Skin | None] = {}
 
     def check(self) -> None:
         super().check()
@@ -104,6 +107,11 @@ class Pretrain(Task):
     def _sensing(self) -> list[Sensing]:
         return [sensing_of(self.wiring, module) for module in self.wiring.modules]
 
+    def _skin(self, episode: Episode) -> Skin | None:
+        if episode.object not in self._skins:
+            self._skins[episode.object] = photographed(episode.target.object, episode.target.scale)
+        return self._skins[episode.object]
+
     def learn(self, episode: Episode) -> None:
         memories = list(self.setup.stored_model())
         for index in (index for index in self._supervised if len(episode.data["percepts"][index])):
@@ -114,8 +122,9 @@ class Pretrain(Task):
             for child, heard in zip(children, episode.data["messages"][index], strict=True):
                 if len(heard) and (grown := self._extended(inputs.get(child), heard, Channel(index, child), episode)):
                     inputs[child] = grown
-            graphs = {**memories[index], episode.object: replace(graph, inputs=inputs, sensing=self._sensing[index])}
-            memories[index] = Memory(graphs, memories[index].targets)
+            skin = self._skin(episode) if index == 0 else None  # One copy serves a model.
+            graph = replace(graph, inputs=inputs, sensing=self._sensing[index], skin=skin)
+            memories[index] = Memory({**memories[index], episode.object: graph}, memories[index].targets)
         self.setup.memories = memories
 
     def conclude(self) -> dict[str, Any]:
