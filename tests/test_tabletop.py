@@ -2,14 +2,22 @@
 
 import numpy as np
 import pytest
-from scipy.spatial import KDTree
+from scipy.spatial import ConvexHull, KDTree
 from scipy.spatial.transform import Rotation
 
 import monty_sim as ms
 from monty_sim.frames.accuracy import Scorer
+from monty_sim.frames.flaws import projector_shadow
+from monty_sim.frames.loose_masks import loosened
+from monty_sim.frames.props import made_up
 from monty_sim.frames.recognition import Recognition
-from monty_sim.frames.resting import arrange, rest
+from monty_sim.frames.resting import arrange, rest, set_out
+from monty_sim.frames.shots import Viewpoint, lit
 from monty_sim.frames.truth import Instance
+from monty_sim.objects import Mesh, WorldObject
+from monty_sim.objects.geometry.normals import area_vectors
+from monty_sim.objects.shapes.surfaces import rounded_box
+from monty_sim.world.scene import Placement
 
 BRICK = np.array(np.meshgrid([0.1, 0.3], [0, 0.1], [-0.03, 0.03])).reshape(3, -1).T
 
@@ -35,11 +43,77 @@ def test_the_truth_lays_each_mesh_on_its_pixels(perfect):
 def test_noise_is_correlated_and_stepped_and_leaves_the_scene_alone(perfect):
     (clean, truth), (frame, again) = perfect, ms.tabletop(count=8, seed=0)
     assert all((a.mask == b.mask).all() for a, b in zip(truth, again, strict=True))
-    error, near = (frame.depth - clean.depth)[-60:], frame.depth[-60:]
-    both = (near[:, 1:] > 0) & (near[:, :-1] > 0)
-    assert 0.0005 < np.median(np.abs(error)) < 0.004
-    assert np.corrcoef(error[:, 1:][both], error[:, :-1][both])[0, 1] > 0.5 and len(np.unique(near)) < 1000
-    assert 0 < np.mean(frame.depth[clean.depth > 0] == 0) < 0.3
+    error = frame.depth - clean.depth
+    near = (frame.depth > 0) & (clean.depth < 1.5) & (np.abs(error) < 0.02)
+    both = near[:, 1:] & near[:, :-1]
+    assert 0.0005 < np.median(np.abs(error[near])) < 0.004
+    assert np.corrcoef(error[:, 1:][both], error[:, :-1][both])[0, 1] > 0.5 and len(np.unique(frame.depth)) < 2000
+    assert clean.depth.all() and 0 < np.mean(frame.depth == 0) < 0.3
+
+
+def test_unknown_objects_hide_others_and_stay_out_of_the_truth():
+    alone, crowded = ([ms.tabletop(["mug"], 1, seed, noise=0, unknown=n)[1] for seed in range(4)] for n in (0, 10))
+    assert all([each.object for each in truth] == ["mug"] for truth in crowded)
+    assert min(truth[0].visible for truth in alone) > 0.99 and min(truth[0].visible for truth in crowded) < 0.8
+    for objects, unknown in (([], 2), (None, 0)):
+        frame, truth = ms.tabletop(objects, 0, unknown=unknown)
+        assert truth == [] and frame.depth.any()
+
+
+def test_made_up_objects_are_closed_and_of_a_hand_held_size():
+    for seed in range(30):
+        mesh = made_up(np.random.default_rng(seed)).mesh
+        areas = area_vectors(mesh.vertices, mesh.faces)
+        assert 0.03 <= np.ptp(mesh.bounds, axis=0).max() <= 0.3
+        assert np.abs(areas.sum(axis=0)).max() < 1e-6 and np.sum(areas * mesh.vertices[mesh.faces[:, 0]]) > 0
+
+
+def test_the_kind_of_mask_changes_only_the_masks():
+    (frame, truth), (again, boxed) = (ms.tabletop(count=2, unknown=1, masks=kind) for kind in ("true", "box"))
+    assert (frame.depth == again.depth).all() and (frame.rgb == again.rgb).all()
+    for a, b in zip(truth, boxed, strict=True):
+        assert (a.position == b.position).all() and a.visible == b.visible and b.mask.sum() > a.mask.sum()
+
+
+def test_loose_masks_are_wide_and_holed_and_boxes_are_full():
+    random, radii = np.random.default_rng(0), np.hypot(*(np.indices((200, 200)) - 100))
+    disc, speck = radii < 50, np.pad([[True]], (0, 99))
+    loose = np.mean([loosened(disc, "loose", random) for _ in range(20)], axis=0)
+    assert 0.85 < loose[radii < 35].mean() < 0.99 and loose[abs(radii - 52) < 1].mean() > 0.7
+    assert not loose[radii > 75].any()
+    for _ in range(20):
+        box = loosened(disc, "box", random)
+        assert box.sum() == box.any(axis=0).sum() * box.any(axis=1).sum() and box[disc].mean() > 0.8
+        for kind in ("loose", "box"):
+            assert loosened(speck, kind, random)[0, 0] and not loosened(radii < 0, kind, random).any()
+
+
+def test_the_projector_casts_a_shadow_on_one_side_as_wide_as_the_step_in_disparity():
+    depth = np.repeat([[2.0, 1.0, 2.0]], 50, axis=1)
+    assert np.flatnonzero(projector_shadow(depth, 40)).tolist() == list(range(100, 119))
+    assert np.flatnonzero(projector_shadow(depth, -40)).tolist() == list(range(31, 50))
+
+
+def test_a_ball_casts_a_shadow_of_its_own_size():
+    points, faces = rounded_box((0.05,) * 3, 0.05, (16, 16, 16))
+    ball = Placement(Mesh(points, faces), (0, 0, 0.05))
+    floor = Placement(Mesh([(-2, -2, 0), (2, -2, 0), (0, 3, 0)], [(0, 1, 2)]))
+    view = Viewpoint(Rotation.identity(), np.array([0, 0, 1.0]), 500)
+    shot = view.shoot([ball, floor], 200, 200)
+    with_it, without = (lit(shot, view, [at], 0.1, np.random.default_rng(4))[0][0] for at in (ball, floor))
+    darker = (without - with_it) * (shot.labels == 2)
+    area = np.sum(darker > darker.max() / 2) / 500**2
+    assert darker.max() > 0.05 and 0.8 < area / (np.pi * 0.05**2) < 2.5
+
+
+def test_things_stand_on_flat_tops_but_not_on_bowls_or_when_none_touch():
+    brick, bowl = WorldObject("brick", Mesh(BRICK, ConvexHull(BRICK).simplices)), ms.ObjectLibrary()["bowl"]
+
+    def bases(thing, touching):
+        scenes = [set_out([thing] * 2, touching, np.random.default_rng(seed))[1] for seed in range(12)]
+        return {round(hull[:, 2].min(), 4) for hulls in scenes for hull in hulls}
+
+    assert {0} < bases(brick, 1) <= {0, 0.06, 0.1, 0.2} and bases(brick, 0) == bases(bowl, 1) == {0}
 
 
 def test_a_brick_rests_on_a_face_and_touches_without_overlap():
@@ -61,6 +135,8 @@ def test_a_brick_rests_on_a_face_and_touches_without_overlap():
         ({"objects": ["mgu"]}, "mug"),
         ({"objects": "mug"}, "list"),
         ({"noise": -1}, "noise"),
+        ({"unknown": -1}, "unknown"),
+        ({"masks": "lose"}, "loose"),
     ],
 )
 def test_bad_table_tops(arguments, cause):

@@ -1,13 +1,22 @@
 """Standing objects on a table. Its top is the plane z = 0, and z is up."""
 
+import weakref
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
+from monty_sim.objects import Mesh, WorldObject
+from monty_sim.objects.geometry.normals import area_vectors
+from monty_sim.world.scene import Placement
+
 NUDGES, NUDGE = 12, 0.12  # An object is tipped so often, by about this many radians, so that it rests on no mere edge.
 WIDEST_GAP = 0.08  # Metres.
+ON_END = 0.5  # The chance that an object is set down on one end, where it stays if it can, rather than dropped.
+FLAT = 0.005  # Metres by which a flat top may be uneven.
+
+_corners: weakref.WeakKeyDictionary[Mesh, np.ndarray] = weakref.WeakKeyDictionary()
 
 
 def _hull(points: np.ndarray) -> ConvexHull:
@@ -34,20 +43,20 @@ def _centre_of_mass(hull: ConvexHull) -> np.ndarray:
 
 
 def rest(points: np.ndarray, random: np.random.Generator) -> tuple[Rotation, np.ndarray]:
-    """The rotation and position in which the points' convex hull, dropped at random, comes to rest over the origin."""
+    """The rotation and position in which the points' convex hull, set down at random, comes to rest over the origin."""
     hull = _hull(points)
     centre, planes = _centre_of_mass(hull), hull.equations.copy()
     planes[:, 3] += planes[:, :3] @ centre
-    base = _fall(planes, random.normal(size=3))
+    longest = np.linalg.eigh(np.cov(points.T))[1][:, -1] * random.choice([-1, 1])
+    base = _fall(planes, longest if random.random() < ON_END else random.normal(size=3))
     for _ in range(NUDGES):
         base = max(base, _fall(planes, base[:3] + random.normal(0, NUDGE, 3)), key=lambda plane: plane[3])
     turn = Rotation.from_rotvec([0, 0, random.uniform(0, 2 * np.pi)]) * Rotation.align_vectors([0, 0, -1], base[:3])[0]
     return turn, np.array([0, 0, -base[3]]) - turn.apply(centre)
 
 
-def _clear_from(placed: np.ndarray, outline: np.ndarray, way: np.ndarray) -> float:
-    """How far an outline must move along `way` to have left another behind; 0 if it never meets it."""
-    lines = _hull((placed[:, None] - outline).reshape(-1, 2)).equations
+def _clear_from(lines: np.ndarray, way: np.ndarray) -> float:
+    """How far the origin must move along `way` to have left a convex polygon behind; 0 if it never meets it."""
     speed, room = lines[:, :2] @ way, -lines[:, 2]
     leaves, enters = (room[speed > 0] / speed[speed > 0]).min(), (room[speed < 0] / speed[speed < 0]).max()
     return max(leaves, 0.0) if enters < leaves else 0.0
@@ -65,10 +74,55 @@ def arrange(shapes: Sequence[np.ndarray], touching: float, random: np.random.Gen
         outline = points[_hull(points[:, :2]).vertices, :2]
         if placed:
             ways = [np.array([np.cos(angle), np.sin(angle)]) for angle in random.uniform(0, 2 * np.pi, 3)]
-            stops = [(max(_clear_from(other, outline, way) for other in placed), way) for way in ways]
+            overlaps = [_hull((other[:, None] - outline).reshape(-1, 2)).equations for other in placed]
+            stops = [(max(_clear_from(lines, way) for lines in overlaps), way) for way in ways]
             distance, way = min(stops, key=lambda stop: stop[0])
             shift[:2] = way * (distance + (random.random() >= touching) * random.uniform(0.01, WIDEST_GAP))
         placed.append(outline + shift[:2])
     corners = np.vstack(placed)
     shifts[:, :2] -= (corners.min(axis=0) + corners.max(axis=0)) / 2
     return shifts
+
+
+def _hull_corners(mesh: Mesh) -> np.ndarray:
+    if mesh not in _corners:
+        points = np.unique(mesh.vertices[np.unique(mesh.faces)], axis=0).astype(np.float64)
+        _corners[mesh] = points[_hull(points).vertices] if len(points) > 4 else np.tile(points, (2, 1))
+    return _corners[mesh]
+
+
+def _can_carry(mesh: Mesh, turn: Rotation, shape: np.ndarray, load: np.ndarray) -> bool:
+    """Whether the mesh, which has this `shape` once turned, is mostly flat on top and not much smaller than a load."""
+    up, area = turn.inv().apply([0, 0, 1]), _hull(shape[:, :2]).volume
+    heights = mesh.vertices @ up
+    top = mesh.faces[(heights[mesh.faces] > heights.max() - FLAT).all(axis=1)]
+    flat_area = (area_vectors(mesh.vertices, top) @ up).clip(0).sum()
+    return bool(flat_area > 0.6 * area and _hull(load[:, :2]).volume < 1.5 * area)
+
+
+def set_out(
+    things: Sequence[WorldObject], touching: float, random: np.random.Generator
+) -> tuple[list[Placement], list[np.ndarray]]:
+    """The things at rest round the origin, some on top of others, and the corners of each one's convex hull there."""
+    corners = [_hull_corners(thing.mesh) for thing in things]
+    turns, rests = zip(*(rest(points, random) for points in corners), strict=True)
+    shapes = [turn.apply(points) + at for turn, at, points in zip(turns, rests, corners, strict=True)]
+    piles: list[list[int]] = []
+    shifts = np.zeros((len(things), 3))
+    for index in random.permutation(len(things)):
+        bare = [pile for pile in piles if len(pile) == 1] if random.random() < touching / 2 else []
+        for pile in bare:
+            if _can_carry(things[pile[0]].mesh, turns[pile[0]], shapes[pile[0]], shapes[index]):
+                shifts[index, 2] = shapes[pile[0]][:, 2].max()
+                pile.append(index)
+                break
+        else:
+            piles.append([index])
+    together = [np.vstack([shapes[index] for index in pile]) for pile in piles]
+    for pile, shift in zip(piles, arrange(together, touching, random), strict=True):
+        shifts[pile] += shift
+    placed = [
+        Placement(thing, at + shift, turn.as_quat(scalar_first=True))
+        for thing, turn, at, shift in zip(things, turns, rests, shifts, strict=True)
+    ]
+    return placed, [shape + shift for shape, shift in zip(shapes, shifts, strict=True)]
