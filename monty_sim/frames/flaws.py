@@ -41,7 +41,8 @@ def _loss(shot: Shot, glint: np.ndarray, edges: np.ndarray, random: np.random.Ge
     loss += np.float32(random.uniform(0.05, 1.1)) * edges + np.float32(random.random()) * thin
     loss += np.float32(0.6 * random.random() ** 2) * (brightness < DARK) + _by_object(shot, 0.35, random) ** 4
     baseline = BASELINE * random.uniform(0.1, 1) * random.choice([-1, 1])
-    return loss + (projector_shadow(depth, float(shot.focal * baseline)) | (depth > random.uniform(3.5, 8)))
+    too_far = depth > random.uniform(3.5, 8) * max(depth.min(), 1)
+    return loss + (projector_shadow(depth, float(shot.focal * baseline)) | too_far)
 
 
 def measured_depth(shot: Shot, glint: np.ndarray, noise: float, random: np.random.Generator) -> np.ndarray:
@@ -60,7 +61,7 @@ def measured_depth(shot: Shot, glint: np.ndarray, noise: float, random: np.rando
     ripples = sum(weight * blotches(shape, size, random) for weight, size in ((0.35, 4), (0.55, 12), (0.8, 40)))
     warp = random.normal(0, 0.003) + 0.002 * blotches(shape, 250, random) + _by_object(shot, 0.001, random)
     seen = (seen * np.exp(noise * warp)).take(strayed)
-    seen += level * (0.001 + 0.0019 * (seen - 0.4) ** 2) * ripples
+    seen += level * (0.0008 + 0.0015 * (seen - 0.4) ** 2) * ripples
     steps = shot.focal * BASELINE / (DISPARITY_STEP * share * random.uniform(0.3, 1.2))
     stepped = steps / np.maximum(np.round(steps / np.maximum(seen, 1e-3)), 1)
     chance = special.ndtr(0.7 * blotches(shape, 5, random) + 0.7 * blotches(shape, 18, random))
@@ -70,14 +71,14 @@ def measured_depth(shot: Shot, glint: np.ndarray, noise: float, random: np.rando
 def reprinted(shot: Shot, rgb: np.ndarray, count: int, noise: float, random: np.random.Generator) -> np.ndarray:
     """Real objects are not their scans: tints and prints differ, and some of the first `count` have stickers."""
     shape, is_object = shot.labels.shape, shot.labels <= count
-    slid = _sources(*(_by_object(shot, 1.5 * noise, random) * (1 + blotches(shape, 40, random)) for _ in shape))
+    slid = _sources(*(_by_object(shot, 2.2 * noise, random) * (1 + blotches(shape, 40, random)) for _ in shape))
     rgb = np.where(shot.labels.take(slid) == shot.labels, rgb.reshape(3, -1).take(slid, axis=1), rgb)
     stuck = min(noise, 1) * (blotches(shape, 35, random) + _by_object(shot, 0.7, random)) > 2.3
-    rgb[:, stuck & is_object] = np.float32(colour(random))[:, None] / 255
+    rgb[:, stuck & is_object] = np.array(colour(random))[:, None] / 255
     smudges = is_object * _by_object(shot, 0.1 * noise, random) * blotches(shape, 9, random)
     grey, gain = rgb.mean(axis=0), _by_object(shot, 0.17 * noise, random) + smudges
-    saturation = np.exp(noise * random.uniform(-0.3, 0.45) + _by_object(shot, 0.15 * noise, random))
-    tint = np.stack([gain + _by_object(shot, 0.05 * noise, random) for _ in rgb])
+    saturation = np.exp(noise * random.uniform(-0.25, 0.55) + _by_object(shot, 0.15 * noise, random))
+    tint = np.stack([gain + _by_object(shot, 0.08 * noise, random) for _ in rgb])
     return (grey + saturation * (rgb - grey)).clip(0) * np.exp(tint)
 
 
@@ -86,7 +87,7 @@ def measured_colour(rgb: np.ndarray, noise: float, random: np.random.Generator) 
     shape, stray = rgb.shape[1:], noise * random.uniform(0.5, 3)
     moved = _sources(*(stray * (random.normal() + 0.5 * blotches(shape, 300, random)) for _ in shape))
     rgb = rgb.reshape(3, -1).take(moved, axis=1)
-    balance = random.normal(0, 0.07, 3) + random.normal(0, 0.12) * np.array([1, 0, -1]) + random.uniform(-0.25, 0.4)
+    balance = random.normal(0, 0.07, 3) + random.normal(0, 0.12) * np.array([1, 0, -1]) + random.uniform(-0.4, 0.3)
     rgb *= np.exp(noise * balance, dtype=np.float32)[:, None, None] * np.exp(noise * 0.12 * blotches(shape, 90, random))
     black = min(noise, 1) * random.uniform(-0.06, 0.05)
     toned = ((rgb - black) / (1 - black)).clip(1e-6, 1) ** float(np.exp(noise * random.uniform(-0.3, 0.35)))

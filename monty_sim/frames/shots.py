@@ -110,7 +110,7 @@ def lit(
     direct = reached * _dot(shot.normals, towards).clip(0)
     ambient, sky, count = random.uniform(0.4, 0.85), random.uniform(0, 0.4), shot.labels.max() + 1
     shade = ambient * (1 + sky * _dot(shot.normals, up)) + (1.2 - ambient) * direct
-    gloss, sharpness = np.float32([random.random(count) ** 2.5, random.uniform(4, 16, count) ** 2])
+    gloss, sharpness = np.array([random.random(count) ** 2.5, random.uniform(4, 16, count) ** 2], np.float32)
     gloss[len(casters) + 1 :] *= 0.4
     halfway = _unit(towards[:, None, None] - _unit(shot.rays))
     glint = (
