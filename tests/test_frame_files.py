@@ -3,6 +3,7 @@
 import json
 import pickle
 import struct
+import sys
 import zlib
 
 import numpy as np
@@ -10,7 +11,8 @@ import pytest
 from PIL import Image
 
 import monty_sim as ms
-from monty_sim.frames.image_files import read_calibration, read_colour, read_depth, read_frame, read_mask
+from monty_sim.frames.camera_files import read_calibration
+from monty_sim.frames.image_files import read_colour, read_depth, read_frame, read_mask
 
 K = np.array([[50.0, 0, 3.5], [0, 60, 2.5], [0, 0, 1]])
 RGB = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
@@ -86,7 +88,7 @@ def test_depth_files(tmp_path):
         ("f.tif", DEPTH.astype(np.float32), None),
     ]:
         np.testing.assert_allclose(read_depth(saved(tmp_path, name, array), scale), DEPTH, rtol=1e-6)
-    assert (read_depth(saved(tmp_path, "g.png", RGB[..., 0]), 0.01) == RGB[..., 0] * 0.01).all()
+    assert (read_depth(saved(tmp_path, "g.png", RGB[..., 0] // 2), 0.01) == RGB[..., 0] // 2 * 0.01).all()
 
 
 @pytest.mark.parametrize(
@@ -157,3 +159,120 @@ def test_intrinsics(tmp_path):
     for given, cause in bad.items():
         with pytest.raises(ms.InputError, match=cause):
             read_frame(colour, depth, read_calibration(str(given), depth))
+
+
+def test_camera_files_of_other_libraries(tmp_path):
+    size, rows, raw = {"width": 8, "height": 6}, K.ravel().tolist(), (K * [[1.1], [1.1], [1]]).ravel().tolist()
+    open3d, projection = size | {"intrinsic_matrix": K.T.ravel().tolist()}, np.c_[K, [0, 0, 0]].ravel().tolist()
+    files = {
+        "open3d.json": (json.dumps(open3d), None),
+        "posed.json": (json.dumps({"extrinsic": [], "intrinsic": open3d}), None),
+        "recorded.json": (json.dumps(open3d | {"depth_scale": 4000}), 0.00025),
+        "rs.json": (json.dumps({"fx": 50, "fy": 60, "ppx": 3.5, "ppy": 2.5, "depth_scale": 0.0001}), 0.0001),
+        "opencv.json": (json.dumps({"camera_matrix": K.tolist()}), None),
+        "ros.yaml": (f"camera_matrix:\n  data: {raw}\nprojection_matrix:\n  data: {projection}", None),
+        "topic.yml": (f"width: 8\nheight: 6\nk: {rows}\n---\nwidth: 8\n---\n", None),
+    }
+    for name, (text, scale) in files.items():
+        (tmp_path / name).write_text(text)
+        camera = read_calibration(str(tmp_path / name), tmp_path / "depth.png")
+        assert (camera.intrinsics == K).all() and camera.depth_scale == scale, name
+    colour, depth = saved(tmp_path, "c.png", RGB), saved(tmp_path, "d.png", MILLIMETRES)
+    for text, cause in [
+        (f"image_width: 16\nimage_height: 12\nK: {rows}", "8×6, but the intrinsics are for 16×12"),
+        ("K: [1, 2]", "K must be nine numbers"),
+        ("K: [1", "not valid YAML"),
+        ("", "a camera needs"),
+    ]:
+        (tmp_path / "bad.yaml").write_text(text)
+        with pytest.raises(ms.InputError, match=cause):
+            read_frame(colour, depth, read_calibration(str(tmp_path / "bad.yaml"), depth))
+
+
+def test_saturated_depth_is_no_reading(tmp_path):
+    """Most pixels are holes, so they would decide the median."""
+    expected = np.where(MASK, 0, DEPTH)
+    for name, filler, array, scale in [
+        ("a.png", 65535, MILLIMETRES, None),
+        ("b.png", 65535, MILLIMETRES * 7, 0.001 / 7),
+        ("c.pgm", 65535, MILLIMETRES, None),
+        ("d.npy", -1, MILLIMETRES.astype(np.int16), None),
+        ("e.npy", 32767, MILLIMETRES.astype(np.int16), None),
+        ("f.npy", 65535, MILLIMETRES.astype(np.float32), 0.001),
+        ("g.npy", 1e10, DEPTH, None),
+    ]:
+        path = saved(tmp_path, name, np.where(MASK, filler, array).astype(array.dtype))
+        np.testing.assert_allclose(read_depth(path, scale), expected, rtol=1e-6)
+    for filler in (65.535, 6.5535, 65535 / 5000, np.finfo(np.float32).max):
+        np.testing.assert_allclose(ms.Frame(np.where(MASK, filler, DEPTH), RGB, K).depth, expected, rtol=1e-6)
+    assert ms.Frame(np.where(MASK, 6.5, DEPTH), RGB, K).depth.max() == 6.5
+
+
+def blank(width, height, fx, cx, cy, colour=None, **options):
+    rgb = np.zeros((*(colour or (width, height))[::-1], 3), np.uint8)
+    return ms.Frame(np.ones((height, width), np.float32), rgb, [[fx, 0, cx], [0, fx, cy], [0, 0, 1]], **options)
+
+
+@pytest.mark.parametrize(
+    ("camera", "cause"),
+    [
+        ((1280, 960, 1067, 313, 241), "smaller"),
+        ((1920, 1440, 1067, 313, 241), "smaller"),
+        ((1920, 1080, 920, 645, 355), "smaller"),
+        ((1280, 720, 615, 320, 240), "smaller"),
+        ((320, 240, 572, 325, 242), "larger"),
+        ((256, 192, 1450, 958, 722), "larger"),
+    ],
+)
+def test_a_matrix_for_another_size_is_refused_unless_the_images_are_said_to_be_a_crop(camera, cause):
+    with pytest.raises(ms.InputError, match=f"for a {cause} image than {camera[0]}×{camera[1]}.*cropped=True"):
+        blank(*camera)
+    assert pickle.loads(pickle.dumps(blank(*camera, cropped=True))).intrinsics[0, 2] == camera[3]
+
+
+@pytest.mark.parametrize("camera", [(640, 480, 572, 325, 242), (640, 480, 1067, 313, 241), (848, 480, 425, 421, 238)])
+def test_crops_are_taken(camera):
+    width, height, focal, cx, cy = camera
+    corners = [(100, 50, 500, 400), (320, 240, width, height), (400, 300, 600, 450), (0, 0, 200, 300), (0, 0, 400, 300)]
+    for left, top, right, bottom in [*corners, (160, 120, 600, height), (0, 200, width, height), (30, 60, 230, 210)]:
+        frame = blank(right - left, bottom - top, focal, cx - left, cy - top)
+        assert frame.intrinsics[:2, 2].tolist() == [cx - left, cy - top]
+
+
+def test_depth_of_a_lower_resolution_than_its_colour(tmp_path):
+    large, for_colour = RGB.repeat(3, 0).repeat(3, 1), np.array([[150, 0, 11.5], [0, 180, 8.5], [0, 0, 1]])
+    colour, depth = saved(tmp_path, "c.png", large), saved(tmp_path, "d.png", MILLIMETRES)
+    frames = [ms.Frame(DEPTH, large, matrix) for matrix in (K, for_colour)]
+    for matrix, width, height in [(K, 8, 6), (for_colour, 24, 18)]:
+        (tmp_path / "k.json").write_text(json.dumps({"K": matrix.tolist(), "width": width, "height": height}))
+        camera = read_calibration(str(tmp_path / "k.json"), depth)
+        frames += [read_frame(colour, depth, camera._replace(is_cropped=each)) for each in (False, True)]
+    for frame in (*frames, pickle.loads(pickle.dumps(frames[0]))):
+        np.testing.assert_allclose(frame.intrinsics, K)
+        assert (frame.rgb == RGB).all() and (frame.depth == FRAME.depth).all() and frame.colour_size == (18, 24)
+    assert blank(256, 192, 1500, 959.5, 719.5, colour=(1920, 1440)).intrinsics[0] == pytest.approx([200, 0, 127.5])
+    with pytest.raises(ms.InputError, match="one field of view"):
+        blank(640, 480, 600, 320, 240, colour=(1280, 720))
+    with pytest.raises(ms.InputError, match="for neither"):
+        blank(256, 192, 500, 320, 240, colour=(1920, 1440))
+
+
+def test_depth_as_exr(tmp_path):
+    exr, depth, path = pytest.importorskip("OpenEXR"), DEPTH.astype(np.float32), tmp_path / "a.exr"
+    for channels in ({"Y": depth}, dict.fromkeys("RGB", depth) | {"A": depth * 0}, {"R": depth * 2, "Z": depth}):
+        exr.File({}, channels).write(str(path))
+        assert (read_depth(path, None) == depth).all()
+    exr.File({}, {"R": depth, "G": depth * 2}).write(str(path))
+    with pytest.raises(ms.InputError, match="channels"):
+        read_depth(path, None)
+    for content in (path.read_bytes()[:-20], b"text"):
+        path.write_bytes(content)
+        with pytest.raises(ms.InputError, match="a.exr"):
+            read_depth(path, None)
+
+
+def test_exr_without_its_library_says_how_to_go_on(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "OpenEXR", None)
+    (tmp_path / "a.exr").touch()
+    with pytest.raises(ms.InputError, match="install OpenEXR.*or convert"):
+        read_depth(tmp_path / "a.exr", None)

@@ -1,18 +1,35 @@
 """One picture from a depth camera."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from monty_kernels.frames.patches import FRAME
 from monty_sim.errors import InputError
+from monty_sim.frames.intrinsics import Size, checked_matrix, matrix_for_depth, size_text
 from monty_sim.read_only import read_only
 from monty_sim.records import Layout
 from monty_sim.world.values import assign
 
 MOST_PIXELS = 40_000_000  # More than 8K.
 NEAREST, FARTHEST = 0.005, 50.0  # Metres. A median depth beyond these was surely measured in other units.
+_SATURATED = 65535 / np.array([1, 1000, 4000, 5000, 10_000])  # The greatest 16-bit depth, raw and in the usual units.
+
+
+def resized(image: np.ndarray, size: Size) -> np.ndarray:
+    """Each new pixel is the mean of those that it covers."""
+    from PIL import Image
+
+    return np.array(Image.fromarray(image).resize((size[1], size[0]), Image.Resampling.BOX))
+
+
+def clear_missing(depth: np.ndarray) -> np.ndarray:
+    """Set to 0, in place, the floats that cameras and renderers write for no reading."""
+    depth[~(np.abs(depth) < 1e9) | (depth == np.finfo(np.float16).max)] = 0
+    if np.isclose(greatest := depth.max(initial=0), _SATURATED, rtol=1e-6, atol=0).any():
+        depth[depth == greatest] = 0
+    return depth
 
 
 def _array(name: str, value: Any) -> np.ndarray:
@@ -33,11 +50,11 @@ def _depth(value: Any) -> np.ndarray:
     if given.size > MOST_PIXELS:
         raise InputError(f"the frame has {given.size:,} pixels; the limit is {MOST_PIXELS:,}")
     with np.errstate(over="ignore"):
-        depth = np.nan_to_num(np.array(given, np.float32, order="C"), copy=False, nan=0, posinf=0, neginf=0)
+        depth = clear_missing(np.array(given, np.float32, order="C"))
     if (depth < 0).any():
         raise InputError("the frame has negative depths; give metres along the camera's axis, and 0 for no reading")
     if not depth.any():
-        raise InputError("the frame has no depth: every pixel is 0 or NaN")
+        raise InputError("the frame has no depth: every pixel is 0, NaN or saturated")
     readings = depth[depth > 0]
     if (median := np.median(readings[:: len(readings) // 50_000 + 1])) > FARTHEST:
         raise InputError(f"the frame's median depth is {median:.0f} metres; if it is in millimetres, divide it by 1000")
@@ -48,34 +65,23 @@ def _depth(value: Any) -> np.ndarray:
     return depth
 
 
-def _rgb(value: Any, size: tuple[int, ...]) -> np.ndarray:
+def _rgb(value: Any, size: Size) -> np.ndarray:
     given = _array("rgb", value)
     if given.shape[2:] not in ((3,), (4,)):
         raise InputError(
             f"a frame's rgb must have the shape (height, width, 3) or (height, width, 4), not {given.shape}"
         )
-    if given.shape[:2] != size:
-        sizes = [f"{width}×{height}" for height, width in (given.shape[:2], size)]
-        raise InputError("the colour image is {} and the depth image {}; their sizes must not differ".format(*sizes))
+    (low, narrow), (high, wide) = sorted([given.shape[:2], size])
+    if given.shape[:2] != size and not (
+        0 < low < high and abs(low - high * narrow / max(wide, 1)) < 1 <= wide - narrow
+    ):
+        raise InputError(
+            f"the colour image is {size_text(given.shape)} and the depth image {size_text(size)}, so they do not show "
+            "one field of view; align the depth with the colour"
+        )
     if given.dtype != np.uint8:
         raise InputError(f"a frame's rgb must be uint8, from 0 to 255, not {given.dtype}")
     return np.array(given[..., :3], order="C")
-
-
-def _intrinsics(value: Any, size: tuple[int, ...]) -> np.ndarray:
-    matrix, layout = _array("intrinsics", value).astype(np.float64), "[[fx, 0, cx], [0, fy, cy], [0, 0, 1]]"
-    if matrix.shape not in ((3, 3), (9,)) or not np.isfinite(matrix).all():
-        raise InputError(f"a frame's intrinsics must be a finite 3×3 camera matrix, {layout}")
-    matrix = matrix.reshape(3, 3)
-    if matrix[2, :2].any() and not matrix[:2, 2].any():
-        raise InputError(f"the camera matrix is transposed; it should be {layout}")
-    if np.linalg.matrix_rank(matrix) < 3:
-        raise InputError(f"the camera matrix is singular; it should be {layout}")
-    if not np.allclose([matrix[1, 0], *matrix[2]], [0, 0, 0, 1], atol=1e-9) or min(matrix[0, 0], matrix[1, 1]) <= 0:
-        raise InputError(f"the camera matrix should be {layout}, with fx and fy above 0")
-    if min(matrix[0, 0], matrix[1, 1]) < max(size) / 50:
-        raise InputError(f"the camera matrix has a focal length of {matrix[0, 0]:g}; give it in pixels")
-    return matrix
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,20 +90,30 @@ class Frame:
 
     `depth` is in metres along the camera's axis, with 0 or NaN for no reading. `rgb` is uint8, and any alpha is
     dropped. `intrinsics` is 3×3, as in OpenCV. The frame keeps read-only copies.
+
+    The images may differ in size if they have one field of view. The matrix may then be for either, and the frame
+    scales it and `rgb` to the depth's size. `cropped` says that the matrix is right for the colour image, wherever its
+    principal point lies.
     """
 
     depth: np.ndarray
     rgb: np.ndarray
     intrinsics: np.ndarray
+    cropped: bool = False
+    colour_size: Size = field(init=False)  # The height and width of `rgb` as it was given. Boxes are in its pixels.
 
     def __post_init__(self) -> None:
         depth = _depth(self.depth)
-        assign(self, depth=depth, rgb=_rgb(self.rgb, depth.shape), intrinsics=_intrinsics(self.intrinsics, depth.shape))
+        rgb, matrix = _rgb(self.rgb, depth.shape), checked_matrix(_array("intrinsics", self.intrinsics))
+        size = rgb.shape[:2]
+        assign(self, depth=depth, rgb=rgb if size == depth.shape else resized(rgb, depth.shape), colour_size=size)
+        assign(self, intrinsics=matrix_for_depth(matrix, depth.shape, size, self.cropped))
         for array in (self.depth, self.rgb, self.intrinsics):
             read_only(array)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Frame, (self.depth, self.rgb, self.intrinsics)
+        given = {"cropped": self.cropped, "colour_size": self.colour_size}
+        return Frame, (self.depth, self.rgb, self.intrinsics, True), given
 
     def __repr__(self) -> str:
         return f"<Frame of {self.depth.shape[1]}×{self.depth.shape[0]} pixels>"

@@ -10,6 +10,7 @@ import numpy as np
 from monty_sim.errors import InputError
 from monty_sim.frames.candidates import scores
 from monty_sim.frames.frame import Frame
+from monty_sim.frames.masks import checked_masks
 from monty_sim.frames.matching import Matcher
 from monty_sim.frames.search import Search
 from monty_sim.frames.view import grown, view_of
@@ -51,23 +52,6 @@ def _matcher(memory: Mapping[str, Graph], features: Iterable[Any]) -> Matcher:
     return _local.matcher
 
 
-def _checked_masks(masks: Any, frame: Frame) -> list[np.ndarray]:
-    if not isinstance(masks, Iterable) or (isinstance(masks, np.ndarray) and masks.ndim < 3):
-        raise InputError("masks must be a list with an image for each object; put a single mask in a list")
-    checked = []
-    for index, mask in enumerate(map(np.asarray, masks)):
-        if mask.shape != frame.depth.shape or mask.dtype.kind not in "biuf":
-            raise InputError(
-                f"mask {index} must be an array of the frame's size, {frame.depth.shape}, not {mask.shape}"
-            )
-        if not mask.any():
-            raise InputError(f"mask {index} is empty")
-        checked.append(np.ascontiguousarray(mask != 0))
-        if mask.dtype != bool and not (mask[checked[-1]] == mask.max()).all():
-            raise InputError(f"mask {index} has several values; give each object a mask of true and false")
-    return checked
-
-
 def _answer(matcher: Matcher, candidates: np.ndarray, mask: np.ndarray, least: float) -> Recognition:
     evidence = float(scores(candidates)[0]) if len(candidates) else 0.0
     if not len(candidates) or evidence < least:
@@ -92,7 +76,7 @@ def recognise(
     """
     if not isinstance(frame, Frame):
         raise InputError(f"recognise takes a Frame, not a {type(frame).__name__}")
-    checked, least = None if masks is None else _checked_masks(masks, frame), number("min_evidence", min_evidence)
+    checked, least = None if masks is None else checked_masks(masks, frame), number("min_evidence", min_evidence)
     matcher, view = _matcher(memory, features), view_of(frame)
     if checked is not None:
         return [_answer(matcher, matcher.match(view, each, grown(each, view.blur)), each, least) for each in checked]

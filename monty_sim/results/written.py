@@ -21,7 +21,11 @@ _SWEEP = (
     rf"{_SHARED}|{_SAVED}|{MANIFEST}|comparison\.csv|journal\.sqlite(?:-journal)?"
     rf"|models/([0-9a-f]{{16}})/model\.npz|runs/\d+-\d+/(?:model\.npz|{_ARRAYS})"
 )
-_FRAMES = rf"{_MODELS}|{SUMMARY}|{_BOP}|(?:recognitions|true-instances)\.csv|pose-pictures/\d{{6,}}_\d{{6,}}\.png"
+_FOR_BOP = r"monty-sim(?:-true-masks)?_[A-Za-z0-9]+(?:-[A-Za-z0-9]+){1,2}\.csv"
+_FRAMES = (
+    rf"{_MODELS}|{SUMMARY}|{_BOP}|({_FOR_BOP})|(?:recognitions|true-instances)\.csv"
+    r"|pose-pictures/\d{6,}_\d{6,}\.png"
+)
 _LISTED = r"episodes/\d{6,}|\w+-[0-9a-f]{10}(?=\.py:)|(?<=\")[0-9a-f]{16}(?=\")"
 _SUBFOLDERS = "runs/*/episodes runs/* runs models/* models episodes saved-functions pose-pictures"  # Inner ones first.
 
@@ -69,6 +73,7 @@ def written_in(folder: Path) -> list[Path]:
     is_finished, found = (folder / SUMMARY).exists(), []
     lists = [CONFIG, MANIFEST] + [_EPISODES] * (folder / "episodes").exists()
     listed = {name for file in lists for name in re.findall(_LISTED, _text(folder / file))}
+    listed.update(re.findall(f'(?<="bop_file": "){_FOR_BOP}', _text(folder / SUMMARY)))
     for path, match in _matches(folder, _paths_of_its_writer(folder)):
         is_unlisted = is_finished and match.lastindex and match[match.lastindex] not in listed
         if not (is_unlisted or path.is_dir() or (path.name == CONFIG and not _has_our_config(folder))):
