@@ -140,7 +140,8 @@ def test_frames_are_recognised_again_with_their_model_over_their_results(stored)
     monty_sim("recognise", "bop", "--model", "frames", "--out", "frames", "--overwrite", cwd=stored)
     for name in ("recognitions.csv", "true-instances.csv"):
         assert_holds(table(stored / "frames" / name), table(RELEASE / "frames" / name), name)
-    assert {*files_in(stored / "frames")} == {*files_in(RELEASE / "frames"), "monty-sim-true-masks_bop-test.csv"}
+    added = files_in(stored / "frames").keys() ^ files_in(RELEASE / "frames").keys()
+    assert [path.name for path in added] == ["monty-sim-true-masks_bop-test.csv"]
 
 
 @pytest.mark.parametrize("name", [*RUNS, *SWEEPS, "scaled", "frames"])

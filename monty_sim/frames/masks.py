@@ -45,9 +45,9 @@ def _hardened(image: np.ndarray, what: str) -> np.ndarray:
 
 
 def labelled_masks(image: np.ndarray, what: str, is_lossy: bool = False) -> dict[int, np.ndarray]:
-    """A mask for each label but 0, in rising order. A colour's label is 0xRRGGBB, and a soft mask's is 1."""
-    if image.dtype == bool and image.ndim == 2:
-        return {1: image} if image.any() else {}
+    """A mask for each label but 0, in rising order. A colour's label is 0xRRGGBB, and a lone mask's may be 1."""
+    if image.ndim == 2 and 0 < (top := image.max()) < np.inf and ((mask := image == top) | (image == 0)).all():
+        return {1: mask}
     channels: np.ndarray = np.atleast_3d(image).astype(np.float64 if image.itemsize > 2 else np.float32)
     if not (np.isfinite(channels) & (channels >= 0)).all():
         raise InputError(f"{what} has values that are negative or not finite; give 0 for the background")
