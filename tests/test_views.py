@@ -17,8 +17,8 @@ SMALL = {"objects": ["mug", "banana"], "epochs": 3, "pretraining.settings": {"li
 @numba.njit
 def compare(views, graphs, origin):
     upright = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)
-    arguments = make_sights(views), graphs[0], sample_nodes(graphs[0]), (origin, upright), 0.01
-    return misfit(*arguments), rough_misfit(*arguments)
+    given, pose = (make_sights(views), graphs[0], sample_nodes(graphs[0])), (origin, upright)
+    return misfit(*given, 1024, pose, 0.01), rough_misfit(*given, pose, 0.01)
 
 
 @numba.njit

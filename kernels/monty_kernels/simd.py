@@ -279,15 +279,19 @@ def _transposed(builder: Any, vectors: list) -> list:
 def gather(typing: Any, array: Any, offset: Any, starts: Any, index: Any) -> Any:
     """Four vectors: lane i of the k-th is `array[offset + starts[index + i] + k]`. Faster than a hardware gather.
 
-    Elements of 16 bits come two to a lane.
+    `starts` may be a vector, and `index` then 0. Elements of 16 bits come two to a lane.
     """
     kind = _OF_SCALAR.get(array.dtype, _INTS)
     result, taken = types.UniTuple(kind, QUAD), QUAD * 32 // array.dtype.bitwidth
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         def quad(lane: int) -> Any:
-            address = _address(context, builder, starts, values[2], builder.add(values[3], values[3].type(lane)), 1)
-            start = builder.zext(builder.extract_element(builder.load(address, align=4), _I32(0)), values[1].type)
+            if starts is _INTS:
+                start = builder.extract_element(values[2], _I32(lane))
+            else:
+                address = _address(context, builder, starts, values[2], builder.add(values[3], values[3].type(lane)), 1)
+                start = builder.extract_element(builder.load(address, align=4), _I32(0))
+            start = builder.zext(start, values[1].type)
             address = _address(context, builder, array, values[0], builder.add(values[1], start), taken)
             return builder.bitcast(builder.load(address, align=2), ir.VectorType(kind.ir.element, QUAD))
 

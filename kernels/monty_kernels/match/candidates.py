@@ -28,7 +28,8 @@ from monty_kernels.geometry import (
 )
 from monty_kernels.match.hypotheses import EVIDENCE, place_of, rotation_of, table_of
 from monty_kernels.match.state import cosine_between
-from monty_kernels.match.views import CLEAR, Sights, pixel_of
+from monty_kernels.match.verifying import CLEAR, pixel_of
+from monty_kernels.match.views import Sights, axes_of, camera_of
 
 CANDIDATE = record(
     place=("f8", 3),  # Where the module's anchor lies on the graph.
@@ -72,7 +73,7 @@ def from_hypotheses(belief: Record, most_evidence: float) -> Array:
 
 
 @inner
-def _frame_about(normal: Vec, angle: float) -> Mat:
+def frame_about(normal: Vec, angle: float) -> Mat:
     u = unit(cross(normal, X if abs(normal[0]) < 0.7 else Y))
     u = add(scale(u, math.cos(angle)), scale(cross(normal, u), math.sin(angle)))
     return normal, u, cross(normal, u)
@@ -81,10 +82,10 @@ def _frame_about(normal: Vec, angle: float) -> Mat:
 @allocating
 def fresh(sample: Array, normal: Vec) -> Array:
     """The last percept, which has this normal, laid on evenly spread nodes and turned about the normal."""
-    candidates, sensed = np.empty(min(len(sample), FRESH_NODES) * FRESH_TURNS, CANDIDATE), _frame_about(normal, 0.0)
+    candidates, sensed = np.empty(min(sample.shape[1], FRESH_NODES) * FRESH_TURNS, CANDIDATE), frame_about(normal, 0.0)
     for k in range(len(candidates)):
-        node = sample[k // FRESH_TURNS]
-        stored = _frame_about(vec(node[3:]), 2 * math.pi * k / FRESH_TURNS)
+        node = sample[:, k // FRESH_TURNS]
+        stored = frame_about(vec(node[3:]), 2 * math.pi * k / FRESH_TURNS)
         set_candidate(candidates[k], (vec(node), product(transpose(stored), sensed)), NEW_STANDING, 0)
     return candidates
 
@@ -133,11 +134,11 @@ def rough_misfit(sights: Sights, graph: Record, sample: Array, pose: tuple[Vec, 
         cell = (int(x) * ys + int(y)) * zs + int(z) if 0 <= x < xs and 0 <= y < ys and 0 <= z < zs else 0
         misses += starts[cell] == starts[cell + 1]
     eye = add(origin, apply(rotation, vec(view.position)))
-    to_camera = transpose(product(rotation, mat(view.rotation)))
-    for i in range(min(GLIMPSED, len(sample))):
-        point = apply(to_camera, sub(vec(sample[i]), eye))
-        row, column = pixel_of(view, point)
-        misses += row >= 0 and sights.pixels[0, row, column, CLEAR] + point[2] > reach
+    to_camera = transpose(product(rotation, axes_of(view)))
+    for i in range(GLIMPSED):
+        point = apply(to_camera, sub(vec(sample[:, i]), eye))
+        row, column = pixel_of(camera_of(view), point)
+        misses += row >= 0 and sights.pixels[0, row, column, CLEAR] - point[2] > reach
     return misses / GLIMPSED
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monty_kernels.compile import Array, Record, allocating, inner
-from monty_kernels.geometry import Mat, Vec, add, apply, cross, dot, sub, vec
+from monty_kernels.geometry import Mat, Vec, apply, sub, vec
 from monty_kernels.match.candidates import (
     CANDIDATE,
     LEADERS_STANDING,
@@ -22,9 +22,9 @@ from monty_kernels.match.candidates import (
     take,
     turned,
 )
-from monty_kernels.match.hypotheses import EVIDENCE, TEST, set_pose, table_of, triple
-from monty_kernels.match.refining import add_equation, damp, nearest_facing, stepped
-from monty_kernels.match.state import LOCATION, MATCH, NORMAL, RECENT, Learners, nearest_rotation, nodes_of
+from monty_kernels.match.fitting import Fit, improved, make_room
+from monty_kernels.match.hypotheses import EVIDENCE, TEST, set_pose, table_of
+from monty_kernels.match.state import MATCH, RECENT, Learners, nearest_rotation
 from monty_kernels.match.update import find_best, take_stock
 from monty_kernels.match.verdict import detect
 from monty_kernels.match.views import HEIGHT_SPREAD, KEPT, MOST_NODES, POINTS, Misfit, Sights, misfit, sample_nodes
@@ -62,25 +62,18 @@ class Problem(NamedTuple):
     anchor: Vec
     reach: float
     weights: Misfit
-    system: Array  # Room for the normal equations.
+    room: tuple[Array, Array]  # For fitting.
 
 
 @inner
 def _fitted(problem: Problem, graph: Record, pose: tuple[Vec, Mat], care: Care) -> tuple[Vec, Mat]:
     """Iterated closest points, with the next few points in each round."""
-    nodes, points, system = nodes_of(graph), problem.sights.points, problem.system
+    points = problem.sights.points
     for done in range(ROUNDS):
-        (place, rotation), limit = pose, problem.reach * (care.early_reach if done < ROUNDS // 2 else 1)
-        damp(system, TURN_SPREAD, problem.reach)
-        for k in range(done * care.fitted, (done + 1) * care.fitted):
-            point = points[k % len(points)]
-            arm = apply(rotation, sub(vec(point), problem.anchor))
-            lane = nearest_facing(graph, add(place, arm), apply(rotation, vec(point[3:])), 0.0, limit)
-            if lane >= 0:
-                normal = triple(nodes, NORMAL, lane)
-                miss = dot(normal, sub(triple(nodes, LOCATION, lane), add(place, arm)))
-                add_equation(system, cross(arm, normal) + normal, miss, 1 / ((HEIGHT_SPREAD * limit) ** 2 + miss**2))
-        pose = stepped(pose, system)
+        limit = problem.reach * (care.early_reach if done < ROUNDS // 2 else 1)
+        fit = Fit(limit, 0.0, HEIGHT_SPREAD * limit, TURN_SPREAD, problem.reach, False, np.inf, np.inf)
+        first = done % max(len(points) // care.fitted, 1) * care.fitted
+        pose = improved(graph, points[first : first + care.fitted], problem.anchor, pose, fit, problem.room)
     return pose
 
 
@@ -93,7 +86,7 @@ def _of_origin(problem: Problem, candidate: Record) -> tuple[Vec, Mat]:
 @inner
 def _weigh(problem: Problem, graph: Record, candidate: Record, care: Care) -> None:
     sights = Sights(problem.sights.views[: care.views], problem.sights.pixels, problem.sights.points[: care.points])
-    found = misfit(sights, graph, problem.sample[: care.nodes], _of_origin(problem, candidate), problem.reach)
+    found = misfit(sights, graph, problem.sample, care.nodes, _of_origin(problem, candidate), problem.reach)
     candidate.absent, candidate.unexplained = found.absent, found.unexplained
     candidate.cost = -STANDING * candidate.standing
     for k in range(len(found)):
@@ -179,14 +172,14 @@ def check(learners: Learners, own: int, sights: Sights) -> bool:
         return False
     by_chroma = CHROMA * (features.weight[HSV] + features.weight[HSV + 1] > 0)  # As the learner may ignore colour.
     weights = Misfit(ABSENT, 1.0, by_chroma, BRIGHTNESS * (features.weight[HSV + 2] > 0), HEIGHT)
-    anchor, system = vec(module.anchor), np.empty((7, 6))
+    anchor, room = vec(module.anchor), make_room()
     least, winner = np.inf, (-1, (anchor, (anchor, anchor, anchor)))
     for index in range(len(beliefs)):
         belief, graph, leads = beliefs[index], graphs[index], index == module.mlh_graph
         is_rival = belief.evidence >= LEAST_SHARE * module.mlh_evidence and _rank(beliefs, index) < OBJECTS
         if not (belief.count and (leads or (rules.rename_by_views and is_rival))):
             continue
-        problem = Problem(sights, sample_nodes(graph), anchor, rules.max_match_distance, weights, system)
+        problem = Problem(sights, sample_nodes(graph), anchor, rules.max_match_distance, weights, room)
         for found in _finalists(problem, graph, belief, module, leads):
             if found.cost < least and found.absent < MOST_ABSENT and (leads or found.unexplained < MOST_UNEXPLAINED):
                 least, winner = found.cost, (index, pose_of(found))

@@ -1,6 +1,6 @@
 """The view finder's images that an episode keeps, and how badly a graph in some pose agrees with them.
 
-Unless said otherwise, lengths in the constants are shares of the matching distance.
+A pose's anchor is the world's origin. Unless said otherwise, lengths in constants are shares of the matching distance.
 """
 
 import math
@@ -9,12 +9,27 @@ from typing import NamedTuple
 import numpy as np
 
 from monty_kernels.compile import Array, Record, allocating, inner, record
-from monty_kernels.geometry import Mat, Vec, add, apply, dot, mat, product, put, scale, sub, transpose, unit, vec
+from monty_kernels.geometry import Mat, Vec, X, Y, Z, add, apply, mat, product, put, scale, sub, transpose, unit, vec
+from monty_kernels.match.fitting import Pose
 from monty_kernels.match.hypotheses import triple
-from monty_kernels.match.refining import nearest_facing
 from monty_kernels.match.state import FEATURES, LOCATION, NORMAL, nodes_of
+from monty_kernels.match.surfaces import BRIGHTNESS, SAMPLE_ROWS
+from monty_kernels.match.verifying import (
+    CLEAR,
+    DEPTH,
+    PIXEL,
+    PIXEL_LOOK,
+    Pinhole,
+    Tolerances,
+    compare,
+    pixel_of,
+    point_at,
+    saturating,
+    unexplained,
+)
 from monty_kernels.sense.features import HSV
 from monty_kernels.sense.surface import BACKGROUND
+from monty_kernels.simd import LANES
 
 KEPT, SIDE = 8, 64  # Views in an episode, and the most pixels along a view's side.
 
@@ -33,24 +48,19 @@ VIEW = record(
 
 POINTS, MOST_NODES = 256, 1024  # That are compared.
 FARTHEST = 0.95 * BACKGROUND  # Depth noise can bring the background nearer.
-NEAREST = 0.015  # Metres. The camera clips what is much nearer.
 SLACK, CLEARLY_AHEAD, ON_SURFACE = 0.2, 0.3, 0.4  # Of a node's depth from a pixel's.
 HEIGHT_SPREAD, POINT_REACH = 0.2, 1.2  # Of a point from its nearest node.
 MOVED, MOST_SEEN_THROUGH = 0.5, 0.05  # How far, and how much, one view may see through the surface in another.
-LEAST_FACING = 0.3  # The colour of a surface seen more nearly edge-on is not compared.
 DARK, CHROMA_SPREAD, BRIGHTNESS_SPREAD = 0.05, 0.04, 0.3
 PIXEL_HEIGHT_SPREAD = 0.15  # Of a pixel's point above the plane of its node.
 IMAGINED = 2.0  # Nodes that are all wrong keep a pose from gaining by showing next to nothing.
-CLEAR, COLOR = 0, 1  # What `Sights.pixels` holds: the least depth round a pixel, and then its `_shade_free` colour.
-
-Pose = tuple[Vec, Mat]  # Where the world's origin lies on a graph, and the rotation from the world to the graph.
 
 
 class Sights(NamedTuple):
     """Views, made ready for comparing."""
 
     views: Array
-    pixels: Array  # (views, SIDE, SIDE, 4) float32
+    pixels: Array  # (views, SIDE, SIDE, PIXEL) float32, whose looks are `_shade_free` and have no detail
     points: Array  # (points, 6): places on the surfaces in view, and the directions from them to the camera
 
 
@@ -92,38 +102,42 @@ def _clear_to(view: Record, row: int, column: int) -> np.float32:
 def _prepare(view: Record, pixels: Array) -> None:
     for row in range(view.height):
         for column in range(view.width):
-            pixels[row, column, CLEAR] = _clear_to(view, row, column)
+            pixels[row, column, DEPTH], pixels[row, column, CLEAR] = (
+                view.depth[row, column],
+                _clear_to(view, row, column),
+            )
             if view.depth[row, column] < FARTHEST:
-                put(pixels[row, column, COLOR:], _shade_free(scale(vec(view.rgb[row, column]), 1 / 255)))
+                put(pixels[row, column, PIXEL_LOOK:], _shade_free(scale(vec(view.rgb[row, column]), 1 / 255)))
 
 
 @inner
-def _point_at(view: Record, row: int, column: int) -> Vec:
-    """In the camera's frame."""
-    z = np.float64(view.depth[row, column])
-    return (column - view.centre_column) * z / view.focal, (view.centre_row - row) * z / view.focal, -z
+def camera_of(view: Record) -> Pinhole:
+    return Pinhole(view.height, view.width, view.focal, view.focal, view.centre_column, view.centre_row, 0.0)
 
 
 @inner
-def pixel_of(view: Record, point: Vec) -> tuple[int, int]:
-    """The row and column at which a point in the camera's frame shows, or -1 for both."""
-    (x, y, z), zoom = point, view.focal / -point[2]
-    down, across = view.centre_row + 0.5 - y * zoom, view.centre_column + 0.5 + x * zoom
-    is_inside = -z > NEAREST and 0 <= down < view.height and 0 <= across < view.width
-    return (int(down), int(across)) if is_inside else (-1, -1)
+def axes_of(view: Record) -> Mat:
+    """The rotation to the world from the camera, with its y and z reversed as in `verifying.py`."""
+    return product(mat(view.rotation), (X, scale(Y, -1.0), scale(Z, -1.0)))
+
+
+@inner
+def _way_to(view: Record, row: int, column: int) -> Vec:
+    """From the camera to what a pixel shows, in the world."""
+    return apply(axes_of(view), point_at(camera_of(view), row, column, view.depth[row, column]))
 
 
 @inner
 def _seen_through(view: Record, other: Record, reach: float) -> float:
     """The share of the surface in one view that lies where another view shows empty space."""
-    to_other, through, total = transpose(mat(other.rotation)), 0, 0
+    to_other, through, total = transpose(axes_of(other)), 0, 0
     for row in range(1, view.height, 3):
         for column in range(1, view.width, 3):
             if view.depth[row, column] < FARTHEST:
-                place = add(vec(view.position), apply(mat(view.rotation), _point_at(view, row, column)))
+                place = add(vec(view.position), _way_to(view, row, column))
                 point = apply(to_other, sub(place, vec(other.position)))
-                i, j = pixel_of(other, point)
-                through += bool(i >= 0 and _clear_to(other, i, j) + point[2] > MOVED * reach)
+                i, j = pixel_of(camera_of(other), point)
+                through += bool(i >= 0 and _clear_to(other, i, j) - point[2] > MOVED * reach)
                 total += i >= 0
     return through / (total + IMAGINED)
 
@@ -157,7 +171,7 @@ def _spread_points(views: Array, points: Array) -> int:
         if count == len(points):
             break
         if view.depth[row, column] < FARTHEST:
-            way = apply(mat(view.rotation), _point_at(view, row, column))
+            way = _way_to(view, row, column)
             put(points[count], add(vec(view.position), way) + unit(sub((0.0, 0.0, 0.0), way)))
             count += 1
     return count
@@ -169,7 +183,7 @@ def make_sights(views: Array) -> Sights:
     count = 0
     for index in range(len(views)):
         count += views[index].step > 0
-    pixels, points = np.zeros((count, SIDE, SIDE, 4), np.float32), np.empty((POINTS, 6))
+    pixels, points = np.zeros((count, SIDE, SIDE, PIXEL), np.float32), np.empty((POINTS, 6), np.float32)
     for index in range(count):
         _prepare(views[index], pixels[index])
     return Sights(views[:count], pixels, points[: _spread_points(views[:count], points)])
@@ -177,64 +191,40 @@ def make_sights(views: Array) -> Sights:
 
 @allocating
 def sample_nodes(graph: Record) -> Array:
-    """Rows of a location, a normal and a colour. Lanes are in order of place, so any first few are evenly spread."""
+    """A sample, as in `surfaces.py`. Lanes are in order of place, so any first few are evenly spread."""
     nodes, count, stride = nodes_of(graph), graph.node_count, int(0.618 * graph.node_count) + 1
     while math.gcd(stride, count) > 1:
         stride += 1
-    sample = np.empty((min(count, MOST_NODES), 9))
-    for i in range(len(sample)):
+    sample = np.zeros((SAMPLE_ROWS, min(-(-count // LANES) * LANES, MOST_NODES)), np.float32)
+    for i in range(sample.shape[1]):
         lane = i * stride % count
         hsv = triple(nodes, FEATURES + HSV, lane)
         color = _shade_free((_channel(hsv, 5), _channel(hsv, 3), _channel(hsv, 1)))
-        put(sample[i], triple(nodes, LOCATION, lane) + triple(nodes, NORMAL, lane) + color)
+        put(sample[:, i], triple(nodes, LOCATION, lane) + triple(nodes, NORMAL, lane) + color)
     return sample
 
 
 @inner
-def _saturating(square: float, spread: float) -> float:
-    return square / (square + spread * spread)
-
-
-@inner
-def _unexplained(points: Array, graph: Record, pose: Pose, reach: float) -> float:
-    (origin, rotation), nodes, total = pose, nodes_of(graph), 0.0
-    for i in range(len(points)):
-        place, back = add(origin, apply(rotation, vec(points[i]))), apply(rotation, vec(points[i, 3:]))
-        lane = nearest_facing(graph, place, back, 0.0, POINT_REACH * reach)
-        if lane < 0:
-            total += 1
-        else:
-            height = dot(triple(nodes, NORMAL, lane), sub(triple(nodes, LOCATION, lane), place))
-            total += _saturating(height * height, HEIGHT_SPREAD * reach)
-    return total / len(points)
-
-
-@inner
-def misfit(sights: Sights, graph: Record, sample: Array, pose: Pose, reach: float) -> Misfit:
-    """Project the sampled nodes into each view. One that lies behind what was seen counts neither way."""
+def misfit(sights: Sights, graph: Record, sample: Array, count: int, pose: Pose, reach: float) -> Misfit:
+    """Project the first `count` sampled nodes into each view. One that lies behind what was seen counts neither way."""
     (origin, rotation), absent, seen, chroma, brightness, height = pose, 0.0, 0.0, 0.0, 0.0, 0.0
+    within = Tolerances(
+        SLACK * reach, CLEARLY_AHEAD * reach, ON_SURFACE * reach, 0.0, PIXEL_HEIGHT_SPREAD * reach, CHROMA_SPREAD
+    )
     for index in range(len(sights.views)):
-        view, pixels = sights.views[index], sights.pixels[index]
-        eye = add(origin, apply(rotation, vec(view.position)))
-        to_camera = transpose(product(rotation, mat(view.rotation)))
-        shown, lights, light_squares = 0, 0.0, 0.0
-        for i in range(len(sample)):
-            way = sub(vec(sample[i]), eye)
-            x, y, z = apply(to_camera, way)
-            depth, (row, column) = -z, pixel_of(view, (x, y, z))
-            if row < 0:
-                continue
-            ahead = (pixels[row, column, CLEAR] - depth) / reach - SLACK
-            faces_camera = dot(way, vec(sample[i, 3:])) < -LEAST_FACING * depth
-            if ahead > 0:
-                absent += min(ahead / CLEARLY_AHEAD, 1.0)
-            elif faces_camera and abs(depth - view.depth[row, column]) < ON_SURFACE * reach:
-                a, b, light = sub(vec(pixels[row, column, COLOR:]), vec(sample[i, 6:]))
-                chroma += _saturating(a * a + b * b, CHROMA_SPREAD)
-                shown, lights, light_squares = shown + 1, lights + light, light_squares + light * light
-                above = dot(sub(_point_at(view, row, column), (x, y, z)), apply(to_camera, vec(sample[i, 3:])))
-                height += _saturating(above * above, PIXEL_HEIGHT_SPREAD * reach)
-        variance = (light_squares - lights * lights / (shown + IMAGINED)) / max(shown, 1)
-        seen, brightness = seen + shown, brightness + shown * _saturating(variance, BRIGHTNESS_SPREAD)
+        view = sights.views[index]
+        eye = add(origin, apply(rotation, vec(view.position))), product(rotation, axes_of(view))
+        tally, moments = compare(camera_of(view), sights.pixels[index], sample, count, eye, within)
+        light = moments[BRIGHTNESS]
+        gaps, squares = light.seen - light.stored, light.seen_squares - 2 * light.products + light.stored_squares
+        variance = max(squares - gaps * gaps / (tally.shown + IMAGINED), 0.0) / max(tally.shown, 1)
+        absent, seen, chroma, height = (
+            absent + tally.absent,
+            seen + tally.shown,
+            chroma + tally.chroma,
+            height + tally.height,
+        )
+        brightness += tally.shown * saturating(variance, BRIGHTNESS_SPREAD)
+    missed = unexplained(graph, sights.points, pose, POINT_REACH * reach, HEIGHT_SPREAD * reach)
     means = scale(add((chroma, brightness, height), (IMAGINED, IMAGINED, IMAGINED)), 1 / (seen + IMAGINED))
-    return Misfit(absent / max(absent + seen, 1.0), _unexplained(sights.points, graph, pose, reach), *means)
+    return Misfit(absent / max(absent + seen, 1.0), missed, *means)
