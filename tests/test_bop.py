@@ -44,7 +44,7 @@ def data_set(tmp_path_factory):
         stored.export(root / f"models/obj_{identity:06d}.ply")
     write_json(root / "models/models_info.json", {identity: {} for identity in IDS.values()})
 
-    frame, truth = ms.tabletop(IDS, 2, seed=3, touching=0)
+    frame, truth = ms.tabletop(IDS, 2, seed=3, touching=0, noise=0.3)
     Image.fromarray(frame.rgb).save(scene / "rgb/000003.png")
     Image.fromarray((frame.depth * 10_000).round().astype(np.uint16)).save(scene / "depth/000003.png")
     for index, mask in enumerate([*(each.mask for each in truth), np.zeros_like(truth[0].mask)]):

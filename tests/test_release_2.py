@@ -138,8 +138,10 @@ def test_all_are_reported_and_a_scale_for_millimetres_is_named_as_the_cause_of_n
 
 def test_frames_are_recognised_again_with_their_model_over_their_results(stored):
     monty_sim("recognise", "bop", "--model", "frames", "--out", "frames", "--overwrite", cwd=stored)
+    found_anew = ["evidence", "add_s", "x", "y", "z", *(f"r{row}{column}" for row in "123" for column in "123")]
     for name in ("recognitions.csv", "true-instances.csv"):
-        assert_holds(table(stored / "frames" / name), table(RELEASE / "frames" / name), name)
+        assert_holds(table(stored / "frames" / name), table(RELEASE / "frames" / name, without=found_anew), name)
+    assert all(row["add_s"] < 0.003 for row in table(stored / "frames/true-instances.csv"))
     added = files_in(stored / "frames").keys() ^ files_in(RELEASE / "frames").keys()
     assert [path.name for path in added] == ["monty-sim-true-masks_bop-test.csv"]
 

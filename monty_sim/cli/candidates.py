@@ -2,6 +2,7 @@
 
 import itertools
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import trimesh
 
 from monty_sim.config.loading import load_config
 from monty_sim.errors import InputError, first_few, unknown
+from monty_sim.experiments.photographing import photographed
 from monty_sim.experiments.pretrained import Pretraining
 from monty_sim.experiments.setup import Progress, Setup
 from monty_sim.frames import recognition
@@ -23,9 +25,10 @@ from monty_sim.objects.symmetry import symmetries
 
 
 def learn(objects: dict[str, WorldObject], progress: Progress = lambda *_: None) -> Memory:
-    """The graphs that suit frames, by way of the cache of pretrained models."""
+    """The graphs that suit frames, by way of the cache of pretrained models, with their skins."""
     config = load_config("recognise", pretraining=recognition.PRETRAINING)
-    return Pretraining(Setup(config, objects, objects, progress=progress)).learn()[0]
+    graphs = Pretraining(Setup(config, objects, objects, progress=progress)).learn()[0]
+    return Memory({name: replace(g, skin=photographed(objects[name], (1.0, 1.0, 1.0))) for name, g in graphs.items()})
 
 
 class Candidates:

@@ -43,7 +43,9 @@ def photographed(thing: WorldObject, scale: Vec) -> Skin | None:
     if not (diagonal := float(np.linalg.norm(high - low))):
         return None
     middle = (low + high) / 2
-    points, rgb = _views(Placement(WorldObject(thing.name, mesh), -middle / diagonal, scale=np.divide(rest, diagonal)))
+    points, rgb = _views(
+        Placement(WorldObject(thing.name, mesh), -middle / diagonal, scale=tuple(np.divide(rest, diagonal)))
+    )
     view, row, column = np.nonzero(points[..., 2])
     normals = np.cross(
         points[view, row + 1, column] - points[view, row - 1, column],

@@ -16,8 +16,9 @@ from monty_sim.config.modules import ModuleSettings, levels
 from monty_sim.config.presets import PRESETS
 from monty_sim.config.schema import Config
 from monty_sim.errors import InputError, unknown
-from monty_sim.experiments.episode import choose_objects
+from monty_sim.experiments.episode import Episode, choose_objects
 from monty_sim.experiments.lessons import Learned, Lesson
+from monty_sim.experiments.photographing import photographed
 from monty_sim.experiments.setup import Setup
 from monty_sim.experiments.shots import Shot, holds_frames
 from monty_sim.experiments.tasks.pretrain import Pretrain
@@ -25,6 +26,7 @@ from monty_sim.functions.contents import digest
 from monty_sim.functions.marks import plain_function
 from monty_sim.functions.saving import SAVED_PATH
 from monty_sim.model.memory import Memory
+from monty_sim.model.skin import Skin
 from monty_sim.model.store import load_for_modules, load_model, save_model
 from monty_sim.model.wiring import Wiring
 from monty_sim.objects import WorldObject
@@ -289,6 +291,15 @@ class PretrainStage(Pretrain):
         if self.earlier:
             self.earlier.check(self.wiring)
         super().check()
+
+    @cached_property
+    def _skins(self) -> dict[str, Skin | None]:
+        return {}
+
+    def _skin(self, episode: Episode) -> Skin | None:
+        if episode.object not in self._skins:
+            self._skins[episode.object] = photographed(episode.target.object, episode.target.scale)
+        return self._skins[episode.object]
 
     def load(self) -> None:
         if self.earlier and not any(self.setup.stored_model()):

@@ -1,48 +1,45 @@
-"""Ranking candidates, which are CANDIDATE records: an object, a pose, and how well that fits a frame."""
+"""Choosing among candidates, which are CANDIDATE records: an object, a pose, and how well that fits a frame."""
 
 import numpy as np
 
-from monty_kernels.frames.fitting import CANDIDATE
-
-# Of a candidate's shares in its evidence, which is then at most 1. They were fitted to rendered table tops.
-WEIGHTS = {
-    "fit": 0.24,
-    "tight": 0.32,
-    "color": 0.22,
-    "pattern": 0.13,
-    "seen": 0.09,
-    "light": -0.07,
-    "misfit": -0.22,
-    "absent": -0.42,
-    "hidden": -0.07,
-}
+from monty_kernels.frames.judging import CANDIDATE
+from monty_sim.records import as_bytes
 
 
-def scores(candidates: np.ndarray) -> np.ndarray:
-    """Their evidence. A pose that hides most of its object, as under the table, is too easily had."""
-    mostly_hidden = np.maximum(candidates["hidden"] - 0.5, 0)
-    return sum(weight * candidates[name] for name, weight in WEIGHTS.items()) - 0.25 * mostly_hidden
+def joined(*parts: np.ndarray) -> np.ndarray:
+    return np.vstack([as_bytes(part) for part in parts if len(part)] or [np.zeros(0, np.uint8)]).ravel().view(CANDIDATE)
 
 
-def ranked(parts: list[np.ndarray]) -> np.ndarray:
-    candidates = np.hstack(parts, dtype=CANDIDATE)
-    return candidates[np.argsort(-scores(candidates), kind="stable")]
+def ranked(candidates: np.ndarray) -> np.ndarray:
+    return candidates.take(np.argsort(-candidates["score"], kind="stable"))
 
 
-def best_of_each(candidates: np.ndarray, count: int = 1) -> np.ndarray:
-    """A copy of each object's first few candidates, in their order."""
-    order = np.argsort(candidates["graph"], kind="stable")
-    places = np.arange(len(order)) - np.searchsorted(candidates["graph"][order], candidates["graph"][order])
-    return candidates[np.sort(order[places < count])]
+def is_among_first(groups: np.ndarray, count: int) -> np.ndarray:
+    """Whether each item is one of the first few of its group."""
+    order, is_first = np.argsort(groups, kind="stable"), np.empty(len(groups), bool)
+    is_first[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order]) < count
+    return is_first
 
 
-def times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    return np.einsum("nij,nj->ni", matrices, vectors)
+def first_of_each(candidates: np.ndarray, field: str, count: int = 1) -> np.ndarray:
+    return candidates.compress(is_among_first(candidates[field], count))
 
 
-def distinct(candidates: np.ndarray, centres: np.ndarray, turn: float, shift: float) -> np.ndarray:
-    """The first of each group that rounds to the same graph and pose."""
-    places = times(candidates["rotation"], centres[candidates["graph"]]) + candidates["position"]
-    cells = np.column_stack([candidates["graph"], places / shift, candidates["rotation"][:, :2].reshape(-1, 6) / turn])
-    keys = np.rint(cells).astype(np.int64) @ (2654435761 ** np.arange(cells.shape[1]))
-    return candidates[np.sort(np.unique(keys, return_index=True)[1])]
+def centres_of(candidates: np.ndarray, skins: np.ndarray) -> np.ndarray:
+    """In the camera's frame."""
+    return np.einsum("nji,nj->ni", candidates["rotation"], skins["centre"][candidates["skin"]] - candidates["eye"])
+
+
+def distinct(candidates: np.ndarray, skins: np.ndarray, step: float) -> np.ndarray:
+    """The first of each group whose poses round to the same multiples of a step, in radians and radii."""
+    places = centres_of(candidates, skins) / skins["radius"][candidates["skin"], None]
+    cells = np.rint(np.column_stack([places, candidates["rotation"][:, :2].reshape(-1, 6)]) / step).astype(np.int64)
+    return candidates.compress(is_among_first(cells @ 2654435761 ** np.arange(1, 10) + candidates["skin"], 1))
+
+
+def moved(candidates: np.ndarray, rotations: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """Copies whose cameras are turned and then shifted in their skins' frames."""
+    result = candidates.copy()
+    result["eye"] = np.einsum("nij,nj->ni", rotations, candidates["eye"]) + shifts
+    result["rotation"] = rotations @ candidates["rotation"]
+    return result

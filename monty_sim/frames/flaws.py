@@ -45,10 +45,21 @@ def _loss(shot: Shot, glint: np.ndarray, edges: np.ndarray, random: np.random.Ge
     return loss + (projector_shadow(depth, float(shot.focal * baseline)) | too_far)
 
 
+def _eroded(shot: Shot, share: float, random: np.random.Generator) -> np.ndarray:
+    """Depth is matched in windows, which what lies behind may win: at rims and thin parts, most of all dark ones."""
+    brightness = np.maximum(np.maximum(shot.albedo[..., 0], shot.albedo[..., 1]), shot.albedo[..., 2])
+    window = 1 + round(share * shot.focal * random.uniform(0.004, 0.024))
+    behind = np.maximum(ndimage.grey_closing(shot.depth, window), ndimage.maximum_filter(shot.depth, window // 2 + 1))
+    leaning = random.normal(-0.9, 0.8) + _by_object(shot, 0.6, random) + 1.2 * (brightness < 2 * DARK)
+    is_step = behind - shot.depth > EDGE + window * shot.depth / shot.focal
+    return np.where(is_step & (leaning + blotches(shot.depth.shape, 30, random) > 0), behind, shot.depth)
+
+
 def measured_depth(shot: Shot, glint: np.ndarray, noise: float, random: np.random.Generator) -> np.ndarray:
-    """Depth with fat, rounded and ragged edges, flying pixels, warps, ripples, steps of disparity, and holes."""
-    depth, shape, share = shot.depth, shot.depth.shape, min(noise, 1)
-    level = noise * 3 ** random.uniform(-0.5, 0.5)
+    """Depth with fat, eaten, rounded and ragged edges, flying pixels, warps, ripples, steps of disparity, and holes."""
+    shape, share = shot.depth.shape, min(noise, 1)
+    depth = _eroded(shot, share, random)
+    level = noise * 3 ** random.uniform(-0.5, 0.65)
     breaks = np.abs(ndimage.laplace(1 / depth)) * depth * np.minimum(depth, 1) > EDGE
     edges = (2 * ndimage.uniform_filter(breaks.astype(np.float32), random.integers(3, 8))).clip(0, 1)
     fat = ndimage.minimum_filter(depth, 1 + round(share * random.uniform(0, 4)))
@@ -61,7 +72,10 @@ def measured_depth(shot: Shot, glint: np.ndarray, noise: float, random: np.rando
     ripples = sum(weight * blotches(shape, size, random) for weight, size in ((0.35, 4), (0.55, 12), (0.8, 40)))
     warp = random.normal(0, 0.003) + 0.002 * blotches(shape, 250, random) + _by_object(shot, 0.001, random)
     seen = (seen * np.exp(noise * warp)).take(strayed)
-    seen += level * (0.0008 + 0.0015 * (seen - 0.4) ** 2) * ripples
+    seen += level * (0.001 + 0.0012 * (seen - 0.4) ** 2) * ripples
+    is_wild = blotches(shape, 150, random) + _by_object(shot, 0.7, random) > 0.8  # As on leaves, glass and gratings.
+    wildness = (is_wild & (seen > 1.5 * np.quantile(seen[::8, ::8], 0.1))) * (level * random.uniform(0, 0.012))
+    seen *= np.exp(wildness * np.minimum(seen, 3) * blotches(shape, int(random.integers(10, 40)), random))
     steps = shot.focal * BASELINE / (DISPARITY_STEP * share * random.uniform(0.3, 1.2))
     stepped = steps / np.maximum(np.round(steps / np.maximum(seen, 1e-3)), 1)
     chance = special.ndtr(0.7 * blotches(shape, 5, random) + 0.7 * blotches(shape, 18, random))

@@ -1,90 +1,144 @@
-"""Graphs and percepts as the points that poses are fitted to."""
+"""What recognition prepares of an object: its skin as kernels read it, its pairs of nodes, and its near symmetries."""
 
 import weakref
+from typing import NamedTuple
 
 import numpy as np
+from matplotlib.colors import hsv_to_rgb
 from scipy import ndimage
-from scipy.spatial import ConvexHull, KDTree
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
 
-from monty_kernels.frames.fitting import POINT, SHAPE, SIDES
-from monty_kernels.frames.sensing import spread_out
+from monty_kernels.frames.cloud import DETAIL_REACH, NOISE, NOISE_GROWTH, NORMAL_REACH
+from monty_kernels.frames.judging import CANDIDATE, explain, fit
+from monty_kernels.frames.voting import KEYS, NODES, PAIRS, list_pairs
+from monty_kernels.match.surfaces import SIDES, SKIN
+from monty_kernels.simd import LANES
+from monty_sim.frames.candidates import distinct
+from monty_sim.frames.cloud import GREY, spread
+from monty_sim.frames.looks import brightness_of, chroma_of
 from monty_sim.model.graph import Graph
+from monty_sim.model.skin import Skin
 from monty_sim.records import Layout
 
-MOST_NODES = 6000
-MOST_CELLS = 56  # Along a graph's longest side.
-FINEST, MARGIN = 0.003, 0.015  # Metres: of a cell, and round a graph.
-
-_shapes: weakref.WeakKeyDictionary[Graph, Layout] = weakref.WeakKeyDictionary()
-
-
-def looks(hsv: np.ndarray) -> np.ndarray:
-    """Two numbers for chroma and one for lightness, scaled so that a gap of 1 halves a match.
-
-    Cameras differ most in saturation, so that is compressed. Dark pixels have little colour to go by.
-    """
-    hue, saturation, value = np.transpose(hsv).clip(0, 1)
-    chroma = saturation * value / (value + 0.15)
-    chroma = 2.5 * chroma / (chroma + 0.25)
-    lightness = 1.5 * np.sqrt(value * (1 - saturation / 2))
-    return np.column_stack([chroma * np.cos(2 * np.pi * hue), chroma * np.sin(2 * np.pi * hue), lightness])
+MOST_POINTS = 4096
+CELLS_ACROSS, MARGIN = 48, 0.15  # Of the grid: along a skin's diameter, and round it in radii.
+USUAL_NOISE = NOISE + NOISE_GROWTH * 0.8**2  # A skin is smoothed as a frame is at this range.
+THIN, THICK = 0.01, 0.025  # Metres. A depth camera may miss a part that is thin, but hardly one that is thick.
+STARTS, MOST_SYMMETRIES = 1000, 200
 
 
-def points_of(location: np.ndarray, normal: np.ndarray, hsv: np.ndarray) -> np.ndarray:
-    return np.column_stack([location, normal, looks(hsv)]).astype(np.float32, order="C").reshape(-1, POINT)
+class Shape(NamedTuple):
+    skin: Layout  # One SKIN.
+    pairs: Layout  # One PAIRS.
+    symmetries: np.ndarray  # CANDIDATE records whose poses take the skin nearly on to itself.
+    outline: np.ndarray  # (64, 3): evenly spread points.
+    is_dense: bool  # Whether it is from a learned skin, and not from the graph's nodes.
+    is_coloured: bool
 
 
-def spread(locations: np.ndarray, count: int) -> np.ndarray:
-    """Indices: the most central point, and then each the farthest from those before it."""
-    order = np.empty(min(count, len(locations)), np.int64)
-    order[0] = np.square(locations - locations.mean(axis=0)).sum(axis=1).argmin()
-    spread_out(np.array(locations, np.float32, order="C"), order)
-    return order
+_shapes: weakref.WeakKeyDictionary[Graph, Shape] = weakref.WeakKeyDictionary()
 
 
-def _facets(locations: np.ndarray) -> np.ndarray:
-    """Of the convex hull, with near twins left out. The points are thickened a little, in case they lie flat."""
-    hull = ConvexHull((locations[:, None] + 1e-5 * np.eye(4, 3)).reshape(-1, 3), qhull_options="QJ")
-    return hull.equations[np.unique(np.rint(hull.equations[:, :3] * 12), axis=0, return_index=True)[1]].astype(
-        np.float32
+def _skin_of_nodes(graph: Graph) -> Skin:
+    """For a graph that has none: a small disc for each node."""
+    every = -(-len(graph) // (4 * MOST_POINTS))
+    location, normal, hsv = graph.location[::every] - graph.origin, graph.pose_vectors[::every, 0], graph.hsv[::every]
+    gaps = KDTree(location).query(location, [min(4, len(location))])[0]
+    ways = np.cross(normal[:, None], np.random.default_rng(0).normal(size=(len(location), 6, 3)))
+    ways *= (
+        0.4 * np.minimum(gaps, np.quantile(gaps, 0.9))[..., None] / (np.linalg.norm(ways, axis=2, keepdims=True) + 1e-9)
     )
+    rgb = 255 * hsv_to_rgb(hsv.clip(0, 1))
+    rgb = rgb if np.ptp(rgb, axis=1).max() > GREY else np.full_like(rgb, 128)  # Its shading is no pattern.
+    return Skin((location[:, None] + ways).reshape(-1, 3), normal.repeat(6, axis=0), rgb.repeat(6, axis=0))
 
 
-def _lay_out(graph: Graph) -> Layout:
-    nodes = points_of(graph.location, graph.pose_vectors[:, 0], graph.hsv)[:: -(-len(graph) // (4 * MOST_NODES))]
-    nodes = nodes[spread(nodes[:, :3], MOST_NODES)]
-    corner, extent = nodes[:, :3].min(axis=0) - MARGIN, np.ptp(nodes[:, :3], axis=0) + 2 * MARGIN
-    cell_size = max(FINEST, float(extent.max()) / MOST_CELLS)
-    cells, homes = np.ceil(extent / cell_size).astype(int) + 1, ((nodes[:, :3] - corner) / cell_size).astype(int)
-    nearest = np.zeros((*cells, SIDES + 1), np.uint16)
+def _thickness(location: np.ndarray, normal: np.ndarray) -> np.ndarray:
+    """From 0 to 1, by the distance to the nearest point that faces the other way."""
+    others = KDTree(np.hstack([location, -THICK / 2 * normal])[::4])
+    return np.interp(others.query(np.hstack([location, THICK / 2 * normal]), eps=0.2)[0], (THIN, THICK), (0, 1))
+
+
+def _sample(skin: Skin) -> np.ndarray:
+    """As `surfaces.py` has it, but with a row for each point."""
+    chosen = spread(skin.location, MOST_POINTS)
+    location, normal, rgb = (each[chosen].astype(np.float32) for each in (skin.location, skin.normal, skin.rgb))
+    distances, near = KDTree(location).query(location, range(1, min(24, len(location)) + 1))
+    is_alike = np.einsum("nkj,nj->nk", normal[near], normal) > -0.2
+    noise = min(USUAL_NOISE, 0.1 * np.ptp(location, axis=0).max()) + 1e-9
+
+    def mean(values: np.ndarray, reach: float) -> np.ndarray:
+        weights = np.exp(-((distances / (reach * noise)) ** 2)) * is_alike
+        return np.einsum("nk,nk...->n...", weights / weights.sum(axis=1, keepdims=True), values[near])
+
+    smoothed, rgb = mean(normal, NORMAL_REACH), mean(rgb, 0.5)
+    smoothed /= np.linalg.norm(smoothed, axis=1, keepdims=True) + 1e-9
+    brightness = brightness_of(rgb)
+    columns = (
+        location,
+        smoothed,
+        chroma_of(rgb),
+        brightness,
+        brightness - mean(brightness, DETAIL_REACH),
+        _thickness(location, smoothed),
+    )
+    return np.pad(np.column_stack(columns), ((0, -len(location) % LANES), (0, 0)), "wrap").astype(np.float32, order="C")
+
+
+def _skin_layout(sample: np.ndarray) -> Layout:
+    location = sample[:, :3]
+    centre = (location.min(axis=0) + location.max(axis=0)) / 2
+    radius = max(float(np.linalg.norm(location - centre, axis=1).max()), 1e-4)
+    corner, cell_size = location.min(axis=0) - MARGIN * radius, 2 * radius / CELLS_ACROSS
+    homes = ((location - corner) / cell_size).astype(int)
+    cells = homes.max(axis=0) + round(MARGIN * CELLS_ACROSS / 2) + 1
+    listed = np.zeros((*cells, SIDES), np.uint16)
     for side in range(SIDES):
-        listed = np.flatnonzero(nodes[:, 3 + side // 2] * (1 - 2 * (side % 2)) > 0.3)[::-1]
-        owners = np.full(cells, -1)
-        owners[tuple(homes[listed].T)] = listed
-        if len(listed):
+        if len(leaning := np.flatnonzero(sample[:, 3 + side // 2] * (1 - 2 * (side % 2)) > 0.3)):
+            owners = np.full(cells, -1)
+            owners[tuple(homes[leaning].T)] = leaning
             found = ndimage.distance_transform_edt(owners < 0, return_distances=False, return_indices=True)
-            nearest[..., side] = owners[tuple(found)]
-    facets = _facets(nodes[:, :3])
-    middles = corner + cell_size * (2 * np.indices((cells + 1) // 2).reshape(3, -1).T + 1)  # Of eight cells each.
-    closest = (middles.astype(np.float32) @ facets[:, :3].T + facets[:, 3]).argmax(axis=1).reshape((cells + 1) // 2)
-    nearest[..., SIDES] = closest[tuple(np.indices(cells) // 2)]
-    gaps = KDTree(nodes[:, :3]).query(nodes[:, :3], [min(3, len(nodes))])[0]
-    spacing = float(np.quantile(gaps, 0.9)) * 0.7 + cell_size / 2
-    arrays = {"nodes": nodes, "nearest": nearest, "facets": facets}
-    return Layout.of_one(
-        SHAPE,
-        arrays,
-        node_count=len(nodes),
-        facet_count=len(facets),
-        spacing=spacing,
-        corner=corner,
-        cell_size=cell_size,
-        cells=cells,
-    )
+            listed[..., side] = owners[tuple(found)]
+    gap = np.quantile(KDTree(location).query(location[:NODES], [min(3, len(location))])[0], 0.9)
+    grid = {"corner": corner, "cell_size": cell_size, "cells": cells, "spacing": (gap + cell_size) / 2}
+    arrays = {"sample": sample.T.copy(), "points": sample[:, :6].copy(), "listed": np.pad(listed.ravel(), (0, LANES))}
+    return Layout.of_one(SKIN, arrays, point_count=len(sample), centre=centre, radius=radius, **grid)
 
 
-def shape_of(graph: Graph) -> Layout:
+def _pairs_layout(skin: Layout) -> Layout:
+    listed = np.empty((min(NODES, skin.records["point_count"][0]),) * 2, np.int64)
+    list_pairs(skin.records, listed)
+    listed = np.sort(listed[listed >= 0])
+    listed = listed[np.diff(listed, prepend=-1) > 0]  # A point votes once for a hypothesis.
+    starts = np.searchsorted(listed >> 16, np.arange(KEYS + 1)).astype(np.int32)
+    return Layout.of_one(PAIRS, {"starts": starts, "entries": listed.astype(np.uint16)})
+
+
+def _symmetries(skin: Layout, sample: np.ndarray) -> np.ndarray:
+    """The best fits of a skin to itself, from turns every way. Many objects look much the same from several sides."""
+    found, patch, centre = np.zeros(STARTS, CANDIDATE), sample[None, :64, :6].copy(), skin.records["centre"][0]
+    patch[..., :3] -= centre  # So that the camera, whose range sets the noise, is at the centre.
+    found["rotation"], found["eye"] = Rotation.random(STARTS, rng=0).as_matrix(), centre
+    fit(found, skin.records, patch, 32, np.geomspace(0.8, 0.1, 6))
+    fit(found, skin.records, patch, 64, np.geomspace(0.1, 0.02, 2))
+    explain(found, skin.records, patch, 64)
+    found["eye"] -= found["rotation"] @ centre
+    return distinct(found[np.argsort(found["unexplained"])], skin.records, 0.12)[:MOST_SYMMETRIES]
+
+
+def shape_of(graph: Graph) -> Shape:
     """It lasts as long as the graph."""
     if graph not in _shapes:
-        _shapes[graph] = _lay_out(graph)
+        skin = graph.skin or _skin_of_nodes(graph)
+        layout = _skin_layout(sample := _sample(skin))
+        is_coloured = bool(np.ptp(skin.rgb) > GREY)
+        _shapes[graph] = Shape(
+            layout,
+            _pairs_layout(layout),
+            _symmetries(layout, sample),
+            np.resize(sample[:, :3], (64, 3)),
+            bool(graph.skin),
+            is_coloured,
+        )
     return _shapes[graph]

@@ -20,7 +20,7 @@ from monty_sim.world.scene import Placement
 from monty_sim.world.values import number, whole_number
 
 HEIGHT, WIDTH = 480, 640
-DISTANCES, ELEVATIONS = (0.5, 1.4), (10, 75)  # Of the camera from the objects' middle, in metres and degrees.
+DISTANCES, ELEVATIONS = (0.4, 1.4), (10, 75)  # Of the camera from the objects' middle, in metres and degrees.
 FOCAL_LENGTHS = (520, 1070)  # Pixels: from a Kinect's to that of YCB-Video's frames.
 MOST_UNKNOWN = 50
 BARE = np.array([(-0.2, -0.2, 0), (0.2, 0.2, 0)])  # What the camera takes in of an empty table.

@@ -15,18 +15,6 @@ from monty_kernels.simd import LANES
 MOST_SHIFT = 0.003  # Metres.
 
 
-@kernel
-def spread_out(points: Array, order: Array) -> None:
-    """Fill `order` after its first entry with the (n, 3) points that lie farthest from all those before them."""
-    squares = np.full(len(points), np.inf, np.float32)
-    for k in range(1, len(order)):
-        x, y, z, farthest = points[order[k - 1], 0], points[order[k - 1], 1], points[order[k - 1], 2], 0
-        for i in range(len(points)):
-            squares[i] = min(squares[i], (points[i, 0] - x) ** 2 + (points[i, 1] - y) ** 2 + (points[i, 2] - z) ** 2)
-            farthest = i if squares[i] > squares[farthest] else farthest
-        order[k] = farthest
-
-
 @inner
 def _steady(percept: Record, quadric: Array, depth: Array, rgba: Array, sensor: Record, rules: Record) -> None:
     """One pixel is noisy. Move the location onto the fitted surface, and take the colour of the middle few."""

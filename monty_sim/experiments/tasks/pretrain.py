@@ -9,7 +9,6 @@ import numpy as np
 from monty_kernels.sense.percept import PERCEPT
 from monty_sim.errors import InputError
 from monty_sim.experiments.episode import Episode, target_of
-from monty_sim.experiments.photographing import photographed
 from monty_sim.experiments.setup import Setup
 from monty_sim.experiments.slots import Workspace
 from monty_sim.experiments.staging import pivot
@@ -48,7 +47,6 @@ class Pretrain(Task):
         steps = int(self.rules.limits["max_total_steps"][0])
         self.episode_bytes += (len(modules) + len(self.wiring.links)) * steps * PERCEPT.itemsize
         self._grids: dict[tuple[Channel, str], Grid | None] = {}
-        self._skins: dict[str, Skin | None] = {}
 
     def check(self) -> None:
         super().check()
@@ -108,9 +106,8 @@ class Pretrain(Task):
         return [sensing_of(self.wiring, module) for module in self.wiring.modules]
 
     def _skin(self, episode: Episode) -> Skin | None:
-        if episode.object not in self._skins:
-            self._skins[episode.object] = photographed(episode.target.object, episode.target.scale)
-        return self._skins[episode.object]
+        """An evaluation's own pretraining makes none, which saves compiling the renderer of colour images."""
+        return None
 
     def learn(self, episode: Episode) -> None:
         memories = list(self.setup.stored_model())
