@@ -128,8 +128,9 @@ def test_objects_with_stickers(benchmark, say, tmp_path):
     assert ratio_for_a_step(ours, monty) >= LEAST_SHARE * STATED_RATIOS[preset]
 
 
-def test_surface_pretraining(benchmark, say, scans, tmp_path):
+def test_surface_pretraining(benchmark, say, scans, tmp_path, monkeypatch):
     """Either side's agent may stay in one spot for an episode, so it takes several to compare the graphs' sizes."""
+    monkeypatch.setattr("monty_sim.experiments.pretrained.photographed", lambda *_: None)  # Monty makes no skins.
     preset, names = "only_surf_agent_training_10obj", DISTINCT[::2]
     peer = partial(run_monty, tmp_path, preset, "--names", ",".join(names), "--epochs", 1)
     ours, monty = run_both(
