@@ -9,10 +9,12 @@ from scipy.spatial.transform import Rotation
 import monty_sim as ms
 from monty_kernels.frames import judging
 from monty_kernels.frames.voting import vote
+from monty_kernels.match.fitting import Fit, improved, make_room
 from monty_kernels.match.verifying import PIXEL, Pinhole, Tally, Tolerances, compare
 from monty_sim.experiments.photographing import photographed
 from monty_sim.frames.cloud import Cells, spread
 from monty_sim.frames.shapes import shape_of
+from monty_sim.model.atlas import Use, _lay_out
 
 K = np.array([[500.0, 3, 150], [0, 520, 110], [0, 0, 1]])
 RAYS = np.stack([*np.indices((240, 320))[::-1], np.ones((240, 320))], axis=-1) @ np.linalg.inv(K).T
@@ -221,3 +223,35 @@ def test_a_print_that_is_out_of_register_is_found_by_shifting():
         x, y, xx, yy, xy = found["moments"][0, 3]
         correlations.append((xy - x * y) / np.sqrt((xx - x * x) * (yy - y * y)))
     assert correlations[1] < 0.6 * correlations[0] and correlations[2] > 0.8 * correlations[0] > 0.3
+
+
+@numba.njit
+def one_round(graphs, points, anchor, pose, fit):
+    return improved(graphs[0], points, anchor, pose, fit, make_room())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_round_of_fitting_to_a_graph_equals_its_plain_twin(seed):
+    random, fit = np.random.default_rng(seed), Fit(0.01, 0.7, 0.0025, 0.1, 0.003, True, 0.15, np.inf)
+    graph = ball_graph(0.05, 300)
+    layout = _lay_out(graph, Use(0.01, 1, ("hsv", "principal_curvatures_log")))
+    nodes, normals = graph.location - layout.records["origin"][0], graph.pose_vectors[:, 0]
+    rotation, place, anchor = Rotation.random(rng=random).as_matrix(), nodes[0], random.normal(0, 0.1, 3)
+    arm, way = nodes[:37] - place + random.normal(0, 0.005, (37, 3)), normals[:37] + random.normal(0, 0.1, (37, 3))
+    points = np.hstack([anchor + arm @ rotation, way @ rotation]).astype(np.float32, order="C")
+    found = one_round(layout.records, points, tuple(anchor), (tuple(place), tuple(map(tuple, rotation))), fit)
+
+    system, side = np.diag(np.repeat([fit.turn_spread, fit.shift_spread], 3) ** -2.0), np.zeros(6)
+    distances = np.where(way @ normals.T > fit.least_cosine, cdist(place + arm, nodes), np.inf)
+    assert 10 < len(paired := np.flatnonzero(distances.min(axis=1) < fit.reach)) < 37
+    for i, node in zip(paired, distances.argmin(axis=1)[paired], strict=True):
+        across, tilt = (normals[node] + way[i]) / np.linalg.norm(normals[node] + way[i]), normals[node] - way[i]
+        misses = np.append(across @ (nodes[node] - place - arm[i]), tilt)
+        rows = np.vstack(
+            [[*np.cross(arm[i], across), *across], np.hstack([np.cross(way[i], np.eye(3)), np.zeros((3, 3))])]
+        )
+        weights = 1 / np.array([fit.height_spread**2 + misses[0] ** 2, *[fit.tilt_spread**2 + tilt @ tilt] * 3])
+        system, side = system + rows.T * weights @ rows, side + rows.T @ (weights * misses)
+    step = np.linalg.solve(system, side)
+    np.testing.assert_allclose(found[0], place + step[3:], atol=1e-6)
+    np.testing.assert_allclose(found[1], Rotation.from_rotvec(step[:3]).as_matrix() @ rotation, atol=1e-5)

@@ -5,6 +5,7 @@ import re
 import runpy
 import shutil
 import sys
+from functools import partial
 
 import pytest
 
@@ -19,6 +20,9 @@ RUNS = ["five", "feature_model", "functions", "hierarchy", "collection"]
 SWEEPS = ["variants", "five_sweep", "function_sweep", "hierarchy_sweep"]
 SMALL = {"objects": ["spoon", "dice"], "epochs": 1, "pretraining.settings": {"epochs": 4, "learning.distance": 0.01}}
 POSE = re.compile(r"rotation_error|position_error|(detected|most_likely)_(rotation|location|path)")
+# Refinement now rounds otherwise. Where modules go on to vote with refined poses, an episode may take another course,
+# so only what was shown and what was named must be the same.
+VOTED = re.compile("^(?!episode$|epoch|object|rotation_[xyz]|status|error|positioning|primary_|variant|correct_)")
 same_python = pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="a function's digest holds bytecode")
 
 
@@ -32,19 +36,21 @@ def files_in(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("[!.]*") if path.is_file()}
 
 
-def but_for_checked_poses(row):
+def but_for_improved(varying, row):
     """`improved` checks poses against views, and that release did so in another way.
 
     A row with no variant is a summary over all variants, or is of a run that is `improved`.
     """
     is_checked = row.get("variant", "improved") == "improved"
-    kept = {key: value for key, value in row.items() if not (is_checked and POSE.search(key))}
-    return kept | ({"comparison": list(map(but_for_checked_poses, row["comparison"]))} if "comparison" in row else {})
+    kept = {key: value for key, value in row.items() if not (is_checked and varying.search(key))}
+    return kept | (
+        {"comparison": [but_for_improved(varying, each) for each in row["comparison"]]} if "comparison" in row else {}
+    )
 
 
 def assert_gives_its_results_again(new, name):
-    has_improved = name in ("five", "five_sweep", "variants", "hierarchy_sweep")
-    assert_same_results(new, RELEASE / name, *[but_for_checked_poses] * has_improved)
+    varying = {"five": VOTED, "five_sweep": VOTED, "variants": POSE, "hierarchy_sweep": POSE}.get(name)
+    assert_same_results(new, RELEASE / name, *[partial(but_for_improved, varying)] * bool(varying))
 
 
 @pytest.mark.parametrize("name", [*RUNS, "scaled"])
@@ -131,9 +137,10 @@ def test_one_episode_runs_again(stored, name, number):
 
 
 def test_all_are_reported_and_a_scale_for_millimetres_is_named_as_the_cause_of_no_replay(stored):
-    page = releases.report(stored, [*RUNS, *SWEEPS, "scaled"], episode=0)
+    releases.report(stored, ["five"], episode=0)  # Its replay may take another course.
+    page = releases.report(stored, [*RUNS[1:], *SWEEPS, "scaled"], episode=0)
     [reason] = re.findall("No replay.*", page)
-    assert "a scale of 0.001" in reason and page.count("<figcaption") >= len(RUNS + SWEEPS)
+    assert "a scale of 0.001" in reason and page.count("<figcaption") >= len(RUNS[1:] + SWEEPS)
 
 
 def test_frames_are_recognised_again_with_their_model_over_their_results(stored):
@@ -141,7 +148,7 @@ def test_frames_are_recognised_again_with_their_model_over_their_results(stored)
     found_anew = ["evidence", "add_s", "x", "y", "z", *(f"r{row}{column}" for row in "123" for column in "123")]
     for name in ("recognitions.csv", "true-instances.csv"):
         assert_holds(table(stored / "frames" / name), table(RELEASE / "frames" / name, without=found_anew), name)
-    assert all(row["add_s"] < 0.003 for row in table(stored / "frames/true-instances.csv"))
+    assert all(row["add_s"][0] < 0.003 for row in table(stored / "frames/true-instances.csv"))
     added = files_in(stored / "frames").keys() ^ files_in(RELEASE / "frames").keys()
     assert [path.name for path in added] == ["monty-sim-true-masks_bop-test.csv"]
 
