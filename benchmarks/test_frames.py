@@ -1,8 +1,8 @@
 """Recognition in real frames, beside Open3D and the last release, and in rendered ones.
 
 Times are of the processor, on one thread. $MONTY_SIM_MASKS limits Open3D, which is slow, to about that many masks, and
-$MONTY_SIM_SCENES sets the table tops. The floors are the product's targets. Of the real frames only `lm` played no part
-in the design, so only its figures go into the manual.
+$MONTY_SIM_SCENES sets the table tops. The floors are the product's targets. All the real frames played some part
+in the design, so their scores stay out of the manual.
 """
 
 import csv
@@ -120,7 +120,7 @@ def with_masks(frames, change):
 @pytest.mark.parametrize("among", [21, 77])
 def test_with_true_masks(say, memories, frames, scorer, among):
     say(f"true masks, among {among}: {named(figures := ours(memories[among], frames, scorer()))}")
-    assert figures["found_percent"] >= {21: 92, 77: 80}[among] and figures["turned_percent"] <= 12
+    assert figures["found_percent"] >= {21: 92, 77: 90}[among] and figures["turned_percent"] <= 12
 
 
 def test_with_masks_as_people_have_them(say, memories, frames, scorer):
@@ -288,10 +288,13 @@ def test_table_tops(say, memories, tables, scorer):
     say(f"table tops among 77, true masks: {named(ours(memories[77], tables, scorer()))}")
     earlier = {name: replace(graph, skin=None) for name, graph in memories[21].items()}
     say(f"table tops without skins: {named(ours(earlier, tables, scorer()))}")
-    for title, memory in (("", memories[21]), (" without skins", earlier)):
-        is_named = [answer is not None for _, answer in left_out(memory, tables)]
-        say(f"table tops{title}, left out of 21: {sum(is_named)} of {len(is_named)} named")
-        assert np.mean(is_named) <= 0.1 or title
+
+
+def test_table_tops_with_an_object_left_out(say, memories, tables):
+    earlier = {name: replace(graph, skin=None) for name, graph in memories[21].items()}
+    own, bare = ([answer is not None for _, answer in left_out(each, tables)] for each in (memories[21], earlier))
+    say(f"table tops, left out of 21: {sum(own)} of {len(own)} named; without skins, {sum(bare)}")
+    assert np.mean(own) <= 0.1
 
 
 def test_beside_open3d(say, memories, frames, things, scorer):
