@@ -34,12 +34,11 @@ def projector_shadow(depth: np.ndarray, disparity: float) -> np.ndarray:
 
 def _loss(shot: Shot, glint: np.ndarray, edges: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """The chance of no reading: at edges and grazing angles, and on dark, shiny, thin or otherwise awkward things."""
-    depth, albedo = shot.depth, shot.albedo
-    brightness = np.maximum(np.maximum(albedo[..., 0], albedo[..., 1]), albedo[..., 2])
+    depth = shot.depth
     thin = ndimage.grey_closing(depth, int(random.integers(4, 11))) - depth > 2 * EDGE
     loss = (1 - shot.facing / random.uniform(0.12, 0.4)).clip(0) + random.uniform(0.3, 1.5) * glint**2
     loss += np.float32(random.uniform(0.05, 1.1)) * edges + np.float32(random.random()) * thin
-    loss += np.float32(0.6 * random.random() ** 2) * (brightness < DARK) + _by_object(shot, 0.35, random) ** 4
+    loss += np.float32(0.6 * random.random() ** 2) * (shot.brightness < DARK) + _by_object(shot, 0.35, random) ** 4
     baseline = BASELINE * random.uniform(0.1, 1) * random.choice([-1, 1])
     too_far = depth > random.uniform(3.5, 8) * max(depth.min(), 1)
     return loss + (projector_shadow(depth, float(shot.focal * baseline)) | too_far)
@@ -47,10 +46,9 @@ def _loss(shot: Shot, glint: np.ndarray, edges: np.ndarray, random: np.random.Ge
 
 def _eroded(shot: Shot, share: float, random: np.random.Generator) -> np.ndarray:
     """Depth is matched in windows, which what lies behind may win: at rims and thin parts, most of all dark ones."""
-    brightness = np.maximum(np.maximum(shot.albedo[..., 0], shot.albedo[..., 1]), shot.albedo[..., 2])
     window = 1 + round(share * shot.focal * random.uniform(0.004, 0.024))
     behind = np.maximum(ndimage.grey_closing(shot.depth, window), ndimage.maximum_filter(shot.depth, window // 2 + 1))
-    leaning = random.normal(-0.9, 0.8) + _by_object(shot, 0.6, random) + 1.2 * (brightness < 2 * DARK)
+    leaning = random.normal(-0.9, 0.8) + _by_object(shot, 0.6, random) + 1.2 * (shot.brightness < 2 * DARK)
     is_step = behind - shot.depth > EDGE + window * shot.depth / shot.focal
     return np.where(is_step & (leaning + blotches(shot.depth.shape, 30, random) > 0), behind, shot.depth)
 

@@ -32,14 +32,18 @@ def clear_missing(depth: np.ndarray) -> np.ndarray:
     return depth
 
 
-def _array(name: str, value: Any) -> np.ndarray:
+def array_of_numbers(value: Any, what: str) -> np.ndarray:
     try:
-        array = np.ma.filled(value, 0) if np.ma.isMaskedArray(value) else np.asarray(value)
+        array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError):
         array = np.array(None)
     if array.dtype.kind not in "biuf":
-        raise InputError(f"a frame's {name} must be an array of numbers, not a {type(value).__name__}")
+        raise InputError(f"{what} must be an array of numbers, not a {type(value).__name__}")
     return array
+
+
+def _array(name: str, value: Any) -> np.ndarray:
+    return array_of_numbers(np.ma.filled(value, 0) if np.ma.isMaskedArray(value) else value, f"a frame's {name}")
 
 
 def _depth(value: Any) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from monty_sim.errors import InputError
-from monty_sim.frames.frame import Frame, resized
+from monty_sim.frames.frame import Frame, array_of_numbers, resized
 from monty_sim.frames.intrinsics import size_text
 
 MOST_LABELS = 255
@@ -93,16 +93,6 @@ def box_mask(box: np.ndarray, frame: Frame, what: str) -> np.ndarray:
     return mask
 
 
-def _numbers(value: Any, what: str) -> np.ndarray:
-    try:
-        array = np.asarray(value)
-    except (ValueError, TypeError, RuntimeError):
-        array = np.array(None)
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"{what} must be an array of numbers, not a {type(value).__name__}")
-    return array
-
-
 def _masks_in(image: np.ndarray, frame: Frame, what: str) -> list[np.ndarray]:
     check_size(image.shape, frame, what)
     if not (masks := labelled_masks(image, what)):
@@ -125,11 +115,11 @@ def _one_mask(given: np.ndarray, frame: Frame, index: int) -> np.ndarray:
 def checked_masks(masks: Any, frame: Frame) -> list[np.ndarray]:
     """C-ordered booleans of the depth image's shape: one for each mask or box, or for each label in rising order."""
     if hasattr(masks, "__array__") or hasattr(masks, "__array_interface__"):
-        masks = _numbers(masks, "masks")
+        masks = array_of_numbers(masks, "masks")
         if masks.ndim == 0 or (masks.ndim == 2 and masks.dtype == bool):
             raise InputError(f"{_FORMS}; put a single mask in a list")
         if masks.ndim == 2 and (masks.shape[1] > 8 or masks.shape == frame.depth.shape):  # Narrower rows are boxes.
             return _masks_in(masks, frame, "the image of labels")
     if not isinstance(masks, Iterable):
         raise InputError(f"{_FORMS}, not a {type(masks).__name__}")
-    return [_one_mask(_numbers(each, f"mask {index}"), frame, index) for index, each in enumerate(masks)]
+    return [_one_mask(array_of_numbers(each, f"mask {index}"), frame, index) for index, each in enumerate(masks)]

@@ -39,6 +39,11 @@ class Shot:
         self.labels = images["semantic"]  # The placements are numbered from 1.
 
     @cached_property
+    def brightness(self) -> np.ndarray:
+        """The albedo's greatest channel."""
+        return np.maximum(np.maximum(self.albedo[..., 0], self.albedo[..., 1]), self.albedo[..., 2])
+
+    @cached_property
     def rays(self) -> np.ndarray:
         """Scaled so that z is 1."""
         y, x = ((np.arange(side, dtype=np.float32) - (side - 1) / 2) / self.focal for side in self.depth.shape)
