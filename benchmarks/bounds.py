@@ -7,7 +7,7 @@ import numba
 from workloads import best_seconds
 
 import monty_sim as ms
-from monty_kernels import simd
+from monty_kernels.jit import simd
 
 PATCH_VECTORS = 64 * 64 // 16
 OPERATIONS = {  # Of 16 lanes each.
@@ -38,7 +38,7 @@ def microseconds_needed(preset, **settings):
             work["kinematics"] += len(step)
             work["rendering"] += processed.size + len(step) * is_distant
             work["sensing"] += processed.size if is_distant else processed.sum() + (~processed).sum() * 28 / 108
-            work["matching"] += step._workspace.minds.beliefs["count"][step.slots][processed].sum()
+            work["matching"] += step._workspace.lms.beliefs["count"][step.slots][processed].sum()
             work["policy"] += len(step) * is_distant
 
     steps = Counting(preset, **settings).run().summary["monty_steps"]

@@ -22,8 +22,8 @@ RUNS = {
 }
 
 
-def outcomes(wiring, settings, seeds):
-    runs = (ms.run(f"base_infer_cows_small_{wiring}", seed=seed, **settings) for seed in seeds)
+def outcomes(network, settings, seeds):
+    runs = (ms.run(f"base_infer_cows_small_{network}", seed=seed, **settings) for seed in seeds)
     return 100 * np.array([row["primary_performance"] in CORRECT for run in runs for row in run.rows])
 
 

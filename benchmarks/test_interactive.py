@@ -5,7 +5,7 @@ import time
 from workloads import SHARED, VIEWS, best_seconds, close_views
 
 import monty_sim as ms
-from commands import monty_sim
+from tests.commands import monty_sim
 
 
 def test_start_up(say, tmp_path):

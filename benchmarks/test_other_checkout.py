@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from workloads import SHARED
 
-from commands import ROOT, monty_sim, python
+from tests.commands import ROOT, monty_sim, python
 
 pytestmark = pytest.mark.skipif("MONTY_SIM_OTHER" not in os.environ, reason="set MONTY_SIM_OTHER to another checkout")
 

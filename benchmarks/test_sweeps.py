@@ -9,8 +9,8 @@ import pytest
 from workloads import SHARED
 
 import monty_sim as ms
-from clusters import cluster_in
-from commands import COMMAND, environment
+from tests.clusters import cluster_in
+from tests.commands import COMMAND, environment
 
 SHORT = "objects=dice", "epochs=100", "limits.max_total_steps=2", "positioning=[]"
 

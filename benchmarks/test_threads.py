@@ -11,7 +11,7 @@ from workloads import SHARED, using_threads
 
 import monty_sim as ms
 from monty_kernels.position import good_view
-from monty_sim.experiments import slots
+from monty_sim.engine import workspace
 
 PRESET = "randrot_noise_10distinctobj_dist_agent"
 CORES = numba.config.NUMBA_NUM_THREADS
@@ -61,7 +61,7 @@ def test_the_time_that_only_one_thread_can_use(settings, say, tmp_path, monkeypa
         for index in range(ROUNDS if epochs == 10 else 1):
             with monkeypatch.context() as patch:
                 watch = Stopwatch()
-                patch.setattr(slots, "advance", watch.around(slots.advance))
+                patch.setattr(workspace, "advance", watch.around(workspace.advance))
                 patch.setattr(good_view, "position", watch.around(good_view.position))
                 start = time.perf_counter()
                 results = experiment.run(tmp_path / str(index))

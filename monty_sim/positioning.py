@@ -28,7 +28,7 @@ _REASONS = {
 
 @dataclass(frozen=True)
 class Decision:
-    """What a procedure answers: actions to take, or that it has `terminated` or been `truncated`."""
+    """What a procedure returns: actions to take, or that it has `terminated` or been `truncated`."""
 
     actions: Sequence[Action] = ()
     success: bool = False
@@ -38,7 +38,7 @@ class Decision:
 
 
 class Procedure:
-    """A positioning procedure is a value: stepping it answers its successor. Subclass it, or just match it."""
+    """A positioning procedure is a value: stepping it returns its successor. Subclass it, or just match it."""
 
     def start(self, target_id: int) -> "Procedure":
         """The procedure as it begins, for the object with this semantic id."""
@@ -152,7 +152,7 @@ def prepare(
 ) -> Prepared:
     """Run each procedure in turn, threading any kind of world through `observe(world, actions)`.
 
-    Failure is answered in `error`, not raised. `watch(procedure, decision, world)` sees every step.
+    Failure is returned in `error`, not raised. `watch(procedure, decision, world)` sees every step.
     """
     whole_number("max_steps", max_steps, 0, 2**31)
     names, steps, success = _names(procedures), 0, False

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from monty_kernels.cache import cache_root
+from monty_kernels.jit.cache import cache_root
 
 __all__ = ["atomic", "cache_root", "has_locks", "write_text"]
 

@@ -6,7 +6,7 @@ import sys
 import time
 from contextlib import contextmanager
 
-from commands import environment
+from tests.commands import environment
 
 
 class Cluster:

@@ -11,9 +11,9 @@ import pytest
 import yaml
 
 import monty_sim as ms
-from commands import ROOT, monty_sim, python
-from monty_sim.model.graph import FIELDS
-from monty_sim.model.store import load_model
+from monty_sim.memory.graph import FIELDS
+from monty_sim.memory.store import load_model
+from tests.commands import ROOT, monty_sim, python
 
 ROUNDING = 0.01  # Degrees, or evidence. Other processors round float32 otherwise.
 

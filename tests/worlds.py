@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 import monty_sim as ms
-from naive import quaternion
+from tests.naive import quaternion
 
 LIBRARY = ms.ObjectLibrary()
 VIEWS = {"patch": ms.Camera(zoom=10), "view_finder": ms.Camera()}

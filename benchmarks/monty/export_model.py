@@ -53,7 +53,7 @@ def module_state(memory, channel):
 
 def export_model(folder, path):
     """Sensors get the names that Monty's benchmarks use: patch, or patch_0, patch_1 and so on."""
-    from monty_sim.model.store import load_model
+    from monty_sim.memory.store import load_model
 
     memories = load_model(folder)
     channels = ["patch"] if len(memories) == 1 else [f"patch_{index}" for index in range(len(memories))]

@@ -10,18 +10,18 @@ import trimesh
 
 from monty_sim.config.loading import load_config
 from monty_sim.errors import InputError, first_few, unknown
-from monty_sim.experiments.photographing import photographed
 from monty_sim.experiments.pretrained import Pretraining
-from monty_sim.experiments.setup import Progress, Setup
 from monty_sim.frames import recognition
 from monty_sim.frames.bop import DataSet, id_in, plain_name
 from monty_sim.frames.bop_tables import read_models_info, read_names
 from monty_sim.frames.pose_errors import turned_about
-from monty_sim.model.archive import MODEL_FILE
-from monty_sim.model.memory import Memory
+from monty_sim.memory.archive import MODEL_FILE
+from monty_sim.memory.memory import Memory
+from monty_sim.memory.photographing import photographed
 from monty_sim.objects import BUILT_IN, ObjectLibrary, WorldObject
 from monty_sim.objects.folders.bop import MODELS_INFO
 from monty_sim.objects.symmetry import symmetries
+from monty_sim.planning.setup import Progress, Setup
 
 
 def learn(objects: dict[str, WorldObject], progress: Progress = lambda *_: None) -> Memory:

@@ -134,7 +134,7 @@ class FrameRun:
         self._tables[table].add({"scene": stored.scene, "frame": stored.number} | row)
 
     def _recognise(self, frame: Frame, masks: list[np.ndarray] | None) -> list[Recognition]:
-        """A mask that holds no depth, as that of a hidden object, is answered with nothing."""
+        """A mask that holds no depth, as that of a hidden object, gets no object."""
         recognise = partial(recognition.recognise, frame, self._candidates.memory, min_evidence=self._least)
         if masks is None:
             return recognise()

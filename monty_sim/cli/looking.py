@@ -73,7 +73,7 @@ def render(
             )
         out = out or Path(f"episode-{episode}.gif")
     elif model is not None:
-        from monty_sim.model.memory import Memory
+        from monty_sim.memory.memory import Memory
 
         memory = Memory.load(model)
         name = name or next(iter(memory), "")

@@ -84,9 +84,9 @@ def import_model(
     overwrite: common.Overwrite = False,
 ) -> None:
     """Convert Monty's model.pt. It is a pickle: this command alone reads one, and calls nothing that it names."""
-    from monty_sim.model.archive import MODEL_FILE
-    from monty_sim.model.monty_import import read_monty_model
-    from monty_sim.model.store import save_model
+    from monty_sim.memory.archive import MODEL_FILE
+    from monty_sim.memory.monty_import import read_monty_model
+    from monty_sim.memory.store import save_model
     from monty_sim.results.folder import locked
     from monty_sim.results.written import written_in
 

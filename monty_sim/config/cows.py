@@ -31,8 +31,8 @@ _VOXELS = 0.003, 0.001, 0.004
 _SIDEWAYS = 0, -0.015, -0.03, -0.045, 0.015, 0.03, 0.045
 
 
-def _modules(wiring: str, learns: bool = False) -> Layer:
-    parent = {"patch": {"zoom": 5}, "voters": [], "inputs": [0, 1] if wiring == "compositional" else []}
+def _modules(network: str, learns: bool = False) -> Layer:
+    parent = {"patch": {"zoom": 5}, "voters": [], "inputs": [0, 1] if network == "compositional" else []}
     modules = [_SHAPES, _STICKERS, parent]
     if learns:
         modules[:2] = [
@@ -41,10 +41,10 @@ def _modules(wiring: str, learns: bool = False) -> Layer:
     return {"modules": modules}
 
 
-def _stage(about: str, module: int, wiring: str, layer: Layer) -> Derived:
+def _stage(about: str, module: int, network: str, layer: Layer) -> Derived:
     grid = {"grid": True, "voxels": 100, "voxel_size": _VOXELS[-1], "distance": 0.01}
     own = {"learning": grid, "learner.min_steps": 3, "limits.max_exploratory_steps": 1000, "supervised": [module]}
-    return Derived(f"COWS: learn {about}", "learn", (_OF_THE_PARENT, _modules(wiring, learns=True), own, layer))
+    return Derived(f"COWS: learn {about}", "learn", (_OF_THE_PARENT, _modules(network, learns=True), own, layer))
 
 
 def _stages(size: str) -> dict[str, Derived]:
@@ -71,15 +71,17 @@ def cows_presets(rotations: list[list[int]], noise: Layer) -> dict[str, Derived]
     """Given the fourteen rotations that are usually learned, and the benchmarks' noise."""
     presets = {f"{STAGE}3d_children": _stage("the five shapes", 0, "compositional", {"objects": sets.SHAPES})}
     presets |= _stages("small") | _stages("large")
-    for size, wiring in itertools.product(("small", "large"), ("compositional", "monolithic")):
+    for size, network in itertools.product(("small", "large"), ("compositional", "monolithic")):
         own: Layer = {"policy": "random_walk", "learner.deciders": [2], "scored": [2]}
-        own |= {"limits.max_matching_steps": 100, "pretraining.preset": f"{STAGE}{size}_{wiring}"}
+        own |= {"limits.max_matching_steps": 100, "pretraining.preset": f"{STAGE}{size}_{network}"}
         large = {"objects": sets.LARGE_TESTED, "pretraining.objects": sets.LARGE_LEARNED, "epochs": 3}
         shown = {"objects": sets.SMALL, "epochs": 10} if size == "small" else large
-        layers = _OF_THE_PARENT, _modules(wiring), own, shown
+        layers = _OF_THE_PARENT, _modules(network), own, shown
         upright = {"rotations": rotations} | ({"epochs": len(rotations)} if size == "small" else {})
-        about = f"COWS: recognise the {size} set {'by its parts' if wiring == 'compositional' else 'with no hierarchy'}"
-        name = f"infer_cows_{size}_{wiring}"
+        about = (
+            f"COWS: recognise the {size} set {'by its parts' if network == 'compositional' else 'with no hierarchy'}"
+        )
+        name = f"infer_cows_{size}_{network}"
         presets[f"base_{name}"] = Derived(about, "recognise", (*layers, upright))
         presets[f"randrot_noise_{name}"] = Derived(f"{about}, with noise", "recognise", (*layers, noise))
         if size == "large":

@@ -1,4 +1,4 @@
-"""Which settings cannot change a run, and why. Giving one is answered with a warning.
+"""Which settings cannot change a run, and why. Giving one brings a warning.
 
 It is no error, because stored configs hold every key, and one sweep may span several kinds of experiment.
 """

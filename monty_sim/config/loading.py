@@ -103,7 +103,7 @@ def _with_module_changes(settings: dict[str, Any], changes: Mapping[str, Any]) -
 
 
 def _merge(into: dict[str, Any], changes: Mapping[str, Any], model: type[BaseModel], prefix: str = "") -> list[str]:
-    """Lay `changes`, whose keys may be dotted, over a complete dump of `model`. Answer the keys that were set."""
+    """Lay `changes`, whose keys may be dotted, over a complete dump of `model`. Return the keys that were set."""
     keys = []
     for dotted, value in changes.items():
         key, _, rest = dotted.partition(".")

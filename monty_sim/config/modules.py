@@ -94,7 +94,7 @@ def changed(section: Section, changes: dict[str, Any], prefix: str) -> Any:
         raise ValueError(problem_in(error, prefix)) from None
 
 
-def check_wiring(index: int, module: Module, count: int) -> None:
+def check_connections(index: int, module: Module, count: int) -> None:
     for key, others in {"voters": module.voters, "inputs": module.inputs}.items():
         if others and max(others) >= count:
             raise ValueError(f"modules.{index}.{key} names module {max(others)}, but modules go from 0 to {count - 1}")

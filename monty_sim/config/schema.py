@@ -13,7 +13,15 @@ from pydantic import (
 )
 
 from monty_sim.config.classes import is_users
-from monty_sim.config.modules import MODULE_SECTIONS, Module, Modules, ModuleSettings, changed, check_wiring, levels
+from monty_sim.config.modules import (
+    MODULE_SECTIONS,
+    Module,
+    Modules,
+    ModuleSettings,
+    changed,
+    check_connections,
+    levels,
+)
 from monty_sim.config.sections import (
     AgentSettings,
     CollectionSettings,
@@ -175,7 +183,7 @@ class Config(Section):
                 f"modules lists {modules}, but agent.patch_offsets {offsets}; give one offset, or one each"
             )
         for index, module in enumerate(self.each_module):
-            check_wiring(index, module, modules)
+            check_connections(index, module, modules)
         levels(self.each_module)
         if self.agent.kind == "surface" and self.each_module[0].sensing.kind == "2d":
             raise ValueError("the surface agent steers by its first module, so that one cannot have sensing.kind=2d")

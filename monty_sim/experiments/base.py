@@ -14,15 +14,15 @@ from numba.core import event
 from monty_sim.config.classes import find_class, is_users
 from monty_sim.config.effects import idle_keys, warn_of_idle
 from monty_sim.config.loading import Source, load_config
+from monty_sim.engine.runner import Runner
+from monty_sim.engine.step import Step
+from monty_sim.engine.task import Task
 from monty_sim.errors import InputError
-from monty_sim.experiments.episode import Chosen, Episode, subjects
-from monty_sim.experiments.inputs import stand_ins
-from monty_sim.experiments.runner import Runner
-from monty_sim.experiments.setup import Progress, Setup
-from monty_sim.experiments.shots import holds_frames
-from monty_sim.experiments.step import Step
-from monty_sim.experiments.tasks.base import Task
 from monty_sim.functions.contents import Watch
+from monty_sim.planning.episode import Chosen, Episode, subjects
+from monty_sim.planning.frame_sets import holds_frames
+from monty_sim.planning.inputs import stand_ins
+from monty_sim.planning.setup import Progress, Setup
 from monty_sim.results.recorder import Recorder, Results
 
 Report = Callable[[Episode], object]
@@ -242,7 +242,7 @@ class MontyExperiment:
             self._task.learn(episode)
         if self._is_profiled and hasattr(self, "stage_seconds"):
             self.stage_seconds.update(episode.data.get("stage_seconds", {}))
-        x, y, z = (None, None, None) if self._task.plan.shots else episode.rotation
+        x, y, z = (None, None, None) if self._task.plan.frames else episode.rotation
         head = {"episode": episode.number, "epoch": episode.epoch, "object": episode.object}
         head |= {"rotation_x": x, "rotation_y": y, "rotation_z": z, "episode_seed": episode.seed}
         head |= {"status": "ok" if episode.error is None else "failed", "error": episode.error}

@@ -18,8 +18,8 @@ from monty_sim.experiments.recognition import (
     MontyObjectRecognitionExperiment,
     ObjectSwappingExperiment,
 )
-from monty_sim.experiments.setup import Progress
 from monty_sim.objects import WorldObject
+from monty_sim.planning.setup import Progress
 from monty_sim.results.recorder import Results
 
 _CLASSES: list[type[MontyExperiment]] = [

@@ -8,7 +8,7 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 from monty_sim.charts import draw_evidence
-from monty_sim.experiments.step import Step
+from monty_sim.engine.step import Step
 from monty_sim.storage import atomic
 
 

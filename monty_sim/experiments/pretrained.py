@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from monty_kernels.cache import source_hash
+from monty_kernels.jit.cache import source_hash
 from monty_sim.config.classes import find_class
 from monty_sim.config.effects import MATCHING_FIXES, idle_keys, warn_of_idle
 from monty_sim.config.loading import dump_settings, flat_settings, keys_of, load_config
@@ -16,20 +16,20 @@ from monty_sim.config.modules import ModuleSettings, levels
 from monty_sim.config.presets import PRESETS
 from monty_sim.config.schema import Config
 from monty_sim.errors import InputError, unknown
-from monty_sim.experiments.episode import Episode, choose_objects
-from monty_sim.experiments.lessons import Learned, Lesson
-from monty_sim.experiments.photographing import photographed
-from monty_sim.experiments.setup import Setup
-from monty_sim.experiments.shots import Shot, holds_frames
+from monty_sim.experiments.jobs import Learned, PretrainingJob
 from monty_sim.experiments.tasks.pretrain import Pretrain
 from monty_sim.functions.contents import digest
 from monty_sim.functions.marks import plain_function
 from monty_sim.functions.saving import SAVED_PATH
-from monty_sim.model.memory import Memory
-from monty_sim.model.skin import Skin
-from monty_sim.model.store import load_for_modules, load_model, save_model
-from monty_sim.model.wiring import Wiring
+from monty_sim.learner.network import Network
+from monty_sim.memory.memory import Memory
+from monty_sim.memory.photographing import photographed
+from monty_sim.memory.skin import Skin
+from monty_sim.memory.store import load_for_modules, load_model, save_model
 from monty_sim.objects import WorldObject
+from monty_sim.planning.episode import Episode, choose_objects
+from monty_sim.planning.frame_sets import LabelledFrame, holds_frames
+from monty_sim.planning.setup import Setup
 from monty_sim.storage import cache_root
 
 # Settings that cannot change an object's graph, given its mesh.
@@ -169,7 +169,7 @@ class Pretraining:
             return choose_objects(self.config, self._evaluation.library)
         if not (config.pretraining.objects or config.textures or holds_frames(shown)):
             return shown
-        names = dict.fromkeys(each.object if isinstance(each, Shot) else name for name, each in shown.items())
+        names = dict.fromkeys(each.object if isinstance(each, LabelledFrame) else name for name, each in shown.items())
         plain = config.model_copy(update={"objects": config.pretraining.objects or list(names), "textures": {}})
         return choose_objects(plain, self._evaluation.library)
 
@@ -190,10 +190,10 @@ class Pretraining:
             return [self.config]
         return [self.config.model_copy(update={"supervised": level}) for level in levels(self.config.each_module)]
 
-    def check(self, evaluation: Wiring) -> None:
+    def check(self, evaluation: Network) -> None:
         task = PretrainStage(self._setup(self._stages()[0]), self.config.mode)
         task.check()
-        if (learning := len(task.wiring.modules)) != len(evaluation.modules):
+        if (learning := len(task.network.modules)) != len(evaluation.modules):
             raise InputError(
                 f"the pretraining has {learning} learning module(s); this run has {len(evaluation.modules)}"
             )
@@ -239,10 +239,10 @@ class Pretraining:
         if is_settled and name not in self._learned and name not in learned.faults:
             self._keep(name, [Memory({name: each[name]} if name in each else {}) for each in learned.memories])
 
-    def _lesson(self, names: Sequence[str]) -> Lesson:
+    def _job(self, names: Sequence[str]) -> PretrainingJob:
         config, model = self.config, self._earlier.learn() if self._earlier else None
         model = load_for_modules(config.model, len(config.patch_ids)) if config.model else model
-        return Lesson(self._stages(), {name: self.objects[name] for name in names}, model)
+        return PretrainingJob(self._stages(), {name: self.objects[name] for name in names}, model)
 
     def _missing(self) -> list[str]:
         if self._is_whole:
@@ -256,13 +256,13 @@ class Pretraining:
         for name in () if self._is_whole else names:
             self._keep_object(name, learned)
 
-    def lessons(self) -> list[tuple[Lesson, Callable[[Learned], None]]]:
+    def jobs(self) -> list[tuple[PretrainingJob, Callable[[Learned], None]]]:
         """What could now be learned elsewhere, side by side, each with where to hand it in. Ask until there is none."""
         if not (missing := self._missing()):
             return []
-        if self._earlier and (first := self._earlier.lessons()):
+        if self._earlier and (first := self._earlier.jobs()):
             return first
-        whole = self._lesson(missing)
+        whole = self._job(missing)
         groups = [missing] if self._is_whole or self.config.distractors else [[name] for name in missing]
         return [
             (whole._replace(objects={name: self.objects[name] for name in names}), partial(self._take, names))
@@ -273,7 +273,7 @@ class Pretraining:
         """A broken object is left out. Each is cached as soon as it has been learned."""
         if missing := self._missing():
             on_object = None if self._is_whole else self._keep_object
-            self._take(missing, self._lesson(missing).learn(self._progress, on_object))
+            self._take(missing, self._job(missing).learn(self._progress, on_object))
         if self._is_whole:
             return self._learned[None]
         parts, modules = [self._learned[name] for name in self.objects], range(len(self.config.patch_ids))
@@ -289,7 +289,7 @@ class PretrainStage(Pretrain):
 
     def check(self) -> None:
         if self.earlier:
-            self.earlier.check(self.wiring)
+            self.earlier.check(self.network)
         super().check()
 
     @cached_property

@@ -2,7 +2,7 @@
 
 from monty_sim.experiments.base import MontyExperiment
 from monty_sim.experiments.pretrained import PretrainStage
-from monty_sim.model.memory import Memory
+from monty_sim.memory.memory import Memory
 
 
 class MontySupervisedObjectPretrainingExperiment(MontyExperiment):

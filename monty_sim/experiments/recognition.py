@@ -9,8 +9,8 @@ from monty_sim.experiments.base import MontyExperiment
 from monty_sim.experiments.pretrained import warn_of_idle_pretraining
 from monty_sim.experiments.tasks.recognise import Evaluate, Generalise, LearnUnlabelled, Recognise
 from monty_sim.experiments.tasks.swap import Swap
-from monty_sim.model.graph import Graph
-from monty_sim.model.memory import Memory
+from monty_sim.memory.graph import Graph
+from monty_sim.memory.memory import Memory
 from monty_sim.objects import WorldObject
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from monty_sim.frames.frame import Frame
-from monty_sim.frames.pose_errors import Shape, transform
+from monty_sim.frames.pose_errors import TrueShape, transform
 from monty_sim.frames.recognition import Recognition
 from monty_sim.frames.truth import Instance
 
@@ -56,8 +56,10 @@ class Scorer:
         diameters: Mapping[str, float] | None = None,
     ) -> None:
         @cache
-        def shape(name: str) -> Shape:
-            return Shape(points_of(name), symmetries_of(name) if symmetries_of else None, (diameters or {}).get(name))
+        def shape(name: str) -> TrueShape:
+            return TrueShape(
+                points_of(name), symmetries_of(name) if symmetries_of else None, (diameters or {}).get(name)
+            )
 
         self._shape, self._knows_symmetries = shape, symmetries_of is not None
         self._least_visible, self._counts, self._area = least_visible, Counter[str](), 0.0

@@ -5,8 +5,8 @@ from PIL import Image
 from scipy import ndimage
 
 from monty_kernels.frames.cloud import Cloud, fill_cells, spread_out
+from monty_kernels.jit.simd import LANES
 from monty_kernels.match.verifying import MASKED, PIXEL, PIXEL_LOOK, Pinhole
-from monty_kernels.simd import LANES
 from monty_sim.frames.frame import Frame
 from monty_sim.frames.looks import brightness_of, chroma_of
 from monty_sim.frames.planes import foreground

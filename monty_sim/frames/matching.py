@@ -16,7 +16,7 @@ from monty_sim.frames.candidates import centres_of, distinct, first_of_each, joi
 from monty_sim.frames.cloud import Cells, spread
 from monty_sim.frames.own_features import OwnFeatures
 from monty_sim.frames.shapes import shape_of
-from monty_sim.model.memory import Memory
+from monty_sim.memory.memory import Memory
 
 PARTNERS, POOL = 64, 3000  # Points in a patch, and those of a region that they are drawn from.
 ELSEWHERE = 0.15  # How much less likely a point of another segment is to be drawn.
@@ -30,7 +30,7 @@ AROUND = 256  # Points near a finalist.
 IN_PLACE = np.zeros(0)  # No shifts of the image.
 
 
-class Care(NamedTuple):
+class SearchEffort(NamedTuple):
     """With which variants of a pose are compared."""
 
     explained: int  # Of the points around them.
@@ -40,8 +40,8 @@ class Care(NamedTuple):
     kept: int
 
 
-GLANCE, LOOK = Care(128, 384, (), 0, 10 * TURNED), Care(AROUND, 1024, (), 0, 3 * TURNED)
-STUDY, SCRUTINY = Care(AROUND, 1536, (0.7,), 1, 2), Care(AROUND, 4096, (0.7, 0.5, 0.3), 2, 1)
+ROUGH, CLOSE = SearchEffort(128, 384, (), 0, 10 * TURNED), SearchEffort(AROUND, 1024, (), 0, 3 * TURNED)
+STUDY, SCRUTINY = SearchEffort(AROUND, 1536, (0.7,), 1, 2), SearchEffort(AROUND, 4096, (0.7, 0.5, 0.3), 2, 1)
 
 
 class Shapes:
@@ -135,7 +135,9 @@ class Matcher:
         judging.trace(candidates, self._skins, self._cloud, self.region, 1)
         return distinct(self.scored(candidates, "refined"), self._skins, 0.2)
 
-    def _best(self, variants: np.ndarray, around: np.ndarray, care: Care, of_each: str = "finalist") -> np.ndarray:
+    def _best(
+        self, variants: np.ndarray, around: np.ndarray, care: SearchEffort, of_each: str = "finalist"
+    ) -> np.ndarray:
         """The best few variants of each finalist. `around` has a patch of all that lies near each, such as a handle."""
         variants["patch"] = variants["finalist"]
         judging.explain(variants, self._skins, around, care.explained)
@@ -166,12 +168,12 @@ class Matcher:
         if not len(finalists):
             return finalists
         finalists["finalist"], around = np.arange(len(finalists)), self._gathered(finalists, AROUND, 0.5)
-        turned = self._best(self._best(self._turned(finalists), around, GLANCE), around, LOOK)
+        turned = self._best(self._best(self._turned(finalists), around, ROUGH), around, CLOSE)
         variants = joined(finalists, first_of_each(distinct(turned, self._skins, 0.4), "finalist", TURNED))
         self._fit(variants, 64, [0.1, 0.05, 0.02])
         variants = self._best(variants, around, STUDY)
         for size in (0.12, 0.05):
-            variants = self._best(self._shaken(variants, size), around, LOOK._replace(kept=1), "parent")
+            variants = self._best(self._shaken(variants, size), around, CLOSE._replace(kept=1), "parent")
         self._fit(variants, 256, [0.02])
         return self._verified(self._best(variants, around, SCRUTINY))
 

@@ -15,11 +15,11 @@ from monty_sim.config.loading import load_config
 from monty_sim.features import CURVATURES, HSV
 from monty_sim.frames.frame import Frame, frame_layout
 from monty_sim.functions.compiling import take_fault
-from monty_sim.model.compatibility import check_model
-from monty_sim.model.graph import Graph
-from monty_sim.model.memory import Memory
-from monty_sim.model.rules import pixel_tables, sensing_rules
-from monty_sim.model.wiring import Wiring
+from monty_sim.learner.compatibility import check_model
+from monty_sim.learner.network import Network
+from monty_sim.learner.rules import pixel_tables, sensing_rules
+from monty_sim.memory.graph import Graph
+from monty_sim.memory.memory import Memory
 from monty_sim.world.environment import body_array, sensor_row
 from monty_sim.world.values import Camera, Pose
 
@@ -33,9 +33,9 @@ class OwnFeatures:
     """The functions of the further features that a memory was learned with. One thread may use it at a time."""
 
     def __init__(self, memory: Memory, functions: Sequence[Any]) -> None:
-        self._wiring = wiring = Wiring(load_config("data_collection", sensing={"features": functions}))
-        check_model(wiring, [memory])
-        self.table, rules = wiring.modules[0].table, sensing_rules(wiring, wiring.modules[0])
+        self._network = network = Network(load_config("data_collection", sensing={"features": functions}))
+        check_model(network, [memory])
+        self.table, rules = network.modules[0].table, sensing_rules(network, network.modules[0])
         rules["reach"], rules["is_cut_out"] = BEYOND, True
         sensors, pixels = np.array([sensor_row(Pose(), PATCH)], SENSOR), Pixels(*np.array(pixel_tables(PATCH)))
         self._module = body_array(Pose(rotation=FACING)), sensors, pixels, rules
@@ -60,7 +60,7 @@ class OwnFeatures:
         """From 0 to 1: the features' gaps from those of the nearest nodes, each by its share of all the weight."""
         if not len(percepts):
             return 0.0
-        named, total = self._wiring.named(percepts), 0.0
+        named, total = self._network.named(percepts), 0.0
         nodes = KDTree(graph.location).query(
             named["location"] @ candidate["rotation"].T + candidate["eye"] + graph.origin
         )[1]

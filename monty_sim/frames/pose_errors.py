@@ -40,7 +40,7 @@ def moved(points: np.ndarray, poses: np.ndarray) -> np.ndarray:
     return points @ poses[..., :3, :3].mT + poses[..., None, :3, 3]
 
 
-class Shape:
+class TrueShape:
     """An object's vertices and symmetries. An empty stack of symmetries stands for every rotation, as of a ball."""
 
     def __init__(self, points: np.ndarray, symmetries: np.ndarray | None = None, diameter: float | None = None) -> None:

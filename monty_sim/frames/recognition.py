@@ -16,9 +16,9 @@ from monty_sim.frames.masks import checked_masks
 from monty_sim.frames.matching import Shapes
 from monty_sim.functions.contents import digest
 from monty_sim.functions.marks import FEATURE
-from monty_sim.model.graph import Graph
-from monty_sim.model.memory import Memory
-from monty_sim.model.wiring import load_function
+from monty_sim.learner.network import load_function
+from monty_sim.memory.graph import Graph
+from monty_sim.memory.memory import Memory
 from monty_sim.world.values import number
 
 MIN_EVIDENCE = 2 / 3  # A wrong name is taken to cost twice as much as none.

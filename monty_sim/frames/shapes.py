@@ -12,13 +12,13 @@ from scipy.spatial.transform import Rotation
 from monty_kernels.frames.cloud import DETAIL_REACH, NOISE, NOISE_GROWTH, NORMAL_REACH
 from monty_kernels.frames.judging import CANDIDATE, explain, fit
 from monty_kernels.frames.voting import KEYS, NODES, PAIRS, list_pairs
+from monty_kernels.jit.simd import LANES
 from monty_kernels.match.surfaces import SIDES, SKIN
-from monty_kernels.simd import LANES
 from monty_sim.frames.candidates import distinct
 from monty_sim.frames.cloud import GREY, spread
 from monty_sim.frames.looks import brightness_of, chroma_of
-from monty_sim.model.graph import Graph
-from monty_sim.model.skin import Skin
+from monty_sim.memory.graph import Graph
+from monty_sim.memory.skin import Skin
 from monty_sim.records import Layout
 
 MOST_POINTS = 4096

@@ -9,10 +9,10 @@ from scipy.spatial.transform import Rotation
 from monty_sim.errors import InputError
 from monty_sim.frames.flaws import measured_colour, measured_depth, reprinted
 from monty_sim.frames.frame import Frame
+from monty_sim.frames.ideal_images import Viewpoint, lit
 from monty_sim.frames.loose_masks import checked_kind, loosened
 from monty_sim.frames.props import made_up, room
 from monty_sim.frames.resting import set_out
-from monty_sim.frames.shots import Viewpoint, lit
 from monty_sim.frames.truth import Instance
 from monty_sim.objects import ObjectLibrary, WorldObject
 from monty_sim.objects.shapes.built_in import BUILT_IN
@@ -47,7 +47,7 @@ def _viewpoint(points: np.ndarray, radius: float, random: np.random.Generator) -
 def _whole_area(at: Placement, corners: np.ndarray, view: Viewpoint) -> int:
     """The pixels that an object would cover alone, in a picture of up to twice the frame's height and width."""
     height, width = 2 * np.minimum(view.spread(corners) // 2 + 1, (HEIGHT, WIDTH)).astype(int)
-    return int(np.count_nonzero(view.shoot([at], height, width).labels))
+    return int(np.count_nonzero(view.render([at], height, width).labels))
 
 
 def tabletop(
@@ -82,12 +82,12 @@ def tabletop(
     points = np.vstack(hulls)
     radius = float(np.linalg.norm(points, axis=1).max())
     view = _viewpoint(points, radius, random)
-    shot = view.shoot(placed + room(np.linalg.norm(points[:, :2], axis=1).max(), view.eye, random), HEIGHT, WIDTH)
-    colour, glint = lit(shot, view, placed, radius, random)
+    ideal = view.render(placed + room(np.linalg.norm(points[:, :2], axis=1).max(), view.eye, random), HEIGHT, WIDTH)
+    colour, glint = lit(ideal, view, placed, radius, random)
 
     truth = []
     for index, at in enumerate(placed[:count]):
-        mask, turn = shot.labels == index + 1, view.to_camera * Rotation.from_quat(at.rotation, scalar_first=True)
+        mask, turn = ideal.labels == index + 1, view.to_camera * Rotation.from_quat(at.rotation, scalar_first=True)
         area = int(np.count_nonzero(mask))
         visible = area / max(_whole_area(at, hulls[index], view), area, 1)
         pose = turn.as_matrix(), view.local(np.array(at.position))
@@ -95,8 +95,8 @@ def tabletop(
 
     intrinsics = np.array([(view.focal, 0, (WIDTH - 1) / 2), (0, view.focal, (HEIGHT - 1) / 2), (0, 0, 1)])
     if noise:
-        depth = measured_depth(shot, glint, noise, for_flaws)
-        rgb = measured_colour(reprinted(shot, colour, len(placed), noise, for_flaws), noise, for_flaws)
+        depth = measured_depth(ideal, glint, noise, for_flaws)
+        rgb = measured_colour(reprinted(ideal, colour, len(placed), noise, for_flaws), noise, for_flaws)
     else:
-        depth, rgb = shot.depth, np.dstack(list(255 * colour.clip(0, 1) + 0.5)).astype(np.uint8)
+        depth, rgb = ideal.depth, np.dstack(list(255 * colour.clip(0, 1) + 0.5)).astype(np.uint8)
     return Frame(depth, rgb, intrinsics), truth

@@ -1,4 +1,4 @@
-"""Compiling a small loop around a user's function, for kernels to call by its address. See monty_kernels/seams.py."""
+"""Compiling a small loop around a user's function, for kernels to call by its address."""
 
 import linecache
 import re
@@ -12,14 +12,14 @@ import numba
 import numpy as np
 from numba import types
 
-from monty_kernels import seams
-from monty_kernels.compile import array_at, inlined, read_only
-from monty_kernels.match.pairs import ANSWER, IS_PAIR, PAIR_ROWS, TERMS, Pair, pair_at
+from monty_kernels.jit import callbacks
+from monty_kernels.jit.bounds import checking_bounds
+from monty_kernels.jit.compile import array_at, inlined, read_only
+from monty_kernels.match.pairs import IS_PAIR, PAIR_ROWS, RESULT, TERMS, Pair, pair_at
 from monty_kernels.sense.custom import IMAGES, PATCH, check_values
 from monty_kernels.sense.percept import PERCEPT
 from monty_sim.errors import InputError
 from monty_sim.features import Feature
-from monty_sim.functions.bounds import checking_bounds
 from monty_sim.functions.contents import Contents, names_in
 from monty_sim.functions.jitting import OPTIONS, jitted
 from monty_sim.functions.marks import FEATURE, SCORE, TRANSFORM
@@ -33,7 +33,7 @@ class Compiled(NamedTuple):
 
 
 class FunctionFault(InputError):
-    """A user's function raised, or answered what cannot be used."""
+    """A user's function raised, or returned what cannot be used."""
 
 
 _by_content: dict[tuple[Any, ...], Compiled] = {}
@@ -71,7 +71,7 @@ def _compiled(role: str, function: FunctionType, key: Any, argument: Any, around
                     inner = jitted(function)
                     inner.get_call_template((argument,), {})
                 loop = around(inner, inner.nopython_signatures[0].return_type)
-                loop = numba.njit(types.int64(*seams.ARGUMENTS), no_cpython_wrapper=True, **OPTIONS)(loop)
+                loop = numba.njit(types.int64(*callbacks.ARGUMENTS), no_cpython_wrapper=True, **OPTIONS)(loop)
             except Exception as error:  # numba's errors share no base class.
                 fields = {FEATURE: IMAGES, SCORE: TERMS}.get(role) or argument.fields
                 raise _refusal(title, function, error, fields) from None
@@ -87,16 +87,16 @@ def _is_number(kind: Any) -> bool:
 
 
 def compile_score(function: FunctionType) -> int:
-    def around(score: Any, answer: Any) -> Any:
-        if not _is_number(answer):
-            raise TypeError(f"it must answer one number on every path, not {answer}")
+    def around(score: Any, returned: Any) -> Any:
+        if not _is_number(returned):
+            raise TypeError(f"it must return one number on every path, not {returned}")
 
         def loop(address: int, stride: int, count: int) -> int:
             pairs = array_at(address, (PAIR_ROWS, stride), np.float32)
             for i in range(count):
                 if pairs[IS_PAIR, i]:
-                    pairs[ANSWER, i] = score(pair_at(pairs, i))
-            return seams.FINE
+                    pairs[RESULT, i] = score(pair_at(pairs, i))
+            return callbacks.FINE
 
         return loop
 
@@ -123,7 +123,7 @@ _PIXELS: dict[str, tuple[Any, tuple[int, ...]]] = {
 
 
 def _image_reader(before: Any, name: str) -> Any:
-    """A function of a PATCH that answers the images of `before`, and then this one."""
+    """A function of a PATCH that returns the images of `before`, and then this one."""
     dtype, channels = _PIXELS[name]
     return inlined(lambda at: before(at) + (read_only(array_at(at[name], (at.height, at.width) + channels, dtype)),))
 
@@ -133,10 +133,10 @@ def compile_feature(function: FunctionType, feature: Feature) -> int:
     patch_of: Any = namedtuple("Patch", names)  # type: ignore[misc]
     width, circular, whole = feature.width, _flags(feature, "circular"), _flags(feature, "category")
 
-    def around(compute: Any, answer: Any) -> Any:
-        parts = answer if isinstance(answer, types.BaseTuple) else [getattr(answer, "dtype", answer)]
+    def around(compute: Any, returned: Any) -> Any:
+        parts = returned if isinstance(returned, types.BaseTuple) else [getattr(returned, "dtype", returned)]
         if not all(map(_is_number, parts)):
-            raise TypeError(f"it must answer numbers on every path, not {answer}")
+            raise TypeError(f"it must return numbers on every path, not {returned}")
         images = inlined(lambda at: ())
         for name in names:
             images = _image_reader(images, name)
@@ -144,7 +144,7 @@ def compile_feature(function: FunctionType, feature: Feature) -> int:
         def loop(address: int, target: int, _: int) -> int:
             values = np.asarray(compute(patch_of(*images(array_at(address, 1, PATCH)[0])))).ravel()
             if len(values) != width:
-                return seams.WRONG_WIDTH
+                return callbacks.WRONG_WIDTH
             out = array_at(target, width, np.float64)
             for k in range(width):
                 out[k] = values[k]
@@ -162,9 +162,9 @@ def compile_transform(function: FunctionType, overlay: np.dtype, features: tuple
     circular, whole = _flags(kinds, "circular") & ~1, _flags(kinds, "category")  # Monty's hue may be exactly 1.
     record, geometry = numba.from_dtype(overlay), PERCEPT.fields["pose_fully_defined"][1] // 8  # type: ignore[index]
 
-    def around(transform: Any, answer: Any) -> Any:
-        if answer not in (types.none, record):
-            raise TypeError(f"it must edit the percept in place, and not answer {answer}")
+    def around(transform: Any, returned: Any) -> Any:
+        if returned not in (types.none, record):
+            raise TypeError(f"it must edit the percept in place, and not return {returned}")
 
         def loop(address: int, _: int, __: int) -> int:
             transform(array_at(address, 1, overlay)[0])
@@ -181,13 +181,13 @@ def take_fault(faults: np.ndarray) -> FunctionFault | None:
     errors = []
     for address, status, exception in faults[faults[:, 0] != 0].tolist():
         what = {
-            seams.RAISED: "raised",
-            seams.NOT_FINITE: f"gave NaN, or a number beyond ±{seams.LARGEST:.0f}",
-            seams.WRONG_WIDTH: "answered more or fewer numbers than its width",
-            seams.NOT_WHOLE: "gave a category that is not a whole number",
+            callbacks.RAISED: "raised",
+            callbacks.NOT_FINITE: f"gave NaN, or a number beyond ±{callbacks.LARGEST:.0f}",
+            callbacks.WRONG_WIDTH: "returned more or fewer numbers than its width",
+            callbacks.NOT_WHOLE: "gave a category that is not a whole number",
         }[status]
         try:
-            seams.raise_again(exception)
+            callbacks.raise_again(exception)
         except Exception as error:
             what += f" {type(error).__name__}: {' '.join(str(error).split())}".removesuffix(": ")
         errors.append(FunctionFault(f"{_by_address[address].title} ({_by_address[address].place}) {what}"))

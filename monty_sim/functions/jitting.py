@@ -10,8 +10,8 @@ import numba
 import numpy as np
 from numba.extending import overload
 
-from monty_kernels.exponential import exp
-from monty_sim.functions.bounds import raising
+from monty_kernels.jit.bounds import raising
+from monty_kernels.maths.exponential import exp
 from monty_sim.functions.contents import Contents
 from monty_sim.functions.origins import Unreadable, Wrapped, is_own, library_name, numba_registry
 from monty_sim.functions.snapshot import Copier, Members, snapshot

@@ -1,4 +1,4 @@
-"""The decorators. Each answers a copy of the plain function that knows its role; a run compiles it."""
+"""The decorators. Each returns a copy of the plain function that knows its role; a run compiles it."""
 
 from collections.abc import Callable
 from types import FunctionType

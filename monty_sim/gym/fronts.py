@@ -11,11 +11,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from monty_sim.errors import InputError
-from monty_sim.gym.game import Game, Observation, Outcome
+from monty_sim.gym.game import Game, Observation, Transition
 from monty_sim.world.values import whole_number
 
 
-def _first(outcome: Outcome) -> tuple[Observation, float, bool, bool, dict]:
+def _first(outcome: Transition) -> tuple[Observation, float, bool, bool, dict]:
     seen, rewards, terminated, truncated, info = outcome
     own = {name: array.item() if array.ndim == 1 else array[0] for name, array in info.items()}
     return {name: array[0] for name, array in seen.items()}, rewards.item(), terminated.item(), truncated.item(), own

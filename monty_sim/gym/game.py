@@ -15,7 +15,7 @@ MOVES = np.array([[0, 1], [0, -1], [1, 0], [-1, 0]])  # Up, down, left, right, a
 Observation = dict[str, np.ndarray]
 
 
-class Outcome(NamedTuple):
+class Transition(NamedTuple):
     """Of a step. Every array has a leading axis over the environments."""
 
     observations: Observation
@@ -44,7 +44,7 @@ class Game:
     def move(self, actions: np.ndarray) -> None:
         raise NotImplementedError
 
-    def look(self) -> Outcome:
+    def look(self) -> Transition:
         raise NotImplementedError
 
     def pictures(self) -> np.ndarray:

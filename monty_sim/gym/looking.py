@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 from monty_kernels.kinematics.actions import move
 from monty_sim.errors import unknown
-from monty_sim.gym.game import MOVES, Game, Outcome
+from monty_sim.gym.game import MOVES, Game, Transition
 from monty_sim.objects import BUILT_IN, ObjectLibrary
 from monty_sim.world.batch import Batch
 from monty_sim.world.environment import Environment
@@ -79,10 +79,12 @@ class Looking(Game):
         self._gaze += MOVES[actions]
         self._steps += 1
 
-    def look(self) -> Outcome:
+    def look(self) -> Transition:
         seen, gaze = self.batch.render("patch", self._channels), self._gaze.clip(-REACH, REACH)
         cells = self._all, gaze[:, 0], gaze[:, 1]
         rewards = (seen["depth"][:, self._centre[0], self._centre[1]] > 0) & ~self._seen[cells] & (self._steps > 0)
         self._seen[cells] = True
         seen["gaze"] = (gaze * DEGREES).astype(np.float32)
-        return Outcome(seen, rewards.astype(float), (np.abs(gaze) == REACH).any(axis=1), self._steps >= self.limit, {})
+        return Transition(
+            seen, rewards.astype(float), (np.abs(gaze) == REACH).any(axis=1), self._steps >= self.limit, {}
+        )

@@ -1,4 +1,4 @@
-"""The task of `MontyRecognition-v0`: move the sensor so that the learner answers soon, and rightly."""
+"""The task of `MontyRecognition-v0`: move the sensor so that the learner decides soon, and rightly."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,16 +15,16 @@ from monty_sim.config.effects import idle_keys, warn_of_idle
 from monty_sim.config.loading import Source, load_config
 from monty_sim.config.presets import DEFAULT
 from monty_sim.config.schema import Config
+from monty_sim.engine.runner import start_in_scenes
+from monty_sim.engine.task import EPISODE_BYTES
+from monty_sim.engine.workspace import Workspace
 from monty_sim.errors import InputError
-from monty_sim.experiments.episode import subjects
-from monty_sim.experiments.runner import seat_in_scenes
-from monty_sim.experiments.setup import Setup
-from monty_sim.experiments.slots import Workspace
-from monty_sim.experiments.tasks.base import EPISODE_BYTES
 from monty_sim.experiments.tasks.recognise import Evaluate
 from monty_sim.functions.compiling import take_fault
-from monty_sim.gym.game import MOVES, Game, Observation, Outcome
-from monty_sim.model.minds import Minds
+from monty_sim.gym.game import MOVES, Game, Observation, Transition
+from monty_sim.learner.state import LearningModules
+from monty_sim.planning.episode import subjects
+from monty_sim.planning.setup import Setup
 from monty_sim.world.values import whole_number
 
 STEP_COST = 0.002  # So that 500 steps cost as much as a wrong answer.
@@ -87,18 +87,18 @@ class Recognising(Game):
             raise InputError(f"the hypotheses of {count} environments would not fit in memory; use at most {most}")
         super().__init__(count, task.plan.names, config.policy.turn_degrees)
 
-        self._evaluation, atlas = task, task.atlas()
-        if not atlas.names:
+        self._evaluation, packed = task, task.packed()
+        if not packed.names:
             raise InputError("the model holds no object to recognise")
-        self._workspace = Workspace(task.plan.empty_world, task.rules, Minds(count, atlas))
-        self.batch, self._graphs = self._workspace.batch, np.array(atlas.names, object)
+        self._workspace = Workspace(task.plan.empty_world, task.rules, LearningModules(count, packed))
+        self.batch, self._graphs = self._workspace.batch, np.array(packed.names, object)
         self._is_right = np.array(  # By graph and object.
-            [[name in atlas.memories[0].targets[graph] for name in self.names] for graph in atlas.names]
+            [[name in packed.memories[0].targets[graph] for name in self.names] for graph in packed.names]
         )
         self._numbers, self._gaze = np.zeros(count, np.int64), np.zeros((count, 2))
         self._turns = config.policy.turn_degrees * MOVES
         self._is_due = np.zeros(count, bool)  # Has moved or started since it last sensed.
-        self._features = [*_MEASURES, *(row.name for row in task.wiring.modules[0].table if row.name not in _MEASURES)]
+        self._features = [*_MEASURES, *(row.name for row in task.network.modules[0].table if row.name not in _MEASURES)]
         self.observation_space = spaces.Dict(
             {
                 name: spaces.MultiBinary(array.shape[1])
@@ -117,7 +117,7 @@ class Recognising(Game):
                 epoch, index = generator.integers([EPOCHS, count]).tolist()
                 self._numbers[slot] = epoch * count + (index if asked is None else asked[slot])
             drawn = dict(zip(waiting, self._evaluation.plan.episodes(self._numbers[[*waiting]].tolist()), strict=True))
-            seat_in_scenes(self._evaluation, self._workspace, drawn)
+            start_in_scenes(self._evaluation, self._workspace, drawn)
             if not (waiting := {slot: waiting[slot] for slot, episode in drawn.items() if episode.error}):
                 self._gaze[chosen], self._is_due[chosen] = 0, True
                 return
@@ -130,13 +130,13 @@ class Recognising(Game):
         self._is_due = ~self._workspace.progress["done"]
         self._gaze += self._turns[actions] * self._is_due[:, None]
 
-    def look(self) -> Outcome:
+    def look(self) -> Transition:
         workspace, is_due, self._is_due = self._workspace, self._is_due, np.zeros_like(self._is_due)
         workspace.step(np.flatnonzero(is_due), PERCEIVE | THINK)
-        modules, moves = workspace.minds.modules[:, 0], workspace.progress["monty_step"] - 1
+        modules, moves = workspace.lms.modules[:, 0], workspace.progress["monty_step"] - 1
         is_over = workspace.progress["done"].copy()
         for slot in np.flatnonzero(is_over & is_due).tolist():
-            if error := take_fault(workspace.minds.modules["fault"][slot]) or workspace.episodes[slot].error:
+            if error := take_fault(workspace.lms.modules["fault"][slot]) or workspace.episodes[slot].error:
                 raise InputError(str(error))
 
         has_answer = (modules["match_count"] > 0) & (modules["state"] != NO_MATCH) & (modules["updates"] > 0)
@@ -151,13 +151,13 @@ class Recognising(Game):
             "correct": is_correct,
             "episode_number": self._numbers.copy(),
         }
-        return Outcome(self._observe(), rewards, is_over, moves >= self.limit, info)
+        return Transition(self._observe(), rewards, is_over, moves >= self.limit, info)
 
     def _observe(self) -> Observation:
         """From percepts, proprioception and beliefs alone."""
         workspace = self._workspace
-        percepts = workspace.minds.atlas.wiring.named(workspace.percepts)[:, 0]
-        beliefs = workspace.minds.beliefs[:, 0, : len(self._graphs)]
+        percepts = workspace.lms.packed.network.named(workspace.percepts)[:, 0]
+        beliefs = workspace.lms.beliefs[:, 0, : len(self._graphs)]
         flags = {name: percepts[name][:, None] for name in _FLAGS} | {"possible": beliefs["possible"]}
         numbers = {
             name: percepts[name] if percepts[name].ndim > 1 else percepts[name][:, None] for name in self._features

@@ -63,7 +63,7 @@ def _download(url: str, sha256: str | None, work: Path, progress: Callable[[str,
 
 
 def _unpack(archive: str, target: Path) -> Path:
-    """Answer the folder, at whatever depth, that holds the objects."""
+    """Return the folder, at whatever depth, that holds the objects."""
     try:
         with tarfile.open(archive) as opened:
             if sum(member.size for member in opened) > MAX_UNPACKED_BYTES:
@@ -80,7 +80,7 @@ def _unpack(archive: str, target: Path) -> Path:
 
 
 def fetch(url: str, folder: Path, sha256: str | None, progress: Callable[[str, int, int], object]) -> int:
-    """Add the archive's objects that `folder` lacks, each whole or not at all. Answer how many."""
+    """Add the archive's objects that `folder` lacks, each whole or not at all. Return how many."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     work = folder.with_name(f".{folder.name}.download")
     try:

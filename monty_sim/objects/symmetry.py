@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from monty_kernels.cache import source_hash
+from monty_kernels.jit.cache import source_hash
 from monty_sim.objects.geometry.normals import unit
 from monty_sim.objects.mesh import Mesh
 from monty_sim.objects.shapes.retexture import vertex_colors

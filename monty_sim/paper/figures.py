@@ -1,4 +1,4 @@
-"""The paper's figures. Each function runs what it needs, draws it, and answers the runs."""
+"""The paper's figures. Each function runs what it needs, draws it, and returns the runs."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path

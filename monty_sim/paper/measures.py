@@ -7,12 +7,12 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from monty_sim.config.paper import UPDATED_PERCENT
+from monty_sim.engine.step import Step
 from monty_sim.experiments.base import task_of
-from monty_sim.experiments.episode import Episode
 from monty_sim.experiments.recognition import MontyObjectRecognitionExperiment
-from monty_sim.experiments.scoring import degrees_between
-from monty_sim.experiments.step import Step
-from monty_sim.model.memory import Memory
+from monty_sim.memory.memory import Memory
+from monty_sim.metrics.scoring import degrees_between
+from monty_sim.planning.episode import Episode
 
 # Floating-point operations, counted from the formulas. docs/paper.md gives the method.
 TO_START, TO_MOVE, TO_TURN, FOR_DISTANCE, FOR_PAIR, FOR_FEATURES = 45, 18, 30, 8, 30, 20

@@ -12,12 +12,12 @@ import numpy as np
 from monty_sim.config.loading import dump_settings, load_config
 from monty_sim.config.presets import DISTINCT, SIMILAR, YCB_77
 from monty_sim.errors import InputError, first_few
-from monty_sim.experiments.episode import choose_objects
-from monty_sim.experiments.inputs import stand_ins
-from monty_sim.experiments.setup import Progress
 from monty_sim.objects import ObjectLibrary
 from monty_sim.paper.measures import Measured
-from monty_sim.results.summary import Tally
+from monty_sim.planning.episode import choose_objects
+from monty_sim.planning.inputs import stand_ins
+from monty_sim.planning.setup import Progress
+from monty_sim.results.summary import RunTally
 from monty_sim.results.tables import Row
 from monty_sim.storage import write_text
 from monty_sim.sweeps.comparison import wilson
@@ -37,7 +37,7 @@ class Run(NamedTuple):
 
     @property
     def summary(self) -> Row:
-        tally = Tally()
+        tally = RunTally()
         for row in self.rows:
             tally.add(row)
         found, steps = tally.summary(), [row["monty_matching_step"] or 0 for row in self.rows]

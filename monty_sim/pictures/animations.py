@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 from scipy.spatial.transform import Rotation
 
 from monty_sim.charts import draw_evidence, picture_of
-from monty_sim.model.graph import Graph
+from monty_sim.memory.graph import Graph
 from monty_sim.pictures.hypotheses import PAPER
 from monty_sim.pictures.replays import Replay
 from monty_sim.pictures.views import distance_to_fit

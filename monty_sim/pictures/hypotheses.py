@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib import colormaps
 from PIL import Image, ImageDraw
 
-from monty_sim.pictures.replays import Contender, Frame
+from monty_sim.pictures.replays import Contender, ReplayStep
 
 PAPER, NODE, INK, TRUTH = (238, 241, 245), (176, 184, 196), (28, 36, 48), (0, 150, 60)
 MOST_NODES = 3000
@@ -34,7 +34,7 @@ def _panel(contender: Contender, best: float, side: int) -> Image.Image:
     return picture
 
 
-def hypotheses_picture(frame: Frame, side: int) -> np.ndarray:
+def hypotheses_picture(frame: ReplayStep, side: int) -> np.ndarray:
     """Two panels, side by side."""
     best = max((each.evidence.max() for each in frame.contenders if each.total), default=0.0)
     picture = Image.new("RGB", (2 * side, side), PAPER)

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from monty_sim.frames.frame import Frame
 from monty_sim.frames.recognition import Recognition
-from monty_sim.model.graph import Graph
+from monty_sim.memory.graph import Graph
 
 AXES = ((255, 40, 40), (40, 220, 40), (60, 110, 255))  # Of x, y and z.
 UNKNOWN = (210, 210, 210)

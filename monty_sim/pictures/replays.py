@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monty_sim.model.graph import Graph
+from monty_sim.memory.graph import Graph
 
 
 class Contender(NamedTuple):
@@ -20,7 +20,7 @@ class Contender(NamedTuple):
 
 
 @dataclass
-class Frame:
+class ReplayStep:
     step: int
     percepts: int  # Processed so far, by the module.
     views: list[np.ndarray]  # RGB: the view finder, then the patch.
@@ -32,7 +32,7 @@ class Replay:
     number: int
     episode: Any = None
     module: int = 0  # The learning module that it follows.
-    frames: list[Frame] = field(default_factory=list)
+    frames: list[ReplayStep] = field(default_factory=list)
     path: list[np.ndarray] = field(
         default_factory=list
     )  # Each processed location, in the target's frame, or its pixel.

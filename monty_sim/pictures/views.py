@@ -10,8 +10,8 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from monty_sim.errors import InputError
-from monty_sim.experiments.staging import centred, pivot
 from monty_sim.objects import WorldObject
+from monty_sim.planning.staging import centred, pivot
 from monty_sim.storage import atomic
 from monty_sim.world.environment import Environment
 from monty_sim.world.scene import Placement, Scene

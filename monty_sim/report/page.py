@@ -14,13 +14,13 @@ from PIL import Image
 
 from monty_sim import charts
 from monty_sim.errors import InputError
-from monty_sim.experiments.setup import Progress
 from monty_sim.pictures import animations
 from monty_sim.pictures.hypotheses import hypotheses_picture
 from monty_sim.pictures.replays import Replay
+from monty_sim.planning.setup import Progress
 from monty_sim.report.replay import replay
 from monty_sim.report.stored import StoredRun
-from monty_sim.results.summary import CORRECT, Tally
+from monty_sim.results.summary import CORRECT, RunTally
 from monty_sim.results.tables import Row
 from monty_sim.storage import write_text
 from monty_sim.sweeps.comparison import FIGURES, compare, labels, worded
@@ -47,7 +47,7 @@ def _answer(row: Row) -> str:
 
 def _tables(run: StoredRun) -> dict[str, Any]:
     """One pass over the rows, which a sweep may have millions of."""
-    total, by_object, confusion = Tally(), defaultdict[str, Tally](Tally), Counter[tuple[str, str]]()
+    total, by_object, confusion = RunTally(), defaultdict[str, RunTally](RunTally), Counter[tuple[str, str]]()
     trouble, troubles, first = list[Row](), 0, None
     for row in run.rows():
         total.add(row)

@@ -7,13 +7,13 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from monty_sim.config.loading import load_config
+from monty_sim.engine.step import Step
 from monty_sim.errors import InputError
-from monty_sim.experiments.episode import Episode
 from monty_sim.experiments.kinds import experiment_class
-from monty_sim.experiments.setup import Progress
-from monty_sim.experiments.step import Step
 from monty_sim.pictures.animations import frame_picture
-from monty_sim.pictures.replays import Contender, Frame, Replay
+from monty_sim.pictures.replays import Contender, Replay, ReplayStep
+from monty_sim.planning.episode import Episode
+from monty_sim.planning.setup import Progress
 from monty_sim.report.stored import StoredRun
 from monty_sim.results.tables import Row
 from monty_sim.world.arrays import WorldArrays
@@ -38,7 +38,7 @@ def _view(step: Step, sensor_id: str, side: int) -> np.ndarray:
 def _contenders(step: Step, module: int, answer: str | None, place: np.ndarray | None) -> list[Contender]:
     """`place` is where the sensor is in the target's frame, if it is on an object."""
     beliefs, target = step.beliefs[0][module], step.episodes[0].object
-    memory, evidence, found = step._workspace.minds.atlas.memories[module], beliefs.evidence, []
+    memory, evidence, found = step._workspace.lms.packed.memories[module], beliefs.evidence, []
     for name in sorted(memory, key=lambda name: (name != answer, name != target, -evidence[name]))[:2]:
         location, _, values = beliefs.hypotheses[name]
         top = np.argsort(-values)[:MOST_HYPOTHESES]
@@ -51,7 +51,7 @@ def _record(
     found: Replay, step: Step, scored: Sequence[int] | None, answer: str | None, side: int, stride: int
 ) -> None:
     """It follows the first scored module that has a graph of the episode's `answer`."""
-    memories = step._workspace.minds.atlas.memories
+    memories = step._workspace.lms.packed.memories
     found.module = module = min(scored or range(len(memories)), key=lambda index: answer not in memories[index])
     percept, count = step.percepts[0, module], int(step.counters["monty_step"][0])
     place = None
@@ -64,7 +64,7 @@ def _record(
     if (count - 1) % stride == 0 or step._workspace.progress["done"][step.slots[0]]:
         views = [_view(step, name, side) for name in (step.sensor_ids[-1], step.sensor_ids[module])]
         contenders = _contenders(step, module, answer, place if percept["on_object"] else None)
-        found.frames.append(Frame(count, len(found.path), views, contenders))
+        found.frames.append(ReplayStep(count, len(found.path), views, contenders))
 
 
 def _check_ending(number: int, now: Row, then: Row) -> None:

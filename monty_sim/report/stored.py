@@ -8,8 +8,8 @@ from typing import Any
 from monty_sim.config.loading import load_config
 from monty_sim.config.schema import Config
 from monty_sim.errors import InputError
-from monty_sim.experiments.episode import subjects
-from monty_sim.model.archive import MODEL_FILE
+from monty_sim.memory.archive import MODEL_FILE
+from monty_sim.planning.episode import subjects
 from monty_sim.results.episodes import read_episodes
 from monty_sim.results.folder import REPLACEMENT
 from monty_sim.results.summary import stand_in_notice

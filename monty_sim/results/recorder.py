@@ -13,10 +13,10 @@ from monty_sim.config.loading import dump_config, functions_in, load_config
 from monty_sim.config.schema import Config
 from monty_sim.config.values import GivenModel
 from monty_sim.functions.saving import save_functions
-from monty_sim.model.archive import MODEL_FILE
-from monty_sim.model.store import save_model
+from monty_sim.memory.archive import MODEL_FILE
+from monty_sim.memory.store import save_model
 from monty_sim.results.folder import INPUT_MODEL, locked, place_to_write, publish, refuse_results
-from monty_sim.results.summary import RESULTS_VERSION, Tally
+from monty_sim.results.summary import RESULTS_VERSION, RunTally
 from monty_sim.results.tables import Row, Table, read_table
 from monty_sim.results.written import UNFINISHED
 from monty_sim.storage import write_text
@@ -53,7 +53,7 @@ class Recorder(ExitStack):
 
     def __init__(self, out: str | os.PathLike | None, overwrite: bool) -> None:
         super().__init__()
-        self.tally, self._rows = Tally(), list[Row]()
+        self.tally, self._rows = RunTally(), list[Row]()
         self._tables: dict[str, Table] = {}
         with ExitStack() as opening:
             self.folder = self._out = None if out is None else opening.enter_context(locked(out))

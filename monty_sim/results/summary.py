@@ -75,7 +75,7 @@ def scores(row: Mapping[str, Any]) -> dict[str, float | None]:
     return found
 
 
-class Tally:
+class RunTally:
     def __init__(self) -> None:
         self.episodes = self.failed = self.monty_steps = 0
         self.first_error: str | None = None

@@ -20,16 +20,16 @@ import cloudpickle
 import distributed
 
 import monty_sim
-from monty_kernels.cache import source_hash
+from monty_kernels.jit.cache import source_hash
 from monty_sim import threads
 from monty_sim.config.loading import with_code
 from monty_sim.config.schema import Config
 from monty_sim.errors import InputError
 from monty_sim.experiments.base import timing_compilation
-from monty_sim.experiments.lessons import Learned, Lesson
+from monty_sim.experiments.jobs import Learned, PretrainingJob
 from monty_sim.functions.origins import is_own
 from monty_sim.storage import atomic
-from monty_sim.sweeps.tasks import Job, Queue, Task, perform
+from monty_sim.sweeps.tasks import Chunk, Job, Queue, perform
 from monty_sim.sweeps.textures import Textures, pack
 
 CONNECT_SECONDS = 10
@@ -61,7 +61,7 @@ class Cargo(distributed.WorkerPlugin):
             f"monty-sim-{hashlib.sha256(socket.gethostname().encode() + bytes(folder.resolve())).hexdigest()[:16]}"
         )
 
-    def load(self, jobs: Mapping[int, Job | Lesson], client: Any) -> None:
+    def load(self, jobs: Mapping[int, Job | PretrainingJob], client: Any) -> None:
         """Objects and models that jobs share are in it once."""
         client.set_metadata([self.name], {})
         self.content: Any = pack(jobs, lambda name, texture: client.set_metadata([self.name, name], texture))
@@ -86,13 +86,13 @@ class Cargo(distributed.WorkerPlugin):
             return self.content
 
 
-class Outcome(NamedTuple):
+class ChunkResult(NamedTuple):
     entries: list[str]
     files: dict[str, bytes]
     seconds: float
 
 
-def _work(cargo: str, clients_version: str, task: Task) -> Outcome:
+def _work(cargo: str, clients_version: str, task: Chunk) -> ChunkResult:
     worker, entries = distributed.get_worker(), list[str]()
     _refuse_version(worker.address, version(), clients_version)
     job, start = worker.plugins[cargo].jobs()[task.setting], time.perf_counter()
@@ -105,15 +105,15 @@ def _work(cargo: str, clients_version: str, task: Task) -> Outcome:
         perform(job, task, Path(folder), lambda _, finished: entries.extend(finished), tidy)
         paths = [path for path in Path(folder).rglob("*") if path.is_file()]
         files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
-    return Outcome(entries, files, time.perf_counter() - start - sum(compiling))
+    return ChunkResult(entries, files, time.perf_counter() - start - sum(compiling))
 
 
 def _learn(cargo: str, clients_version: str, index: int) -> Learned:
     worker = distributed.get_worker()
     _refuse_version(worker.address, version(), clients_version)
-    lesson, textures = worker.plugins[cargo].jobs()[index], worker.plugins[cargo].textures
+    job, textures = worker.plugins[cargo].jobs()[index], worker.plugins[cargo].textures
     with threads.alone():
-        return lesson.learn(lambda *_: textures.most_at_once() is None or textures.release())
+        return job.learn(lambda *_: textures.most_at_once() is None or textures.release())
 
 
 def _portable(config: Config) -> Config:
@@ -158,23 +158,23 @@ class Cluster:
         for worker, theirs in self._client.run(their_version, on_error="ignore").items():
             _refuse_version(worker, theirs, version())
 
-    def pretrain(self, lessons: Sequence[Lesson], folder: Path, take: Callable[[int, Learned], Any]) -> None:
-        """Call `take(index, learned)` for each lesson as it finishes."""
+    def pretrain(self, jobs: Sequence[PretrainingJob], folder: Path, take: Callable[[int, Learned], Any]) -> None:
+        """Call `take(index, learned)` for each job as it finishes."""
 
         def collect(future: Any, index: int) -> None:
             take(index, self._result(future, "pretraining"))
 
-        portable = (lesson._replace(stages=[*map(_portable, lesson.stages)]) for lesson in lessons)
-        self._serve(dict(enumerate(portable)), folder, _learn, iter(range(len(lessons))), collect, lambda: None)
+        portable = (job._replace(stages=[*map(_portable, job.stages)]) for job in jobs)
+        self._serve(dict(enumerate(portable)), folder, _learn, iter(range(len(jobs))), collect, lambda: None)
 
     def run(self, jobs: Mapping[int, Job], tasks: Queue, folder: Path, emit: Callable[[int, list[str]], Any]) -> None:
         """Call `emit(first, entries)` for each task as it finishes, and with no entries now and then."""
 
-        def cut() -> Iterator[Task]:
+        def cut() -> Iterator[Chunk]:
             while tasks:
                 yield tasks.take(lambda setting: self._lengths.get(setting, FIRST_EPISODES))
 
-        def collect(future: Any, task: Task) -> None:
+        def collect(future: Any, task: Chunk) -> None:
             emit(task.first, self._collect(future, task, folder))
 
         portable = {index: job._replace(config=_portable(job.config)) for index, job in jobs.items()}
@@ -182,7 +182,7 @@ class Cluster:
 
     def _serve(
         self,
-        jobs: Mapping[int, Job | Lesson],
+        jobs: Mapping[int, Job | PretrainingJob],
         folder: Path,
         work: Callable[[str, str, Any], Any],
         pieces: Iterator[Any],
@@ -251,7 +251,7 @@ class Cluster:
         except distributed.KilledWorker:
             raise InputError(f"workers keep dying on {what}; give them more memory") from None
 
-    def _collect(self, future: Any, task: Task, folder: Path) -> list[str]:
+    def _collect(self, future: Any, task: Chunk, folder: Path) -> list[str]:
         entries, files, seconds = self._result(future, f"episodes from {task.first} on")
         for name, content in files.items():
             with atomic(folder / name) as temporary:

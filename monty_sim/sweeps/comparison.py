@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from scipy.special import stdtrit
 
-from monty_sim.results.summary import Tally
+from monty_sim.results.summary import RunTally
 from monty_sim.results.tables import Row
 from monty_sim.sweeps.manifest import Manifest
 
@@ -51,7 +51,7 @@ def _by_seed(manifest: Manifest, rows: Iterable[Row]) -> tuple[list[dict[str, np
         return index, (row["episode"] - manifest.starts[index]) // manifest.sizes[index]
 
     for (index, run), group in itertools.groupby(rows, run_of):
-        tally = Tally()
+        tally = RunTally()
         for row in group:
             tally.add(row)
         for key, value in tally.summary().items():

@@ -17,7 +17,7 @@ from monty_sim.config.values import GivenModel
 from monty_sim.errors import InputError
 from monty_sim.functions.marks import plain_function
 from monty_sim.functions.saving import SAVED, function_path
-from monty_sim.model.store import model_digest
+from monty_sim.memory.store import model_digest
 
 MAX_SETTINGS = 10_000
 MAX_SEEDS = 1_000_000

@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from monty_sim.results.summary import Tally
+from monty_sim.results.summary import RunTally
 from monty_sim.results.tables import Row, Table
 from monty_sim.storage import atomic
 from monty_sim.sweeps.comparison import compare
@@ -34,7 +34,7 @@ def _write_table(path: Path, rows: Iterable[Row]) -> None:
 
 def write_outputs(folder: Path, manifest: Manifest, journal: Journal, timings: dict[str, float]) -> dict[str, Any]:
     """Write the tables, and return the summary."""
-    tally = Tally()
+    tally = RunTally()
 
     def tallied() -> Iterator[Row]:
         for row in episode_rows(manifest, journal):

@@ -10,37 +10,37 @@ from typing import Any
 
 from monty_sim.config.classes import class_path, find_class
 from monty_sim.config.values import GivenModel
+from monty_sim.engine.task import Task
 from monty_sim.errors import InputError
 from monty_sim.experiments.base import task_of
-from monty_sim.experiments.episode import with_default_folders
-from monty_sim.experiments.inputs import code_files, stand_ins
+from monty_sim.experiments.jobs import Learned, PretrainingJob
 from monty_sim.experiments.kinds import make_experiment
-from monty_sim.experiments.lessons import Learned, Lesson
 from monty_sim.experiments.pretrained import Pretraining, function_digests
-from monty_sim.experiments.setup import Progress
-from monty_sim.experiments.shots import Shot
-from monty_sim.experiments.tasks.base import Task
 from monty_sim.experiments.tasks.recognise import Evaluate
 from monty_sim.functions.contents import digest as function_digest
 from monty_sim.functions.marks import plain_function
 from monty_sim.functions.origins import is_own
-from monty_sim.model.archive import MODEL_FILE
-from monty_sim.model.memory import Memory
-from monty_sim.model.store import load_for_modules, load_model, model_digest, save_model
+from monty_sim.memory.archive import MODEL_FILE
+from monty_sim.memory.memory import Memory
+from monty_sim.memory.store import load_for_modules, load_model, model_digest, save_model
 from monty_sim.objects import ObjectLibrary, WorldObject
 from monty_sim.objects.folders.units import UnitError
+from monty_sim.planning.episode import with_default_folders
+from monty_sim.planning.frame_sets import LabelledFrame
+from monty_sim.planning.inputs import code_files, stand_ins
+from monty_sim.planning.setup import Progress
 from monty_sim.sweeps.grid import Grid, Setting
 from monty_sim.sweeps.journal import Journal
 from monty_sim.sweeps.manifest import OF_A_CLASS, OF_PRETRAINING, Manifest
 from monty_sim.sweeps.tasks import Job
 
 QUIET_SETTINGS = 30  # A larger grid shows its progress while it is checked.
-Teach = Callable[[Sequence[Lesson], Path, Callable[[int, Learned], Any]], Any]  # As `Cluster.pretrain`.
+Teach = Callable[[Sequence[PretrainingJob], Path, Callable[[int, Learned], Any]], Any]  # As `Cluster.pretrain`.
 
 
-def _digest(thing: WorldObject | Shot, scale: float) -> str:
+def _digest(thing: WorldObject | LabelledFrame, scale: float) -> str:
     try:
-        return thing.digest() if isinstance(thing, Shot) else thing.at_scale((scale,) * 3)[0].digest
+        return thing.digest() if isinstance(thing, LabelledFrame) else thing.at_scale((scale,) * 3)[0].digest
     except UnitError:
         raise
     except InputError:  # Its episodes will say why.
@@ -133,7 +133,7 @@ class Preparation:
         return Manifest(self.grid, self.sizes, models, digests, baseline, list(standing_in))
 
     def pretrain_elsewhere(self, settings: Sequence[Setting], folder: Path, teach: Teach, progress: Progress) -> None:
-        """Put the models that these settings need into the folder, with the lessons of all going on side by side."""
+        """Put the models that these settings need into the folder, with the jobs of all going on side by side."""
         wanted: dict[Path, Pretraining] = {}
         tasks = map(self._task, self._counted("finding models", settings))
         for pretraining in filter(None, map(_pretraining, tasks)):
@@ -141,13 +141,13 @@ class Preparation:
                 wanted.setdefault(place, pretraining)
 
         def take(index: int, learned: Learned) -> None:
-            lessons[index][1](learned)
-            progress("pretraining", next(done), len(lessons))
+            jobs[index][1](learned)
+            progress("pretraining", next(done), len(jobs))
 
-        while lessons := [pair for pretraining in wanted.values() for pair in pretraining.lessons()]:
+        while jobs := [pair for pretraining in wanted.values() for pair in pretraining.jobs()]:
             done = itertools.count(1)
-            progress("pretraining", 0, len(lessons))
-            teach([lesson for lesson, _ in lessons], folder, take)
+            progress("pretraining", 0, len(jobs))
+            teach([job for job, _ in jobs], folder, take)
         for place, pretraining in wanted.items():
             if any(memories := pretraining.learn()):
                 save_model(place, memories)

@@ -16,9 +16,9 @@ from monty_sim.config.loading import Source, load_config
 from monty_sim.config.presets import DEFAULT
 from monty_sim.errors import InputError
 from monty_sim.experiments.base import timing_compilation
-from monty_sim.experiments.setup import Progress
 from monty_sim.functions.contents import Watch
 from monty_sim.objects import WorldObject
+from monty_sim.planning.setup import Progress
 from monty_sim.results.folder import REPLACEMENT, locked, place_to_write, publish, refuse_results
 from monty_sim.results.recorder import Results, rows_in
 from monty_sim.results.written import MANIFEST, remove_temporaries

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from monty_sim.config.schema import Config
 from monty_sim.experiments.base import MontyExperiment, execute, task_of
-from monty_sim.experiments.episode import Chosen, Episode
 from monty_sim.experiments.kinds import is_serial, make_experiment
-from monty_sim.model.memory import Memory
+from monty_sim.memory.memory import Memory
 from monty_sim.objects import WorldObject
+from monty_sim.planning.episode import Chosen, Episode
 from monty_sim.sweeps.journal import Entry
 from monty_sim.sweeps.manifest import Manifest
 
@@ -23,7 +23,7 @@ class Job(NamedTuple):
     memories: list[Memory] | None
 
 
-class Task(NamedTuple):
+class Chunk(NamedTuple):
     """Consecutive episodes of one run."""
 
     setting: int
@@ -46,14 +46,14 @@ class Queue:
     def __bool__(self) -> bool:
         return bool(self._gaps)
 
-    def take(self, most: Callable[[int], int]) -> Task:
+    def take(self, most: Callable[[int], int]) -> Chunk:
         """`most(setting)` limits the number of episodes."""
         gap = self._gaps.popleft()
         setting, seed, start = self._manifest.locate(gap.start)
         count = min(len(gap), self._manifest.sizes[setting.index] - start)
         count = count if is_serial(setting.config) else min(count, most(setting.index))
         self._gaps.extendleft([gap[count:]] * (count < len(gap)))
-        return Task(setting.index, seed, gap.start, range(start, start + count))
+        return Chunk(setting.index, seed, gap.start, range(start, start + count))
 
 
 def experiment_of(job: Job, seed: int) -> MontyExperiment:
@@ -65,7 +65,7 @@ def experiment_of(job: Job, seed: int) -> MontyExperiment:
 
 def perform(
     job: Job,
-    task: Task,
+    task: Chunk,
     folder: Path,
     emit: Callable[[int, list[str]], Any],
     tidy: Callable[[], Any] = lambda: None,

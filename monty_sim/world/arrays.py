@@ -42,20 +42,20 @@ class WorldArrays(NamedTuple):
     ) -> dict[str, np.ndarray]:
         """Channels of one sensor for every episode, drawn in the given `order` of episodes."""
         count, (height, width) = len(self.bodies), self.sensors[0, sensor].item()[2:4]
-        answer, drawn = {}, {}
+        result, drawn = {}, {}
         for channel in (out or {}).keys() - CHANNELS:
             raise unknown("channel", channel, CHANNELS)
         for channel in channels:
             if channel in IMAGES:
                 dtype, depth = IMAGES[channel]
                 drawn[channel] = _buffer(channel, (count, height, width, *depth), dtype, out or {}, device)
-                answer[channel] = (out or {}).get(channel, drawn[channel])
+                result[channel] = (out or {}).get(channel, drawn[channel])
             elif channel == "location":
-                answer[channel] = _buffer(channel, (count, 3), np.float64, out or {})
-                answer[channel][:] = self.poses()[:, sensor, 7:10]
+                result[channel] = _buffer(channel, (count, 3), np.float64, out or {})
+                result[channel][:] = self.poses()[:, sensor, 7:10]
             elif channel == "value":
-                answer[channel] = _buffer(channel, (count,), np.float64, out or {})
-                answer[channel][:] = self.bodies["position"][:, 0]
+                result[channel] = _buffer(channel, (count,), np.float64, out or {})
+                result[channel][:] = self.bodies["position"][:, 0]
             else:
                 raise unknown("channel", channel, CHANNELS)
         if drawn and device == "cuda":
@@ -69,7 +69,7 @@ class WorldArrays(NamedTuple):
                 least=max(1, min(8, 2**15 // (height * width))),
                 most=max(1, min(1024, 2**22 // (height * width))),
             )
-        return answer
+        return result
 
 
 def _buffer(channel: str, shape: tuple[int, ...], dtype: type, out: Mapping[str, Any], device: str = "cpu") -> Any:

@@ -84,7 +84,7 @@ class Batch:
         channels: Iterable[str] | None = None,
         out: Any = None,
     ) -> dict[str, np.ndarray]:
-        """One sensor's channels, each with a leading episode axis. Pass an earlier answer as `out` to reuse it.
+        """One sensor's channels, each with a leading episode axis. Pass an earlier result as `out` to reuse it.
 
         The channels are `depth`, `rgba` and `semantic` by default; `location` and `value` need no scene.
         With a GPU, the images in `out` may be arrays that lie there, such as PyTorch's.

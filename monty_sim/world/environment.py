@@ -33,10 +33,10 @@ def _check_type(name: str, value: Any, kind: type) -> None:
 
 
 class Environment:
-    """An agent with sensors in a scene. Stepping answers a new world and leaves this one as it was.
+    """An agent with sensors in a scene. Stepping returns a new world and leaves this one as it was.
 
     `views` gives sensors their cameras; a sensor with none renders one ray. `sensors` gives their mounts on
-    the head. With no scene, sensors answer only `location` and `value`.
+    the head. With no scene, sensors return only `location` and `value`.
     """
 
     def __init__(

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from monty_kernels.compile import aligned_zeros
+from monty_kernels.jit.compile import aligned_zeros
+from monty_kernels.jit.simd import LANES
 from monty_kernels.render.cluster import bound_runs, sort_into_blocks
 from monty_kernels.render.scene import MATERIAL, MESH
-from monty_kernels.simd import LANES
 from monty_sim import threads
 from monty_sim.objects import Mesh
 from monty_sim.records import Layout

@@ -1,6 +1,6 @@
 """Monty's five transforms, with its names and arguments.
 
-Each is called as `transform(observations, state)` and answers new observations; the given ones are unchanged.
+Each is called as `transform(observations, state)` and returns new observations; the given ones are unchanged.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from monty_kernels.jit.simd import LANES
 from monty_kernels.kinematics.body import SENSOR
 from monty_kernels.sense.surface import BACKGROUND, surface_mask
-from monty_kernels.simd import LANES
 from monty_sim.errors import InputError, unknown
 from monty_sim.world.environment import sensor_row
 from monty_sim.world.values import Camera, Observations, Pose, State, number

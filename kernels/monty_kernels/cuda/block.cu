@@ -21,7 +21,7 @@ struct Greatest { template <class T> __device__ T operator()(T a, T b) const { r
 template <class T> __device__ T lesser(T a, T b) { return Least()(a, b); }
 template <class T> __device__ T greater(T a, T b) { return Greatest()(a, b); }
 
-// All threads call this, and all get the answer. It is also a barrier.
+// All threads call this, and all get the result. It is also a barrier.
 template <class Combine, class T> __device__ T reduce(T value) {
     __shared__ T by_warp[MOST_THREADS / 32];
     for (int step = WARP / 2; step; step /= 2) value = Combine()(value, __shfl_xor_sync(~0u, value, step));
@@ -50,7 +50,7 @@ __device__ Rank rank_of(bool is_chosen) {
     return rank;
 }
 
-// Pack the chosen threads' values into a shared list, and answer its length.
+// Pack the chosen threads' values into a shared list, and result its length.
 template <class T> __device__ int pack(bool is_chosen, T value, T* list) {
     Rank rank = rank_of(is_chosen);
     if (is_chosen) list[rank.before] = value;

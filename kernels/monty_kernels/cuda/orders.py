@@ -11,22 +11,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monty_kernels.compile import Array, Record, address_of, allocating, inner, kernel, record
-from monty_kernels.geometry import Vec, mat, put, put_mat, vec
-from monty_kernels.loop.thinking import check_answers
+from monty_kernels.jit.compile import Array, Record, address_of, allocating, inner, kernel, record
+from monty_kernels.jit.simd import QUAD
+from monty_kernels.loop.inference import check_poses
 from monty_kernels.match import goals, shortlist, step, update, voting
 from monty_kernels.match.features import take_terms
 from monty_kernels.match.hypotheses import EVIDENCE, ROWS, TEST
 from monty_kernels.match.sampling import DEFINED_VARIANTS, UNDEFINED_VARIANTS, variant_of
 from monty_kernels.match.state import Learners, channel_of
+from monty_kernels.maths.geometry import Vec, mat, put, put_mat, vec
 from monty_kernels.sense.features import COLUMNS
-from monty_kernels.simd import QUAD
 
 GAINS, MORE, DEVICE_ROWS = range(ROWS, ROWS + 3)  # A table on the device has two rows to work in.
 MIRRORED_ROWS = TEST + 1
 
 # One channel's percept. The first seven are as in `Probe`.
-CLUE = record(
+READING = record(
     displacement=("f4", 3),
     normal=("f4", 3),
     direction=("f4", 3),
@@ -68,7 +68,7 @@ MATCHING = record(
     graph_count="i8",
     # The rest are addresses.
     slots="i8",  # int64: those that take the step
-    clues="i8",  # (slots, channels) CLUE
+    readings="i8",  # (slots, channels) READING
     orders="i8",  # (slots, modules) ORDER
     beliefs="i8",  # (slots, modules, graphs) BELIEF
     remotes="i8",  # (slots, modules, graphs) REMOTE
@@ -77,14 +77,14 @@ MATCHING = record(
 )
 
 
-class Step(NamedTuple):
+class DeviceStep(NamedTuple):
     """The last three are as in `Learners`. The others have a leading axis over the slots."""
 
     modules: Array
     beliefs: Array
     remotes: Array
     orders: Array
-    clues: Array
+    readings: Array
     percepts: Array
     progress: Array
     graphs: Array
@@ -93,21 +93,21 @@ class Step(NamedTuple):
 
 
 @inner
-def _fill_clue(clue: Record, anchor: Vec, percept: Record, table: Record, rules: Record) -> None:
+def _fill_reading(reading: Record, anchor: Vec, percept: Record, table: Record, rules: Record) -> None:
     probe = update.probe_of(anchor, percept, table, rules, -np.inf)
     for axis in range(3):
-        clue.displacement[axis] = probe.displacement[axis]
-        clue.normal[axis], clue.direction[axis] = probe.normal[axis], probe.direction[axis]
-    clue.pose_weights[0], clue.pose_weights[1] = probe.pose_weights
-    clue.flatness, clue.least_sine, clue.is_defined = probe.flatness, probe.least_sine, probe.is_defined
-    take_terms(percept, table, clue.terms)
+        reading.displacement[axis] = probe.displacement[axis]
+        reading.normal[axis], reading.direction[axis] = probe.normal[axis], probe.direction[axis]
+    reading.pose_weights[0], reading.pose_weights[1] = probe.pose_weights
+    reading.flatness, reading.least_sine, reading.is_defined = probe.flatness, probe.least_sine, probe.is_defined
+    take_terms(percept, table, reading.terms)
     variants = DEFINED_VARIANTS if probe.is_defined else UNDEFINED_VARIANTS
     for index in range(variants):
-        put_mat(clue.variants[index], variant_of(mat(percept.pose_vectors), index, variants))
+        put_mat(reading.variants[index], variant_of(mat(percept.pose_vectors), index, variants))
 
 
 @kernel
-def give_orders(slots: Array, state: Step) -> None:
+def give_orders(slots: Array, state: DeviceStep) -> None:
     for slot in slots:
         for own in range(len(state.rules)):
             module, order, rules = state.modules[slot, own], state.orders[slot, own], state.rules[own]
@@ -117,15 +117,17 @@ def give_orders(slots: Array, state: Step) -> None:
             location = vec(state.percepts[slot, own].location)
             for k in range(1 + rules.input_count):
                 channel = channel_of(rules, own, k)
-                clue, percept = state.clues[slot, channel], state.percepts[slot, channel]
-                clue.is_processed = percept.processed
+                reading, percept = state.readings[slot, channel], state.percepts[slot, channel]
+                reading.is_processed = percept.processed
                 if percept.processed:
-                    _fill_clue(clue, location if k else vec(module.anchor), percept, state.features[channel], rules)
+                    _fill_reading(
+                        reading, location if k else vec(module.anchor), percept, state.features[channel], rules
+                    )
             order.share = update.begin(module, rules)
             beliefs = state.beliefs[slot, own]
             order.has_shortlist = rules.burst_sampling and 0 < rules.shortlist < len(beliefs)
             if order.has_shortlist:
-                shortlist.weigh_objects(beliefs, state.graphs[own], state.clues[slot, own].terms)
+                shortlist.weigh_objects(beliefs, state.graphs[own], state.readings[slot, own].terms)
                 shortlist.list_objects(beliefs, rules.shortlist if order.share else 0)
             order.now, order.mlh_evidence = module.updates, module.mlh_evidence
             put(order.anchor, location)
@@ -133,7 +135,7 @@ def give_orders(slots: Array, state: Step) -> None:
 
 
 @allocating
-def _reflect(state: Step, slot: int, own: int) -> None:
+def _reflect(state: DeviceStep, slot: int, own: int) -> None:
     """A goal may need the runner-up's best hypothesis, so for a moment that stands for its whole table."""
     module, beliefs = state.modules[slot, own], state.beliefs[slot, own]
     second = goals.runner_up(beliefs, module.mlh_graph)
@@ -147,7 +149,7 @@ def _reflect(state: Step, slot: int, own: int) -> None:
 
 
 @kernel
-def take_results(slots: Array, state: Step) -> None:
+def take_results(slots: Array, state: DeviceStep) -> None:
     for slot in slots:
         for own in range(len(state.rules)):
             module, remotes, order = state.modules[slot, own], state.remotes[slot, own], state.orders[slot, own]
@@ -159,17 +161,17 @@ def take_results(slots: Array, state: Step) -> None:
                 least = min(least, remotes[graph].least_evidence)
             if leader.channels:
                 update.note_prediction(module, leader.best_gain, leader.channels)
-            update.take_stock(module, state.beliefs[slot, own], state.graphs[own], state.rules[own])
+            update.rank_objects(module, state.beliefs[slot, own], state.graphs[own], state.rules[own])
             _reflect(state, slot, own)
             order.vote_scale[0], order.vote_scale[1] = voting.scale_between(least, module.mlh_evidence)
 
 
 @kernel
-def take_votes(slots: Array, state: Step) -> None:
+def take_votes(slots: Array, state: DeviceStep) -> None:
     for slot in slots:
         for own in range(len(state.rules)):
             if state.orders[slot, own].is_due and state.rules[own].voters:
-                update.take_stock(
+                update.rank_objects(
                     state.modules[slot, own], state.beliefs[slot, own], state.graphs[own], state.rules[own]
                 )
         step.recover(state.modules[slot], state.rules[0])
@@ -178,4 +180,4 @@ def take_votes(slots: Array, state: Step) -> None:
 @kernel
 def check_views(learners: Learners, views: Array, logs: Array) -> None:
     """The end of `think`, for an episode whose strongest tables have been brought to the host."""
-    check_answers(learners, views, logs)
+    check_poses(learners, views, logs)

@@ -66,7 +66,7 @@ __device__ Corners clipped(Corners t, int half) {
     return t.rotated(t.a.z >= greater(t.b.z, t.c.z), t.b.z >= t.c.z);
 }
 
-// Answers whether the triangle, or this half of it, may cover a pixel.
+// Returns whether the triangle, or this half of it, may cover a pixel.
 __device__ bool set_up(Corners t, int half, const Window& window, Triangle& out) {
     if (t.beyond() == 0 || (half && t.beyond() != 2)) return false;
     if (t.beyond() < 3) t = clipped(t, half);

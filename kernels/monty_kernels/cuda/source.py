@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from monty_kernels import simd
 from monty_kernels.cuda import orders, views
+from monty_kernels.jit import simd
 from monty_kernels.match import features, hypotheses, pairs, sampling, state, voting
 from monty_kernels.render import raster, scene
 
@@ -17,7 +17,7 @@ _STRUCTS = {
     scene: "MESH MATERIAL",
     views: "VIEW RENDERING",
     state: "GRAPH BELIEF MATCHING_RULES",
-    orders: "CLUE ORDER REMOTE MATCHING",
+    orders: "READING ORDER REMOTE MATCHING",
 }
 _CONSTANTS = {
     simd: "LANES QUAD",

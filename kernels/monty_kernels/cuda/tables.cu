@@ -21,7 +21,7 @@ struct Seat {
 
     // Of the module's k-th channel: first its sensor's, and then one for each child.
     __device__ long long channel(int k) const { return k ? rules().first_input + k - 1 : module; }
-    __device__ const CLUE& clue(int k) const { return at<CLUE>(job.clues)[slot * job.channels + channel(k)]; }
+    __device__ const READING& reading(int k) const { return at<READING>(job.readings)[slot * job.channels + channel(k)]; }
     __device__ const GRAPH& layout(int k) const { return at<GRAPH>(job.graphs)[channel(k) * job.graph_count + graph]; }
 };
 
@@ -37,7 +37,7 @@ struct Staged {
     BELIEF belief;
     REMOTE remote;
 
-    // Answers whether the module takes this step.
+    // Returns whether the module takes this step.
     __device__ bool load(const Seat& seat) {
         stage(order, seat.order());
         if (!order.is_due) return false;

@@ -28,14 +28,14 @@ __device__ void level_unscored(const Table& table, double cutoff, float* gains) 
     SHARE_OF(i, table.count) if (table(EVIDENCE, i) < cutoff) gains[i] = least < ENDLESS ? greater(least, 0.0f) : 0;
 }
 
-// Move the hypotheses, and add up in GAINS what each channel gives them. Answers how many channels counted.
+// Move the hypotheses, and add up in GAINS what each channel gives them. Returns how many channels counted.
 __device__ int sum_gains(const Table& table, const Seat& seat, const ORDER& order, Channel& channel) {
     const MATCHING_RULES& rules = seat.rules();
     double cutoff = cutoff_of(table, order, rules);
     int channels = 0;
     for (int k = 0; k <= rules.input_count; k++) {
         channel.load(seat, k);
-        if (!channel.is_usable() && !(rules.missing_channel && channel.clue.is_processed)) continue;
+        if (!channel.is_usable() && !(rules.missing_channel && channel.reading.is_processed)) continue;
         float* gains = &table(k ? MORE : GAINS, 0);
         SHARE_OF(i, table.count) gains[i] = channel.is_usable() ? move_and_score(table, i, channel, rules, cutoff) : WORST;
         if (cutoff > -ENDLESS) level_unscored(table, cutoff, gains);
@@ -55,7 +55,7 @@ __device__ void discount(const Table& table, int channels, long long now) {
     }
 }
 
-// Answers the best slope.
+// Returns the best slope.
 __device__ float credit(const Table& table, const ORDER& order, const MATCHING_RULES& rules) {
     float doomed_below = rules.deletion_trigger_slope, best_slope = -ENDLESS;
     float spared_from = rules.spared_share ? order.mlh_evidence * rules.spared_share : ENDLESS;
@@ -98,7 +98,7 @@ __device__ Key cut_for(const Channel& channel, int wanted) {
 
 __device__ void hypothesise(const Table& table, int i, const Channel& channel, int lane, int variant, long long now) {
     const GRAPH& graph = channel.graph;
-    auto sensed = channel.clue.variants[variant];
+    auto sensed = channel.reading.variants[variant];
     for (int axis = 0; axis < 3; axis++) {
         Single stored = vec(pose_vector(graph, 0, lane) + axis, graph.block_count * LANES * QUAD);
         table(PLACE + axis, i) = node_value(graph, axis, lane);
@@ -111,7 +111,7 @@ __device__ void hypothesise(const Table& table, int i, const Channel& channel, i
 
 __device__ void sample(Table& table, const Channel& channel, const ORDER& order) {
     const GRAPH& graph = channel.graph;
-    int variants = channel.clue.is_defined ? DEFINED_VARIANTS : UNDEFINED_VARIANTS;
+    int variants = channel.reading.is_defined ? DEFINED_VARIANTS : UNDEFINED_VARIANTS;
     int wanted = (int)rint(graph.node_count * lesser(order.share, (double)variants)) / variants;
     Key cut = cut_for(channel, wanted);
     for (int first = 0, taken = 0; taken < wanted; first += THREADS) {

@@ -1,7 +1,7 @@
 """What the CUDA renderer is told."""
 
-from monty_kernels.compile import Array, kernel, record
-from monty_kernels.geometry import put, put_mat, vec
+from monty_kernels.jit.compile import Array, kernel, record
+from monty_kernels.maths.geometry import put, put_mat, vec
 from monty_kernels.render.shading import shading_frame
 from monty_kernels.render.view import projection
 

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monty_kernels import simd
-from monty_kernels.compile import Array, inlined, inner, kernel
-from monty_kernels.geometry import add, cross, dot, norm, put, scale, sub, unit, vec
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, inlined, inner, kernel
+from monty_kernels.jit.simd import LANES, dots
 from monty_kernels.match.hypotheses import offsets, row, set_row
 from monty_kernels.match.surfaces import BRIGHTNESS, DETAIL
 from monty_kernels.match.verifying import CLEAR, DEPTH, PIXEL_LOOK, PIXEL_NORMAL, Pinhole, point_at
-from monty_kernels.simd import LANES, dots
+from monty_kernels.maths.geometry import add, cross, dot, norm, put, scale, sub, unit, vec
 
 NOISE, NOISE_GROWTH = 0.004, 0.002  # Metres, and metres more for each square metre of range.
 STEEPEST = 3.0  # Neighbours whose depths differ by more than this times their distance apart are on two surfaces.

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from monty_kernels import random, simd
-from monty_kernels.compile import Array, Record, array_at, inner, kernel, record
 from monty_kernels.frames.patches import FRAME, Window, cut, depth_of, ray, rgb_of
-from monty_kernels.geometry import Vec
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, Record, array_at, inner, kernel, record
+from monty_kernels.jit.simd import LANES
 from monty_kernels.kinematics.actions import LOOK_DOWN, LOOK_UP, TURN_LEFT, TURN_RIGHT
+from monty_kernels.maths import random
+from monty_kernels.maths.geometry import Vec
 from monty_kernels.sense.fits import Pixels
 from monty_kernels.sense.surface import pad
-from monty_kernels.simd import LANES
 
 GAZE = record(
     frame="i8",  # The address of a FRAME.
@@ -63,7 +64,7 @@ def saccade(gaze: Record, cutting: Record, actions: Array) -> None:
 
 @inner
 def cut_patch(gaze: Record, cutting: Record, sensor: Record, pixels: Pixels, depth: Array, rgba: Array) -> Vec:
-    """As `cut` does. Answer the centre's colour."""
+    """As `cut` does. Return the centre's colour."""
     frame, nearness = frame_of(gaze), 1 / gaze.distance if gaze.distance else 0.0
     row = int(min(max(np.rint(gaze.row - cutting.offset[1] * frame.fy * nearness), 0), frame.height - 1))
     column = int(min(max(np.rint(gaze.column + cutting.offset[0] * frame.fx * nearness), 0), frame.width - 1))

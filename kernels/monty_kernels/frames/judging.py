@@ -4,14 +4,27 @@ import math
 
 import numpy as np
 
-from monty_kernels import simd
-from monty_kernels.compile import Array, Record, inlined, inner, kernel, record
 from monty_kernels.frames.cloud import CREASE, STEEPEST, Cloud, noise_at
-from monty_kernels.geometry import ZERO, add, apply, apply_transposed, dot, mat, norm, put, put_mat, scale, sub, vec
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, Record, inlined, inner, kernel, record
+from monty_kernels.jit.simd import LANES
 from monty_kernels.match.fitting import Fit, Pose, improved, make_room
 from monty_kernels.match.surfaces import LOOKS, nearest, plus, points_at, points_of, sample_of, turned
 from monty_kernels.match.verifying import NEAREST, Moments, Pinhole, Tally, Tolerances, compare, misses, unexplained
-from monty_kernels.simd import LANES
+from monty_kernels.maths.geometry import (
+    ZERO,
+    add,
+    apply,
+    apply_transposed,
+    dot,
+    mat,
+    norm,
+    put,
+    put_mat,
+    scale,
+    sub,
+    vec,
+)
 
 # What lies just beyond a place on the outline of the cells that a candidate explains. In the last three the surface
 # runs on, ever farther, as it does where a small object is taken for part of a large one.

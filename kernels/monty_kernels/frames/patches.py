@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monty_kernels.compile import Array, Record, allocating, array_at, inner, record
-from monty_kernels.geometry import Vec
+from monty_kernels.jit.compile import Array, Record, allocating, array_at, inner, record
+from monty_kernels.maths.geometry import Vec
 from monty_kernels.sense.fits import Pixels
 from monty_kernels.sense.surface import pad
 

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from monty_kernels.compile import Array, Record, inner, kernel
 from monty_kernels.frames.patches import Window, cut
-from monty_kernels.geometry import ZERO, add, put, scale, vec
+from monty_kernels.jit.compile import Array, Record, inner, kernel
+from monty_kernels.jit.simd import LANES
+from monty_kernels.maths.geometry import ZERO, add, put, scale, vec
 from monty_kernels.sense import custom
 from monty_kernels.sense.features import HSV
 from monty_kernels.sense.fits import QUADRIC_SCRATCH
 from monty_kernels.sense.percept import extract, to_hsv
 from monty_kernels.sense.surface import centre_pixel
-from monty_kernels.simd import LANES
 
 MOST_SHIFT = 0.003  # Metres.
 

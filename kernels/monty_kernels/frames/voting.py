@@ -9,10 +9,10 @@ import math
 
 import numpy as np
 
-from monty_kernels.compile import Array, Record, array_at, inlined, inner, kernel, record
-from monty_kernels.geometry import Mat, Vec, apply, norm, product, put, put_mat, sub, transpose, vec
+from monty_kernels.jit.compile import Array, Record, array_at, inlined, inner, kernel, record
 from monty_kernels.match.candidates import frame_about
-from monty_kernels.match.surfaces import LOOK, points_of, sample_of
+from monty_kernels.match.surfaces import CLOSE, points_of, sample_of
+from monty_kernels.maths.geometry import Mat, Vec, apply, norm, product, put, put_mat, sub, transpose, vec
 
 NODES, TURNS = 320, 32  # The first of a skin's sample, and the turns about each.
 DISTANCES, RISES, LEANS = 22, 9, 7  # Bins across an object, and from -1 to 1.
@@ -85,7 +85,7 @@ def _rate_nodes(sample: Array, votes: Array, chroma: Vec, ratings: Array) -> Non
         most = np.uint8(0)
         for turn in range(TURNS):
             most = max(most, votes[np.uint64(node * TURNS + turn)])
-        square = (sample[LOOK, node] - chroma[0]) ** 2 + (sample[LOOK + 1, node] - chroma[1]) ** 2
+        square = (sample[CLOSE, node] - chroma[0]) ** 2 + (sample[CLOSE + 1, node] - chroma[1]) ** 2
         ratings[node] = most * (1 - chroma[2] * BY_CHROMA * square / (square + CHROMA_SPREAD**2))
 
 

@@ -2,8 +2,9 @@
 
 import math
 
-from monty_kernels.compile import Array, Record, inner, kernel, record
-from monty_kernels.geometry import (
+from monty_kernels.jit.compile import Array, Record, inner, kernel, record
+from monty_kernels.kinematics.body import head_pitch
+from monty_kernels.maths.geometry import (
     Quat,
     Vec,
     X,
@@ -20,7 +21,6 @@ from monty_kernels.geometry import (
     vec,
     wrap,
 )
-from monty_kernels.kinematics.body import head_pitch
 
 # `values` holds the action's arguments in the order of its Python class: metres, degrees, quaternions.
 ACTION = record(kind="i8", values=("f8", 7))

@@ -2,8 +2,8 @@
 
 import math
 
-from monty_kernels.compile import Array, Record, inner, kernel, record
-from monty_kernels.geometry import Quat, Vec, add, compose, put, quat, rotate, vec
+from monty_kernels.jit.compile import Array, Record, inner, kernel, record
+from monty_kernels.maths.geometry import Quat, Vec, add, compose, put, quat, rotate, vec
 
 BODY = record(
     position=("f8", 3),  # The agent in the world.

@@ -1,7 +1,7 @@
 """An object that moves between steps."""
 
-from monty_kernels.compile import Array, Record, inner, record
-from monty_kernels.geometry import add, compose, put, quat, rotate, sub, vec
+from monty_kernels.jit.compile import Array, Record, inner, record
+from monty_kernels.maths.geometry import add, compose, put, quat, rotate, sub, vec
 
 MOTION = record(is_moving="?", shift=("f8", 3), turn=("f8", 4))  # For each step, in the world's frame.
 

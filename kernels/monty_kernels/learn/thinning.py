@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from monty_kernels import simd
-from monty_kernels.compile import Array, kernel
-from monty_kernels.simd import LANES, absolute, fma, load
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, kernel
+from monty_kernels.jit.simd import LANES, absolute, fma, load
 
 FEATURES = 6  # A point is float32: its location (3), its normal (3), and then its features.
 

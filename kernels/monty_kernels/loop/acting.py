@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monty_kernels.compile import Array, Record, allocating, inner
-from monty_kernels.deferring import FLOATS, deferred
+from monty_kernels.jit.compile import Array, Record, allocating, inner
+from monty_kernels.jit.deferring import FLOATS, deferred
 from monty_kernels.loop.perceiving import Eye
 from monty_kernels.loop.state import RENDERING, charge
 from monty_kernels.policy import distant, heading, saccades, salience, surface
@@ -18,11 +18,11 @@ from monty_kernels.sense.fits import Pixels
 from monty_kernels.sense.surface import BACKGROUND, centre_pixel, surface_span
 
 
-class Cockpit(NamedTuple):
+class Agent(NamedTuple):
     """One episode's side of a decision."""
 
     progress: Record
-    pilot: Record
+    motor: Record
     percept: Record  # Of the first patch.
     modules: Array
     actions: Array
@@ -40,71 +40,71 @@ def _salience_image(canvas: Canvas, eye: Eye, progress: Record) -> Array:
 
 
 @allocating
-def steer_distant(canvas: Canvas, eye: Eye, pixels: Pixels, rules: Record, cockpit: Cockpit) -> None:
+def steer_distant(canvas: Canvas, eye: Eye, pixels: Pixels, rules: Record, agent: Agent) -> None:
     """By priority: undo a jump that missed, jump to a goal, follow salience, walk.
 
     A salience policy finds the view finder captured on the canvas.
     """
-    (body, finder, _), (progress, pilot, percept, modules, actions, _) = eye, cockpit
+    (body, finder, _), (progress, motor, percept, modules, actions, _) = eye, agent
     if rules.kind == SPIRAL:
-        distant.spiral(rules, pilot, actions)
+        distant.spiral(rules, motor, actions)
         return
     sees = rules.kind == SALIENCE or rules.kind == VOCUS2
     view = canvas.depth, surface_span(canvas.depth, finder, BACKGROUND) if sees else (0.0, 0.0), body, finder
     if sees:
-        salience.fixate(pilot, view, pixels)
-    missed, pilot.has_jumped = pilot.has_jumped and not percept.on_object, False
+        salience.fixate(motor, view, pixels)
+    missed, motor.has_jumped = motor.has_jumped and not percept.on_object, False
     if missed:
-        undo(pilot, actions)
-    elif not jump(pilot, body, modules, actions):
+        undo(motor, actions)
+    elif not jump(motor, body, modules, actions):
         image = _salience_image(canvas, eye, progress) if rules.kind == VOCUS2 else canvas.depth[:0]
-        if not (sees and salience.look(pilot, view, pixels, image, progress.streams, actions)):
-            distant.random_walk(rules, pilot, percept, progress.streams, actions)
+        if not (sees and salience.look(motor, view, pixels, image, progress.streams, actions)):
+            distant.random_walk(rules, motor, percept, progress.streams, actions)
 
 
 @deferred(lambda rules: len(rules.cutting))
 @allocating
-def steer_gaze(canvas: Canvas, finder: tuple, rules: Record, cockpit: Cockpit) -> None:
+def steer_gaze(canvas: Canvas, finder: tuple, rules: Record, agent: Agent) -> None:
     """`steer_distant` in a frame. `finder` is the view finder's (body, sensor, cutting, pixels)."""
-    (progress, pilot, percept, modules, actions, gaze), cutting, sees = cockpit, finder[2], rules.kind == SALIENCE
+    (progress, motor, percept, modules, actions, gaze), cutting, sees = agent, finder[2], rules.kind == SALIENCE
     if rules.kind == SPIRAL:
-        distant.spiral(rules, pilot, actions)
+        distant.spiral(rules, motor, actions)
         return
     if sees:
-        saccades.fixate(pilot, gaze, cutting)
+        saccades.fixate(motor, gaze, cutting)
     if saccades.go_to_goal(gaze, cutting, modules, actions):
         return
-    if not (sees and saccades.go_to_salient(pilot, gaze, finder, canvas.depth, progress.streams, actions)):
-        distant.random_walk(rules, pilot, percept, progress.streams, actions)
+    if not (sees and saccades.go_to_salient(motor, gaze, finder, canvas.depth, progress.streams, actions)):
+        distant.random_walk(rules, motor, percept, progress.streams, actions)
 
 
 @inner
-def needs_view_finder(rules: Record, pilot: Record, percept: Record) -> bool:
+def needs_view_finder(rules: Record, motor: Record, percept: Record) -> bool:
     if rules.kind > VOCUS2:
-        return pilot.has_jumped or surface.is_lost(pilot, percept)
+        return motor.has_jumped or surface.is_lost(motor, percept)
     return rules.kind >= SALIENCE
 
 
 @deferred(lambda rules: rules.policy["kind"][0] >= SURFACE)
 @inner
-def steer_surface(canvas: Canvas, eye: Eye, rules: Record, cockpit: Cockpit) -> None:
+def steer_surface(canvas: Canvas, eye: Eye, rules: Record, agent: Agent) -> None:
     """The modules are given the observations after a jump, an undo, and the turn that faces the surface."""
-    (body, finder, _), (progress, pilot, percept, modules, actions, _) = eye, cockpit
+    (body, finder, _), (progress, motor, percept, modules, actions, _) = eye, agent
     ahead = np.float64(canvas.depth[centre_pixel(finder)])  # Meaningful if needs_view_finder was true.
-    if pilot.last_move == surface.FACED:
-        heading.remember(pilot, percept)
+    if motor.last_move == surface.FACED:
+        heading.remember(motor, percept)
     progress.is_motor_only = False
-    if pilot.has_jumped:
-        pilot.has_jumped = False
+    if motor.has_jumped:
+        motor.has_jumped = False
         if ahead >= BACKGROUND:
-            undo(pilot, actions)
+            undo(motor, actions)
             return
-        pilot.last_move = surface.SLID
-    if jump(pilot, body, modules, actions):
+        motor.last_move = surface.SLID
+    if jump(motor, body, modules, actions):
         return
-    if surface.is_lost(pilot, percept):
-        surface.touch(rules, pilot, ahead, finder, progress.streams, actions[0])
+    if surface.is_lost(motor, percept):
+        surface.touch(rules, motor, ahead, finder, progress.streams, actions[0])
         progress.is_motor_only = True
     else:
-        surface.cycle(rules, pilot, percept, body, progress.streams, actions[0])
-        progress.is_motor_only = pilot.last_move != surface.FACED
+        surface.cycle(rules, motor, percept, body, progress.streams, actions[0])
+        progress.is_motor_only = motor.last_move != surface.FACED

@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monty_kernels.compile import Array, Record, aligned_empty, allocating, inner
-from monty_kernels.deferring import POINT, deferred
 from monty_kernels.frames.gaze import add_surface_noise, cut_patch
-from monty_kernels.geometry import Vec, matrix, vec
+from monty_kernels.jit.compile import Array, Record, aligned_empty, allocating, inner
+from monty_kernels.jit.deferring import POINT, deferred
+from monty_kernels.jit.simd import LANES
 from monty_kernels.kinematics.body import world_pose
 from monty_kernels.loop.state import RENDERING, SENSING, Rules, charge
+from monty_kernels.maths.geometry import Vec, matrix, vec
 from monty_kernels.render.colors import read_rgba
 from monty_kernels.render.images import read_depth
 from monty_kernels.render.raster import DEPTHS, HITS, draw
@@ -23,12 +24,11 @@ from monty_kernels.sense.edges import find_edge
 from monty_kernels.sense.fits import QUADRIC_SCRATCH, Pixels
 from monty_kernels.sense.percept import extract
 from monty_kernels.sense.surface import BACKGROUND, centre_pixel, pad
-from monty_kernels.simd import LANES
 
 Eye = tuple[Record, Record, Array]  # A body, one of its sensors, and the scene.
 
 
-class Bench(NamedTuple):
+class Buffers(NamedTuple):
     """One thread's room for sensing."""
 
     canvas: Canvas
@@ -48,23 +48,23 @@ class SensorModule(NamedTuple):
 
 
 @allocating
-def make_bench(canvas: Canvas, sensing: Array) -> Bench:
+def make_buffers(canvas: Canvas, sensing: Array) -> Buffers:
     pixels = rays = 0
     for index in range(len(sensing)):
         has_images = sensing[index].feature_count or sensing[index].images
         pixels = max(pixels, sensing[index].pixel_count if has_images else 0)
         rays = max(rays, sensing[index].pixel_count if sensing[index].is_cut_out else 0)
-    return Bench(canvas, np.empty(QUADRIC_SCRATCH), custom.make_images(pixels), aligned_empty(2 * rays, np.float32))
+    return Buffers(canvas, np.empty(QUADRIC_SCRATCH), custom.make_images(pixels), aligned_empty(2 * rays, np.float32))
 
 
 @allocating
-def pixels_of(bench: Bench, rules: Rules, sensor: int) -> Pixels:
+def pixels_of(buffers: Buffers, rules: Rules, sensor: int) -> Pixels:
     """A patch of a frame has other rays wherever it is cut, so it is given room for those."""
     start, tables = rules.sensing[sensor].pixel_start, rules.pixels
     end = start + rules.sensing[sensor].pixel_count
     x, y, count = tables[0, start:end], tables[1, start:end], end - start
     if rules.sensing[sensor].is_cut_out:
-        x, y = bench.rays[:count], bench.rays[count : 2 * count]
+        x, y = buffers.rays[:count], buffers.rays[count : 2 * count]
         for i in range(count - LANES, count):  # The padding.
             x[i] = y[i] = 0
     return Pixels(x, y, tables[2, start:end], tables[3, start:end])
@@ -84,9 +84,9 @@ def capture(canvas: Canvas, eye: Eye, rules: Record, progress: Record, detail: i
 
 @deferred(lambda rules: len(rules.cutting), POINT)
 @inner
-def cut_out(bench: Bench, source: tuple, pixels: Pixels, rules: Record, progress: Record) -> Vec:
-    """What `capture` is to a scene. `source` is (gaze, cutting, sensor). Answer the centre's colour."""
-    (gaze, cutting, sensor), depth, rgba = source, bench.canvas.depth, bench.images.rgba
+def cut_out(buffers: Buffers, source: tuple, pixels: Pixels, rules: Record, progress: Record) -> Vec:
+    """What `capture` is to a scene. `source` is (gaze, cutting, sensor). Return the centre's colour."""
+    (gaze, cutting, sensor), depth, rgba = source, buffers.canvas.depth, buffers.images.rgba
     color = cut_patch(gaze, cutting, sensor, pixels, depth, rgba[: len(rgba) if rules.images & RGBA else 0])
     charge(progress, RENDERING)
     if rules.depth_noise:
@@ -96,11 +96,11 @@ def cut_out(bench: Bench, source: tuple, pixels: Pixels, rules: Record, progress
 
 @deferred(lambda rules: (rules.sensing["images"] & RGBA).any(), POINT)
 @allocating
-def _take_colors(bench: Bench, eye: Eye, rules: Record, progress: Record, centre: Vec) -> Vec:
-    """Fill the colour image, unless it was cut out, and blur it. Answer what the `centre`'s colour then is."""
-    (body, sensor, scene), rgba = eye, bench.images.rgba
+def _take_colors(buffers: Buffers, eye: Eye, rules: Record, progress: Record, centre: Vec) -> Vec:
+    """Fill the colour image, unless it was cut out, and blur it. Return what the `centre`'s colour then is."""
+    (body, sensor, scene), rgba = eye, buffers.images.rgba
     if not rules.is_cut_out:
-        read_rgba(bench.canvas, body, sensor, scene, rgba)
+        read_rgba(buffers.canvas, body, sensor, scene, rgba)
         charge(progress, RENDERING)
     if not rules.tap_count:
         return centre
@@ -109,49 +109,51 @@ def _take_colors(bench: Bench, eye: Eye, rules: Record, progress: Record, centre
 
 
 @inner
-def _complete(bench: Bench, eye: Eye, setup: tuple, progress: Record, out: SensorModule) -> None:
+def _complete(buffers: Buffers, eye: Eye, setup: tuple, progress: Record, out: SensorModule) -> None:
     """Add users' features, and then noise."""
     (body, sensor, _), (pixels, rules, table, _, _), percept = eye, setup, out.percept
     if percept.valid and rules.feature_count:
-        custom.add_features((bench.canvas.depth, body, sensor), pixels, rules, bench.images, percept, out.fault)
+        custom.add_features((buffers.canvas.depth, body, sensor), pixels, rules, buffers.images, percept, out.fault)
     add_noise(percept, percept.on_object if progress.is_motor_only else percept.valid, rules, table, progress.streams)
 
 
 @deferred(lambda rules: rules.sensing["is_flat"].any())
 @allocating
-def _complete_flat(bench: Bench, eye: Eye, setup: tuple, progress: Record, out: SensorModule) -> None:
+def _complete_flat(buffers: Buffers, eye: Eye, setup: tuple, progress: Record, out: SensorModule) -> None:
     """The 2D module takes its pose before `_complete`, and its location after."""
     (body, sensor, _), rules, percept = eye, setup[1], out.percept
     tangents = flat.tangents_of(out.chart, percept)
     if percept.valid:
-        edge = find_edge(bench.images.rgba, bench.canvas.depth, sensor.height, sensor.width)
+        edge = find_edge(buffers.images.rgba, buffers.canvas.depth, sensor.height, sensor.width)
         flat.take_edge(percept, edge, matrix(world_pose(body, sensor)[1]), tangents, rules)
-    _complete(bench, eye, setup, progress, out)
+    _complete(buffers, eye, setup, progress, out)
     if percept.on_object:
         flat.flatten(out.chart, percept, tangents, rules)
 
 
 @inner
-def perceive(bench: Bench, eye: Eye, setup: tuple, progress: Record, out: SensorModule, is_read: bool) -> None:
+def perceive(buffers: Buffers, eye: Eye, setup: tuple, progress: Record, out: SensorModule, is_read: bool) -> None:
     """Sense one patch. Unless `is_read`, features are left out.
 
     `setup` is its (pixels, rules, table of features, gaze, cutting). The last holds a record only if it is cut out.
     """
     (body, sensor, scene), (pixels, rules, table, gaze, cutting) = eye, setup
-    canvas, percept, row, column = bench.canvas, out.percept, sensor.height // 2, sensor.width // 2
+    canvas, percept, row, column = buffers.canvas, out.percept, sensor.height // 2, sensor.width // 2
     in_color = is_read and rules.images & RGBA != 0
     if rules.is_cut_out:
-        color = cut_out(bench, (gaze, cutting[0], sensor), pixels, rules, progress)
+        color = cut_out(buffers, (gaze, cutting[0], sensor), pixels, rules, progress)
     else:
         capture(canvas, eye, rules, progress, HITS if in_color else DEPTHS, rules.reach)
         color = color_at(canvas, body, sensor, scene, row, column)
     if in_color and canvas.depth[centre_pixel(sensor)] < rules.reach:
-        color = _take_colors(bench, eye, rules, progress, color)
-    extract((canvas.depth, color, body, sensor), pixels, rules, bench.quadric[: len(bench.quadric) * is_read], percept)
+        color = _take_colors(buffers, eye, rules, progress, color)
+    extract(
+        (canvas.depth, color, body, sensor), pixels, rules, buffers.quadric[: len(buffers.quadric) * is_read], percept
+    )
     if rules.is_flat:
-        _complete_flat(bench, eye, setup, progress, out)
+        _complete_flat(buffers, eye, setup, progress, out)
     else:
-        _complete(bench, eye, setup, progress, out)
+        _complete(buffers, eye, setup, progress, out)
     if percept.valid:
         custom.transform(rules, percept, out.fault)
     percept.processed = percept.valid and not progress.is_motor_only and passes(percept, out.last, rules, table)

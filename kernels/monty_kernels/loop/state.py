@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from monty_kernels.compile import Array, Record, inner, record
-from monty_kernels.loop.clock import nanoseconds
-from monty_kernels.random import STREAMS
+from monty_kernels.jit.clock import nanoseconds
+from monty_kernels.jit.compile import Array, Record, inner, record
+from monty_kernels.maths.random import STREAMS
 
 # The stages of a step, as bits.
 PERCEIVE, THINK, ACT = 1, 2, 4
 WHOLE_STEP = PERCEIVE | THINK | ACT
-RELAY = 8  # An episode begins only when the one before it has ended, and takes over its room for hypotheses.
+IN_TURN = 8  # An episode begins only when the one before it has ended, and takes over its room for hypotheses.
 
 TIMED = ("kinematics", "rendering", "sensing", "matching", "policy")
 KINEMATICS, RENDERING, SENSING, MATCHING, POLICY = range(len(TIMED))
@@ -67,7 +67,7 @@ class Slots(NamedTuple):
     modules: Array  # (modules,) MODULE
     beliefs: Array  # (modules, graphs) BELIEF
     logs: Array  # (modules,) LOG
-    pilots: Array  # PILOT
+    motors: Array  # MOTOR_STATE
     gazes: Array  # GAZE: read only in a run on frames
     views: Array  # (KEPT,) VIEW, or none where no module checks them
 

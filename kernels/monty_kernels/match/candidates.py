@@ -4,8 +4,12 @@ import math
 
 import numpy as np
 
-from monty_kernels.compile import Array, Record, allocating, array_at, inner, record
-from monty_kernels.geometry import (
+from monty_kernels.jit.compile import Array, Record, allocating, array_at, inner, record
+from monty_kernels.match.hypotheses import EVIDENCE, place_of, rotation_of, table_of
+from monty_kernels.match.state import cosine_between
+from monty_kernels.match.verifying import CLEAR, pixel_of
+from monty_kernels.match.views import Sights, axes_of, camera_of
+from monty_kernels.maths.geometry import (
     Mat,
     Vec,
     X,
@@ -26,10 +30,6 @@ from monty_kernels.geometry import (
     unit,
     vec,
 )
-from monty_kernels.match.hypotheses import EVIDENCE, place_of, rotation_of, table_of
-from monty_kernels.match.state import cosine_between
-from monty_kernels.match.verifying import CLEAR, pixel_of
-from monty_kernels.match.views import Sights, axes_of, camera_of
 
 CANDIDATE = record(
     place=("f8", 3),  # Where the module's anchor lies on the graph.

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monty_kernels.compile import Array, Record, allocating, inner
-from monty_kernels.geometry import Mat, Vec, apply, sub, vec
+from monty_kernels.jit.compile import Array, Record, allocating, inner
 from monty_kernels.match.candidates import (
     CANDIDATE,
     LEADERS_STANDING,
@@ -25,9 +24,10 @@ from monty_kernels.match.candidates import (
 from monty_kernels.match.fitting import Fit, improved, make_room
 from monty_kernels.match.hypotheses import EVIDENCE, TEST, set_pose, table_of
 from monty_kernels.match.state import MATCH, RECENT, Learners, nearest_rotation
-from monty_kernels.match.update import find_best, take_stock
+from monty_kernels.match.update import find_best, rank_objects
 from monty_kernels.match.verdict import detect
 from monty_kernels.match.views import HEIGHT_SPREAD, KEPT, MOST_NODES, POINTS, Misfit, Sights, misfit, sample_nodes
+from monty_kernels.maths.geometry import Mat, Vec, apply, sub, vec
 from monty_kernels.sense.features import HSV
 
 OBJECTS, LEAST_SHARE = 8, 0.4  # The most that are checked, and the share of the leader's evidence that they need.
@@ -41,7 +41,7 @@ DOUBTFUL = 0.05  # If more of the best hypothesis is absent, fresh poses are tri
 MOST_ABSENT, MOST_UNEXPLAINED = 0.15, 0.2
 
 
-class Care(NamedTuple):
+class FitEffort(NamedTuple):
     fitted: int  # Points in each round.
     early_reach: float  # In the first half of the rounds, in matching distances.
     points: int  # These three are then compared.
@@ -49,9 +49,9 @@ class Care(NamedTuple):
     views: int
 
 
-UNFITTED = Care(fitted=0, early_reach=0.0, points=2, nodes=96, views=2)
-ROUGH = Care(fitted=16, early_reach=2.0, points=32, nodes=256, views=KEPT)
-FINE = Care(fitted=POINTS // 3, early_reach=1.0, points=POINTS, nodes=MOST_NODES, views=KEPT)
+UNFITTED = FitEffort(fitted=0, early_reach=0.0, points=2, nodes=96, views=2)
+ROUGH = FitEffort(fitted=16, early_reach=2.0, points=32, nodes=256, views=KEPT)
+FINE = FitEffort(fitted=POINTS // 3, early_reach=1.0, points=POINTS, nodes=MOST_NODES, views=KEPT)
 
 
 class Problem(NamedTuple):
@@ -66,7 +66,7 @@ class Problem(NamedTuple):
 
 
 @inner
-def _fitted(problem: Problem, graph: Record, pose: tuple[Vec, Mat], care: Care) -> tuple[Vec, Mat]:
+def _fitted(problem: Problem, graph: Record, pose: tuple[Vec, Mat], care: FitEffort) -> tuple[Vec, Mat]:
     """Iterated closest points, with the next few points in each round."""
     points = problem.sights.points
     for done in range(ROUNDS):
@@ -84,7 +84,7 @@ def _of_origin(problem: Problem, candidate: Record) -> tuple[Vec, Mat]:
 
 
 @inner
-def _weigh(problem: Problem, graph: Record, candidate: Record, care: Care) -> None:
+def _weigh(problem: Problem, graph: Record, candidate: Record, care: FitEffort) -> None:
     sights = Sights(problem.sights.views[: care.views], problem.sights.pixels, problem.sights.points[: care.points])
     found = misfit(sights, graph, problem.sample, care.nodes, _of_origin(problem, candidate), problem.reach)
     candidate.absent, candidate.unexplained = found.absent, found.unexplained
@@ -101,7 +101,7 @@ def _screen(problem: Problem, graph: Record, candidates: Array) -> None:
 
 
 @inner
-def _fit_best(problem: Problem, graph: Record, candidates: Array, care: Care, first: int, out: Array) -> None:
+def _fit_best(problem: Problem, graph: Record, candidates: Array, care: FitEffort, first: int, out: Array) -> None:
     """Fill `out` with distinct ones, fitted and weighed: the `first`, unless that is -1, and then the cheapest."""
     for k in range(len(out)):
         i, out[k].cost = first if k == 0 and first >= 0 else cheapest(candidates), np.inf
@@ -157,7 +157,7 @@ def _promote(module: Record, beliefs: Array, graphs: Array, rules: Record, winne
     if module.is_symmetric:
         table[TEST, i] = module.tests
     find_best(beliefs[graph])
-    take_stock(module, beliefs, graphs, rules)
+    rank_objects(module, beliefs, graphs, rules)
     if module.state == MATCH:
         detect(module, beliefs, graphs)
 

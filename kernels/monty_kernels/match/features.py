@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monty_kernels import simd
-from monty_kernels.compile import Array, Record, aligned_empty, allocating, inlined, inner
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, Record, aligned_empty, allocating, inlined, inner
+from monty_kernels.jit.simd import LANES, QUAD, Vector, absolute, element, fma, maximum
 from monty_kernels.match.hypotheses import row, rows
 from monty_kernels.match.state import FEATURES, LOCATION, nodes_of, pose_vectors
 from monty_kernels.sense.features import BUILT_IN, COLUMNS, HSV
-from monty_kernels.simd import LANES, QUAD, Vector, absolute, element, fma, maximum
 
 SENSED, PERIOD, SLOPE, WEIGHT = range(QUAD)
 

@@ -2,13 +2,27 @@
 
 import numpy as np
 
-from monty_kernels import random, simd
-from monty_kernels.compile import Array, Record, array_at, inner
-from monty_kernels.geometry import Mat, Vec, add, apply, apply_transposed, mat, norm, put, put_mat, scale, sub, vec
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, Record, array_at, inner
+from monty_kernels.jit.simd import LANES, fma
 from monty_kernels.match.hypotheses import EVIDENCE, offsets, place_of, rotation_of, table_of, triple
 from monty_kernels.match.state import LOCATION, NORMAL, nearest_rotation, nodes_of
 from monty_kernels.match.update import match_threshold
-from monty_kernels.simd import LANES, fma
+from monty_kernels.maths import random
+from monty_kernels.maths.geometry import (
+    Mat,
+    Vec,
+    add,
+    apply,
+    apply_transposed,
+    mat,
+    norm,
+    put,
+    put_mat,
+    scale,
+    sub,
+    vec,
+)
 
 REST = 5  # Updates after a goal in which no other is set.
 PATIENCE = 10  # Updates after which a goal is set anyway; doubles each time.

@@ -5,11 +5,11 @@ Vector code runs past the last hypothesis, into columns that are there but mean 
 
 import numpy as np
 
-from monty_kernels import simd
-from monty_kernels.compile import Array, Record, allocating, array_at, inlined, inner
-from monty_kernels.geometry import Mat, Vec, add, apply, sub, vec
-from monty_kernels.selection import within
-from monty_kernels.simd import LANES, Vector, Vectors, load
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, Record, allocating, array_at, inlined, inner
+from monty_kernels.jit.simd import LANES, Vector, Vectors, load
+from monty_kernels.maths.geometry import Mat, Vec, add, apply, sub, vec
+from monty_kernels.maths.selection import within
 
 WINDOW = 10  # Steps over which a slope is taken.
 

@@ -7,12 +7,12 @@ import math
 
 import numpy as np
 
-from monty_kernels import simd
-from monty_kernels.compile import Array, allocating, inlined, inner, kernel
-from monty_kernels.geometry import Vec
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, allocating, inlined, inner, kernel
+from monty_kernels.jit.simd import LANES, QUAD, absolute, dots, fma, load, maximum
 from monty_kernels.match.hypotheses import row, rows, set_row, set_rows
-from monty_kernels.selection import cut_for, within
-from monty_kernels.simd import LANES, QUAD, absolute, dots, fma, load, maximum
+from monty_kernels.maths.geometry import Vec
+from monty_kernels.maths.selection import cut_for, within
 
 MARGIN = 1e-3  # Covers float32's rounding.
 LONGEST_STEP = 2**16 - 1
@@ -63,7 +63,7 @@ def _may_count(offsets: Array, first: int, rivals: Array, side: float, reach: fl
 
 @inner
 def _choose_rivals(offsets: Array, length: int, wanted: int, keys: Array, rivals: Array) -> int:
-    """List the most central nodes, and answer how many."""
+    """List the most central nodes, and return how many."""
     for at in range(0, length, LANES):
         simd.store(keys, at, 0x7F800000 - simd.as_ints(row(offsets, 3, at)))
     cut, count = cut_for(keys, length, wanted) if length > wanted else 0, 0

@@ -3,9 +3,9 @@
 A message is a PERCEPT in the parent's channel for that child. Its pose vectors are the object's axes in the world.
 """
 
-from monty_kernels.compile import Array, inner
-from monty_kernels.geometry import mat, put, put_mat, vec
+from monty_kernels.jit.compile import Array, inner
 from monty_kernels.match.state import MATCH, Learners
+from monty_kernels.maths.geometry import mat, put, put_mat, vec
 from monty_kernels.sense.features import BUILT_IN
 
 OBJECT_ID = BUILT_IN  # Its column.

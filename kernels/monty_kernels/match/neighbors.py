@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monty_kernels import simd
-from monty_kernels.compile import Array, aligned_empty, allocating, inlined, inner
-from monty_kernels.simd import LANES, QUAD, Vector, Vectors, dots, load, maximum, minimum, store
-from monty_kernels.sorting import LEAST_KEY, TEN, ten_greatest
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, aligned_empty, allocating, inlined, inner
+from monty_kernels.jit.simd import LANES, QUAD, Vector, Vectors, dots, load, maximum, minimum, store
+from monty_kernels.maths.sorting import LEAST_KEY, TEN, ten_greatest
 
 CLOSEST = 14 << 23  # Keys do not tell greater closenesses apart. This one lies at 1/128 of the reach.
 
@@ -21,7 +21,7 @@ class Search(NamedTuple):
 
     nodes: Array  # The candidates, as quads.
     keys: Array  # Theirs, or 0 out of reach.
-    nearest: Array  # The answer, as quads.
+    nearest: Array  # The result, as quads.
 
 
 class Query(NamedTuple):
@@ -97,7 +97,7 @@ def _count_from(least: Vector, values: Array, length: int) -> Vector:
 
 @inlined
 def _take_greatest(search: Search, query: Query, longest: int) -> int:
-    """Move keys to `nearest`, ten at a time, until it has all that may be among the nearest. Answer how many."""
+    """Move keys to `nearest`, ten at a time, until it has all that may be among the nearest. Return how many."""
     found, least = 0, simd.ints(1)
     while True:
         greatest = ten_greatest(search.keys, longest)
@@ -115,7 +115,7 @@ def _take_greatest(search: Search, query: Query, longest: int) -> int:
 
 @inlined
 def pick_nearest(search: Search, query: Query, longest: int) -> tuple[int, Vector]:
-    """Fill `nearest`. Answer how many vectors that takes, and the closeness that a node there needs in order to count.
+    """Fill `nearest`. Return how many vectors that takes, and the closeness that a node there needs in order to count.
 
     A lane that has too few is left with node 0. All that tie with the last of the nearest count.
     """

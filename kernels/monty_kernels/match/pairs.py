@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monty_kernels import seams, simd
-from monty_kernels.compile import Array, Record, address_of, inlined
+from monty_kernels.jit import callbacks, simd
+from monty_kernels.jit.compile import Array, Record, address_of, inlined
+from monty_kernels.jit.simd import LANES, Vector, Vectors, dots, fma, maximum, minimum
 from monty_kernels.match.hypotheses import row, set_row
 from monty_kernels.match.neighbors import closeness_of
 from monty_kernels.match.state import pose_vectors
-from monty_kernels.simd import LANES, Vector, Vectors, dots, fma, maximum, minimum
 
 WORST = -1.0  # The gain of a hypothesis with no node near it.
 
@@ -59,9 +59,9 @@ class Pair(NamedTuple):
     has_directions: Any
 
 
-# Many pairs are a row of floats for each term. Two more rows say which lanes are pairs, and take the answers.
+# Many pairs are a row of floats for each term. Two more rows say which lanes are pairs, and take the results.
 TERMS = Pair._fields
-IS_PAIR, ANSWER, PAIR_ROWS = range(len(TERMS), len(TERMS) + 3)
+IS_PAIR, RESULT, PAIR_ROWS = range(len(TERMS), len(TERMS) + 3)
 
 
 @inlined
@@ -111,11 +111,11 @@ def best_of_users(graph: Record, probe: Probe, sensed: Sensed, room: tuple, foun
         set_row(pairs, IS_PAIR, at, simd.where(is_pair, 1.0, 0.0))
         for term in range(len(terms)):
             set_row(pairs, term, at, terms[term])
-    if seams.call(probe.score, (address_of(pairs), pairs.shape[1], found * LANES), fault):
+    if callbacks.call(probe.score, (address_of(pairs), pairs.shape[1], found * LANES), fault):
         for at in range(0, found * LANES, LANES):
-            answer, is_pair = row(pairs, ANSWER, at), row(pairs, IS_PAIR, at) > 0
-            is_sound = simd.absolute(answer) <= seams.LARGEST
+            result, is_pair = row(pairs, RESULT, at), row(pairs, IS_PAIR, at) > 0
+            is_sound = simd.absolute(result) <= callbacks.LARGEST
             if simd.bits(is_pair & simd.invert(is_sound)):
-                seams.note_fault(fault, probe.score, seams.NOT_FINITE, 0)
-            best = maximum(simd.where(is_pair & is_sound, answer, -np.inf), best)
+                callbacks.note_fault(fault, probe.score, callbacks.NOT_FINITE, 0)
+            best = maximum(simd.where(is_pair & is_sound, result, -np.inf), best)
     return simd.where(best > -np.inf, best, WORST)

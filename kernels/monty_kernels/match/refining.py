@@ -5,11 +5,11 @@ A hypothesis starts from one noisy percept and the nearest node, and keeps that 
 
 import numpy as np
 
-from monty_kernels.compile import Array, Record, allocating, inner
-from monty_kernels.geometry import ZERO, add, put, put_mat, sub, vec
+from monty_kernels.jit.compile import Array, Record, allocating, inner
 from monty_kernels.match.fitting import Fit, improved, make_room
 from monty_kernels.match.hypotheses import TEST, place_of, rotation_of, set_pose, table_of
 from monty_kernels.match.state import RECENT, nearest_rotation
+from monty_kernels.maths.geometry import ZERO, add, put, put_mat, sub, vec
 
 ROUNDS = 6
 ALIKE_COSINE = 0.7  # Between the normals of a percept and of its node.

@@ -4,22 +4,22 @@ import math
 
 import numpy as np
 
-from monty_kernels import simd
-from monty_kernels.compile import Array, Record, array_at, inner
-from monty_kernels.geometry import Mat, add, cross, mat, scale, transpose
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, Record, array_at, inner
+from monty_kernels.jit.simd import LANES, QUAD, dots, gather, load
 from monty_kernels.match import hypotheses as columns
 from monty_kernels.match.features import NodeScores
 from monty_kernels.match.hypotheses import set_row, set_rows, table_of
 from monty_kernels.match.state import pose_vectors
-from monty_kernels.selection import cut_for
-from monty_kernels.simd import LANES, QUAD, dots, gather, load
+from monty_kernels.maths.geometry import Mat, add, cross, mat, scale, transpose
+from monty_kernels.maths.selection import cut_for
 
 DEFINED_VARIANTS, UNDEFINED_VARIANTS = 2, 8
 
 
 @inner
 def _rank_nodes(graph: Record, wanted: int, keys: Array) -> int:
-    """Change the `keys` so that just the wanted number reach the answer. Ties go to those learned last."""
+    """Change the `keys` so that just the wanted number reach the returned cut. Ties go to those learned last."""
     lanes = graph.block_count * LANES
     numbers = array_at(graph.numbers, lanes, np.int32)
     for i in range(0, lanes, LANES):

@@ -8,14 +8,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monty_kernels import simd
-from monty_kernels.compile import Array, Record, aligned_empty, allocating, array_at, inlined, inner
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, Record, aligned_empty, allocating, array_at, inlined, inner
+from monty_kernels.jit.simd import (
+    LANES,
+    QUAD,
+    Vector,
+    Vectors,
+    dots,
+    element,
+    load,
+    maximum,
+    minimum,
+    put_element,
+    store,
+)
 from monty_kernels.match import neighbors
 from monty_kernels.match.hypotheses import EVIDENCE, PLACE, ROTATION, row, rows, set_rows, table_of
 from monty_kernels.match.neighbors import Query, Search, make_search
 from monty_kernels.match.pairs import PAIR_ROWS, WORST, Probe, Sensed, best_of_montys, best_of_users
-from monty_kernels.selection import within
-from monty_kernels.simd import LANES, QUAD, Vector, Vectors, dots, element, load, maximum, minimum, put_element, store
+from monty_kernels.maths.selection import within
 
 LINE = 32  # Entries in a cache line.
 RANKS = 128  # Lists are sorted by length up to this.
@@ -91,7 +103,7 @@ def _move(belief: Record, graph: Record, probe: Probe, scratch: Scratch) -> None
 
 @inner
 def _look_up(graph: Record, count: int, lists: Lists) -> int:
-    """`lists.starts` comes with each hypothesis's cell. Answer how many owners there are."""
+    """`lists.starts` comes with each hypothesis's cell. Return how many owners there are."""
     starts, owners = array_at(graph.starts, graph.cells[0] * graph.cells[1] * graph.cells[2] + 1, np.int32), 0
     for i in range(count):
         cell = element(lists.starts, i)

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from monty_kernels import simd
-from monty_kernels.compile import Array, array_at, inner
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, array_at, inner
+from monty_kernels.jit.simd import LANES
 from monty_kernels.match.features import with_fit
 from monty_kernels.match.hypotheses import row
-from monty_kernels.simd import LANES
 
 SAMPLE = 8 * LANES  # Nodes that stand for a graph.
 MEMORY = 0.95  # What is left of an object's promise after a percept, since the object may have been swapped.

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monty_kernels.compile import Array, Record, allocating, array_at, inner, record
-from monty_kernels.geometry import Mat, add, cross, dot, scale
-from monty_kernels.seams import FAULT
-from monty_kernels.simd import LANES, QUAD
+from monty_kernels.jit.callbacks import FAULT
+from monty_kernels.jit.compile import Array, Record, allocating, array_at, inner, record
+from monty_kernels.jit.simd import LANES, QUAD
+from monty_kernels.maths.geometry import Mat, add, cross, dot, scale
 
 # Nodes are sorted into blocks of 16 neighbours, and numbered by their *lane* in that order. Padding lies far away.
 # A *quad* is four floats that `simd.gather` reads together, or where they start: QUAD times a lane or a hypothesis.

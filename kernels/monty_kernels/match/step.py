@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from monty_kernels.compile import Array, Record, allocating, inner, kernel
-from monty_kernels.geometry import put, vec
+from monty_kernels.jit.compile import Array, Record, allocating, inner, kernel
 from monty_kernels.match import goals, voting
 from monty_kernels.match.messages import send
 from monty_kernels.match.refining import refine, remember
 from monty_kernels.match.state import MATCH, NO_MATCH, TIME_OUT, UNDECIDED, Learners, is_among
-from monty_kernels.match.update import take_stock, update
+from monty_kernels.match.update import rank_objects, update
 from monty_kernels.match.verdict import judge
+from monty_kernels.maths.geometry import put, vec
 
 # An episode may hold this many hypotheses, about a gigabyte, or as many as this many steps can add if that is more.
 MOST_HYPOTHESES, MOST_STEPS_WORTH = 10_000_000, 12
@@ -37,12 +37,12 @@ def _vote(learners: Learners, percepts: Array) -> None:
         for index in range(len(modules)):
             if percepts[index].processed and rules[index].voters & present:
                 voting.receive(votes, learners, index)
-                take_stock(modules[index], beliefs[index], graphs[index], rules[index])
+                rank_objects(modules[index], beliefs[index], graphs[index], rules[index])
 
 
 @inner
 def notice(module: Record, percept: Record) -> bool:
-    """Before an update: answer whether one is due."""
+    """Before an update: return whether one is due."""
     put(module.last_location, vec(percept.location))
     if percept.processed:
         goals.note_arrival(module, percept)

@@ -5,19 +5,19 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
-from monty_kernels import simd
-from monty_kernels.compile import Array, Record, allocating, array_at, inlined, inner, record
-from monty_kernels.geometry import Mat, Vec
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, Record, allocating, array_at, inlined, inner, record
+from monty_kernels.jit.simd import LANES, Vector, Vectors, dots, where
 from monty_kernels.match.hypotheses import offsets, row, rows, triple
 from monty_kernels.match.state import LOCATION, NORMAL, nodes_of
-from monty_kernels.simd import LANES, Vector, Vectors, dots, where
+from monty_kernels.maths.geometry import Mat, Vec
 
 # A *sample* is a float32 table with a column for each of a surface's points. The first few, however many, are spread
 # evenly, and they come round again to fill the last 16. Its rows are a location; a normal; a look, which is two numbers
 # for chroma, the brightness, and its fine detail; and from 0 to 1, how thick the object is there.
-LOOK, LOOKS = 6, 4
+CLOSE, LOOKS = 6, 4
 BRIGHTNESS, DETAIL = 2, 3  # Within a look.
-THICK = LOOK + LOOKS
+THICK = CLOSE + LOOKS
 SAMPLE_ROWS = THICK + 1
 SIDES = 6  # A skin's point is listed for each side of a cube that its normal leans towards.
 

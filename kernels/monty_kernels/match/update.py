@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from monty_kernels import simd
-from monty_kernels.compile import Array, Record, aligned_empty, allocating, inner
-from monty_kernels.geometry import Vec, add, mat, put, put_mat, sub, vec
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, Record, aligned_empty, allocating, inner
+from monty_kernels.jit.simd import LANES, load
 from monty_kernels.match import hypotheses, state
 from monty_kernels.match.features import NodeScores, make_node_scores, score_features, take_terms
 from monty_kernels.match.hypotheses import BORN, EVIDENCE, FIRST_EVIDENCE, HISTORY, WINDOW, row, set_row, table_of
@@ -15,9 +15,9 @@ from monty_kernels.match.sampling import UNDEFINED_VARIANTS, sample
 from monty_kernels.match.scoring import make_scratch, move_and_score
 from monty_kernels.match.shortlist import list_objects, weigh_objects
 from monty_kernels.match.state import Learners, channel_of, is_among, nearest_rotation
-from monty_kernels.selection import first_greatest, within
+from monty_kernels.maths.geometry import Vec, add, mat, put, put_mat, sub, vec
+from monty_kernels.maths.selection import first_greatest, within
 from monty_kernels.sense.features import CURVATURES
-from monty_kernels.simd import LANES, load
 
 NO_CURVATURE = 10.0  # What Monty takes for a channel that has none. It sets how much height counts in a distance.
 ROUNDING = 5e-7  # Of a squared sine in float32. Edges and messages repeat their directions exactly, so it would add up.
@@ -157,7 +157,7 @@ def match_threshold(beliefs: Array, margin: float) -> float:
 
 
 @inner
-def take_stock(module: Record, beliefs: Array, graphs: Array, rules: Record) -> None:
+def rank_objects(module: Record, beliefs: Array, graphs: Array, rules: Record) -> None:
     """Find the possible matches and the most likely hypothesis."""
     threshold, top = match_threshold(beliefs, rules.margin), -1
     module.match_count = 0
@@ -186,7 +186,7 @@ def _share_to_sample(module: Record, rules: Record) -> float:
 
 @inner
 def begin(module: Record, rules: Record) -> float:
-    """Count an update, and answer its share of new hypotheses."""
+    """Count an update, and return its share of new hypotheses."""
     share = _share_to_sample(module, rules)
     module.updates, module.best_slope = module.updates + 1, -np.inf
     return share
@@ -205,7 +205,7 @@ def _score_nodes(learners: Learners, percepts: Array, channel: int, index: int, 
 
 @inner
 def _sum_gains(learners: Learners, own: int, index: int, percepts: Array, room: tuple) -> int:
-    """Move one object's hypotheses, and add up what each channel gives them. Answer how many channels counted."""
+    """Move one object's hypotheses, and add up what each channel gives them. Return how many channels counted."""
     (scores, scratch, gains, more), rules, belief = room, learners.rules[own], learners.beliefs[own, index]
     channels, cutoff = 0, _cutoff(table_of(belief)[EVIDENCE, : belief.count], learners.modules[own], rules)
     for k in range(1 + rules.input_count):
@@ -286,4 +286,4 @@ def update(learners: Learners, own: int, percepts: Array) -> None:
                     _start_channel(belief, k, held, first)
         find_best(belief)
     put(module.anchor, vec(percepts[own].location))
-    take_stock(module, beliefs, graphs[own], rules)
+    rank_objects(module, beliefs, graphs[own], rules)

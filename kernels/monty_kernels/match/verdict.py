@@ -2,11 +2,11 @@
 
 import math
 
-from monty_kernels.compile import Array, Record, allocating, inner
-from monty_kernels.geometry import ZERO, add, mat, norm, put, put_mat, scale, sub, vec
+from monty_kernels.jit.compile import Array, Record, allocating, inner
 from monty_kernels.match.hypotheses import EVIDENCE, TEST, current_place, rotation_of, table_of
 from monty_kernels.match.refining import refine
 from monty_kernels.match.state import MATCH, NO_MATCH, UNDECIDED, cosine_between
+from monty_kernels.maths.geometry import ZERO, add, mat, norm, put, put_mat, scale, sub, vec
 
 STABLE_SHARE = 0.9  # Of the possible hypotheses that must have been so before, for evidence of symmetry.
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monty_kernels import simd
-from monty_kernels.compile import Array, Record, inlined, inner
-from monty_kernels.geometry import Vec, transpose
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, Record, inlined, inner
+from monty_kernels.jit.simd import LANES, Vector, Vectors, dots, fma, total, where
 from monty_kernels.match.fitting import Pose, sixteen
 from monty_kernels.match.hypotheses import offsets, row, rows
-from monty_kernels.match.surfaces import DETAIL, LOOK, LOOKS, THICK, nearest, plus, turned
-from monty_kernels.simd import LANES, Vector, Vectors, dots, fma, total, where
+from monty_kernels.match.surfaces import CLOSE, DETAIL, LOOKS, THICK, nearest, plus, turned
+from monty_kernels.maths.geometry import Vec, transpose
 
 # A pixel holds its depth, or 0 for no reading; the least depth round it; 1 inside a mask, -1 outside it, or 0 if
 # there is none; a look, as a sample does; and its normal, where that is known.
@@ -149,7 +149,7 @@ def compare(
         ray_x = (simd.to_floats(j) - camera.cx - ray_y * camera.skew) * (1 / camera.fx)
         above = dots((ray_x * depth - x, ray_y * depth - y, depth - z), normal)
         height += where(shows, saturating(above * above, within.height), 0.0)
-        a, b, light = rows(sample, LOOK, first)
+        a, b, light = rows(sample, CLOSE, first)
         gap = look[0] - a, look[1] - b, (look[2] - light) * BY_BRIGHTNESS
         chroma += where(shows, saturating(fma(gap[0], gap[0], gap[1] * gap[1]), within.chroma), 0.0)
         is_lost = faces & is_inside & ((depth <= 0.0) | (ahead > 0.0))
@@ -162,7 +162,7 @@ def compare(
         strayed += where((is_lost | shows) & (mask < 0.0), 1.0, 0.0)
         red, green = _accrued(red, shows, a, look[0]), _accrued(green, shows, b, look[1])
         bright = _accrued(bright, shows, light, look[2])
-        fine = _accrued(fine, shows, row(sample, LOOK + DETAIL, first), look[3])
+        fine = _accrued(fine, shows, row(sample, CLOSE + DETAIL, first), look[3])
         _, u, v, w = simd.gather(pixels, PIXEL_NORMAL - 1, starts, 0)
         sideways, upways = _accrued(sideways, shows, normal[0], u), _accrued(upways, shows, normal[1], v)
         tilt += where(shows, saturating(2.0 - dots(normal, (u, v, w)) * 2.0, TILT_SPREAD), 0.0)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monty_kernels.compile import Array, Record, allocating, inner, record
-from monty_kernels.geometry import Mat, Vec, X, Y, Z, add, apply, mat, product, put, scale, sub, transpose, unit, vec
+from monty_kernels.jit.compile import Array, Record, allocating, inner, record
+from monty_kernels.jit.simd import LANES
 from monty_kernels.match.fitting import Pose
 from monty_kernels.match.hypotheses import triple
 from monty_kernels.match.state import FEATURES, LOCATION, NORMAL, nodes_of
@@ -27,9 +27,25 @@ from monty_kernels.match.verifying import (
     saturating,
     unexplained,
 )
+from monty_kernels.maths.geometry import (
+    Mat,
+    Vec,
+    X,
+    Y,
+    Z,
+    add,
+    apply,
+    mat,
+    product,
+    put,
+    scale,
+    sub,
+    transpose,
+    unit,
+    vec,
+)
 from monty_kernels.sense.features import HSV
 from monty_kernels.sense.surface import BACKGROUND
-from monty_kernels.simd import LANES
 
 KEPT, SIDE = 8, 64  # Views in an episode, and the most pixels along a view's side.
 
@@ -163,7 +179,7 @@ def drop_stale(views: Array, reach: float) -> None:
 
 @inner
 def _spread_points(views: Array, points: Array) -> int:
-    """Try the views in turn, at pixels that the plastic number's sequence spreads evenly. Answer how many hit."""
+    """Try the views in turn, at pixels that the plastic number's sequence spreads evenly. Return how many hit."""
     count = 0
     for attempt in range(len(views) * SIDE * SIDE):
         view = views[attempt % len(views)]

@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monty_kernels import simd
-from monty_kernels.compile import Array, Record, allocating, inlined, inner, record
-from monty_kernels.geometry import add, apply, apply_transposed, mat, put, put_mat, sub, vec
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, Record, allocating, inlined, inner, record
+from monty_kernels.jit.simd import LANES, element, fma
 from monty_kernels.match.hypotheses import EVIDENCE, PLACE, place_of, rotation_of, row, rows, table_of
 from monty_kernels.match.scoring import cell_numbers
 from monty_kernels.match.state import Learners, is_among
 from monty_kernels.match.update import find_best
-from monty_kernels.selection import within
-from monty_kernels.simd import LANES, element, fma
+from monty_kernels.maths.geometry import add, apply, apply_transposed, mat, put, put_mat, sub, vec
+from monty_kernels.maths.selection import within
 
 NEAREST_VOTES = 3
 MOST_CELLS = 32  # Along each side of a graph.
@@ -20,7 +20,7 @@ MOST_CELLS = 32  # Along each side of a graph.
 VOTE = record(place=("f4", 3), rotation=("f4", (3, 3)), value="f4", sender="i4")
 
 
-class Ballot(NamedTuple):
+class VoteGrid(NamedTuple):
     """The votes about one graph for one receiver, sorted by cell so that those near a place lie in nine runs.
 
     A margin of empty cells surrounds the grid, so every cell has all its neighbours.
@@ -51,7 +51,7 @@ def _scale(module: Record, beliefs: Array) -> tuple[float, float]:
 
 @inner
 def _cast(belief: Record, sender: int, scale: Array, threshold: float, votes: Array, count: int) -> int:
-    """Append the votes about one graph if there is room, and answer the new count in any case."""
+    """Append the votes about one graph if there is room, and return the new count in any case."""
     table, (gain, offset) = table_of(belief), (scale[0], scale[1])
     for first in range(0, belief.count if belief.evidence * gain + offset > threshold else 0, LANES):
         chosen = simd.bits((fma(row(table, EVIDENCE, first), gain, offset) > threshold) & within(first, belief.count))
@@ -88,7 +88,7 @@ def collect(learners: Learners, senders: np.uint64) -> tuple[Array, Array]:
 
 @inner
 def _deliver(votes: Array, learners: Learners, receiver: int, graph: int, out: Array) -> int:
-    """Fill columns of `out` with its voters' votes, as x, y, z and value on the receiver's graph. Answer how many."""
+    """Fill columns of `out` with its voters' votes, as x, y, z and value on the receiver's graph. Return how many."""
     modules, graphs, rules, count = learners.modules, learners.graphs, learners.rules[receiver], 0
     for i in range(len(votes)):
         vote = votes[i]
@@ -103,16 +103,16 @@ def _deliver(votes: Array, learners: Learners, receiver: int, graph: int, out: A
 
 
 @inner
-def _find_cells(table: Array, count: int, ballot: Ballot, out: Array) -> None:
+def _find_cells(table: Array, count: int, grid: VoteGrid, out: Array) -> None:
     """The cell of each place in the table's first three rows."""
-    (x, y, z), per_metre = ballot.cells, 1 / ballot.cell_size
+    (x, y, z), per_metre = grid.cells, 1 / grid.cell_size
     for i in range(0, count, LANES):
         inner_cell = cell_numbers(rows(table, PLACE, i), per_metre, (x - 2, y - 2, z - 2), (y, z))
         simd.store(out, i, inner_cell + ((y + 1) * z + 1))
 
 
 @allocating
-def _make_ballot(delivered: Array, count: int, graph: Record, reach: float) -> Ballot:
+def _make_grid(delivered: Array, count: int, graph: Record, reach: float) -> VoteGrid:
     x, y, z = graph.cells[0] * graph.cell_size, graph.cells[1] * graph.cell_size, graph.cells[2] * graph.cell_size
     size = max(reach * 1.001, max(x, y, z) / MOST_CELLS)
     cells = int(x / size) + 3, int(y / size) + 3, int(z / size) + 3
@@ -122,11 +122,11 @@ def _make_ballot(delivered: Array, count: int, graph: Record, reach: float) -> B
         np.zeros(total + 2, np.int32),
         np.zeros(total, np.uint8),
     )
-    ballot = Ballot(votes, starts, is_near, cells, size)
-    _find_cells(delivered, count, ballot, homes)
+    grid = VoteGrid(votes, starts, is_near, cells, size)
+    _find_cells(delivered, count, grid, homes)
     for home in homes[:count]:
         for run in range(9 if starts[home + 2] == 0 else 0):
-            cell = _run(ballot, home, run)
+            cell = _run(grid, home, run)
             is_near[cell - 1] = is_near[cell] = is_near[cell + 1] = 1
         starts[home + 2] += 1
     for cell in range(total):
@@ -135,13 +135,13 @@ def _make_ballot(delivered: Array, count: int, graph: Record, reach: float) -> B
         for field in range(4):
             votes[field, starts[homes[i] + 1]] = delivered[field, i]
         starts[homes[i] + 1] += 1
-    return ballot
+    return grid
 
 
 @inlined
-def _run(ballot: Ballot, home: int, run: int) -> int:
+def _run(grid: VoteGrid, home: int, run: int) -> int:
     """The middle cell of one of the nine runs round `home`."""
-    return home + ((run // 3 - 1) * ballot.cells[1] + run % 3 - 1) * ballot.cells[2]
+    return home + ((run // 3 - 1) * grid.cells[1] + run % 3 - 1) * grid.cells[2]
 
 
 @inner
@@ -171,18 +171,18 @@ def _best_of_nearest(held: Array, count: int) -> np.float32:
 
 
 @inner
-def _support(ballot: Ballot, home: int, table: Array, i: int, reach: float, held: Array) -> np.float32:
+def _support(grid: VoteGrid, home: int, table: Array, i: int, reach: float, held: Array) -> np.float32:
     """For hypothesis i: the greatest of the three nearest votes within reach, or 0."""
     count = 0
     for run in range(9):
-        cell = _run(ballot, home, run)
-        end = element(ballot.starts, cell + 2)
-        for at in range(element(ballot.starts, cell - 1), end, LANES):
-            x, y, z = rows(ballot.votes, 0, at)
+        cell = _run(grid, home, run)
+        end = element(grid.starts, cell + 2)
+        for at in range(element(grid.starts, cell - 1), end, LANES):
+            x, y, z = rows(grid.votes, 0, at)
             x, y, z = x - table[PLACE, i], y - table[PLACE + 1, i], z - table[PLACE + 2, i]
             square = fma(x, x, fma(y, y, z * z))
             is_near = (square < reach * reach) & within(at, end)
-            simd.append(held, held.shape[1] + count, is_near, row(ballot.votes, 3, at))
+            simd.append(held, held.shape[1] + count, is_near, row(grid.votes, 3, at))
             count = simd.append(held, count, is_near, square)
     return _best_of_nearest(held, count) if count else np.float32(0)
 
@@ -196,10 +196,10 @@ def receive(cast: tuple[Array, Array], learners: Learners, receiver: int) -> Non
         belief = learners.beliefs[receiver, graph]
         count = _deliver(votes[starts[graph] : starts[graph + 1]], learners, receiver, graph, work)
         if count and belief.count:
-            ballot, table = _make_ballot(work, count, learners.graphs[receiver, graph], reach), table_of(belief)
+            grid, table = _make_grid(work, count, learners.graphs[receiver, graph], reach), table_of(belief)
             homes = np.empty(belief.count + LANES, np.int32)
-            _find_cells(table, belief.count, ballot, homes)
+            _find_cells(table, belief.count, grid, homes)
             for i in range(belief.count):
-                if ballot.is_near[homes[i]]:
-                    table[EVIDENCE, i] += _support(ballot, homes[i], table, i, reach, work)
+                if grid.is_near[homes[i]]:
+                    table[EVIDENCE, i] += _support(grid, homes[i], table, i, reach, work)
             find_best(belief)

@@ -2,9 +2,9 @@
 
 import math
 
-from monty_kernels.compile import Array, Record, inner
-from monty_kernels.geometry import IDENTITY, X, Y, about, compose, put, quat, vec
+from monty_kernels.jit.compile import Array, Record, inner
 from monty_kernels.kinematics.actions import SET_AGENT_POSE, SET_SENSOR_ROTATION, issue
+from monty_kernels.maths.geometry import IDENTITY, X, Y, about, compose, put, quat, vec
 
 
 @inner
@@ -18,7 +18,7 @@ def best_goal(modules: Array) -> int:
 
 
 @inner
-def jump(pilot: Record, body: Record, modules: Array, actions: Array) -> bool:
+def jump(motor: Record, body: Record, modules: Array, actions: Array) -> bool:
     """Jump to the most confident goal, if there is one."""
     best = best_goal(modules)
     if best < 0:
@@ -27,13 +27,13 @@ def jump(pilot: Record, body: Record, modules: Array, actions: Array) -> bool:
     rotation = compose(about(Y, math.atan2(-x, -z)), about(X, math.asin(min(max(y, -1.0), 1.0))))
     issue(actions[0], SET_AGENT_POSE, vec(modules[best].goal_location) + rotation)
     issue(actions[1], SET_SENSOR_ROTATION, IDENTITY)
-    put(pilot.saved_pose, vec(body.position) + quat(body.rotation))
-    put(pilot.saved_head, quat(body.head_rotation))
-    pilot.has_jumped = True
+    put(motor.saved_pose, vec(body.position) + quat(body.rotation))
+    put(motor.saved_head, quat(body.head_rotation))
+    motor.has_jumped = True
     return True
 
 
 @inner
-def undo(pilot: Record, actions: Array) -> None:
-    issue(actions[0], SET_AGENT_POSE, vec(pilot.saved_pose) + quat(pilot.saved_pose[3:]))
-    issue(actions[1], SET_SENSOR_ROTATION, quat(pilot.saved_head))
+def undo(motor: Record, actions: Array) -> None:
+    issue(actions[0], SET_AGENT_POSE, vec(motor.saved_pose) + quat(motor.saved_pose[3:]))
+    issue(actions[1], SET_SENSOR_ROTATION, quat(motor.saved_head))

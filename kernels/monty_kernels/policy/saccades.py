@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from monty_kernels.compile import Array, Record, allocating, inner
 from monty_kernels.frames.gaze import can_reach, cut_view, frame_of, surface_at, view_pixel
 from monty_kernels.frames.patches import project, ray
-from monty_kernels.geometry import add, dot, scale, vec
+from monty_kernels.jit.compile import Array, Record, allocating, inner
 from monty_kernels.kinematics.actions import LOOK_DOWN, LOOK_UP, TURN_LEFT, TURN_RIGHT, issue
+from monty_kernels.maths.geometry import add, dot, scale, vec
 from monty_kernels.policy import salience
 from monty_kernels.policy.jump import best_goal
 
@@ -43,13 +43,13 @@ def go_to_goal(gaze: Record, cutting: Record, modules: Array, actions: Array) ->
 
 
 @inner
-def fixate(pilot: Record, gaze: Record, cutting: Record) -> None:
+def fixate(motor: Record, gaze: Record, cutting: Record) -> None:
     depth = surface_at(gaze, cutting, gaze.row, gaze.column)
-    salience.remember(pilot, scale(ray(frame_of(gaze), gaze.row, gaze.column), depth), depth > 0)
+    salience.remember(motor, scale(ray(frame_of(gaze), gaze.row, gaze.column), depth), depth > 0)
 
 
 @allocating
-def go_to_salient(pilot: Record, gaze: Record, finder: tuple, depth: Array, streams: Array, actions: Array) -> bool:
+def go_to_salient(motor: Record, gaze: Record, finder: tuple, depth: Array, streams: Array, actions: Array) -> bool:
     """`finder` is the view finder's (body, sensor, cutting, pixels), and `depth` is room for its image."""
     body, sensor, cutting, pixels = finder
     cut_view(gaze, cutting, sensor, pixels, depth, np.empty(0, np.uint8))
@@ -58,7 +58,7 @@ def go_to_salient(pilot: Record, gaze: Record, finder: tuple, depth: Array, stre
         if not can_reach(gaze, row, column):
             depth[at] = cutting.off
     view = depth, (-np.inf, cutting.off), body, sensor
-    winner = salience.most_salient(pilot, view, pixels, np.empty(0, np.float32), streams)
+    winner = salience.most_salient(motor, view, pixels, np.empty(0, np.float32), streams)
     if winner >= 0:
         row, column = view_pixel(gaze, sensor, winner)
         _go_to(gaze, row, column, actions)

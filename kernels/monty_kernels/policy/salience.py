@@ -4,16 +4,17 @@ import math
 
 import numpy as np
 
-from monty_kernels import random, simd
-from monty_kernels.compile import Array, Record, allocating, inlined, inner
-from monty_kernels.geometry import Vec, add, put, rotate, sub, unrotate, vec
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, Record, allocating, inlined, inner
+from monty_kernels.jit.simd import LANES, Vector, fma, load
 from monty_kernels.kinematics.actions import LOOK_UP, TURN_LEFT, issue
 from monty_kernels.kinematics.body import head_pitch, relative_pose, world_pose
+from monty_kernels.maths import random
+from monty_kernels.maths.geometry import Vec, add, put, rotate, sub, unrotate, vec
 from monty_kernels.policy.state import FIXATIONS
 from monty_kernels.sense.fits import Pixels
 from monty_kernels.sense.percept import point_at
 from monty_kernels.sense.surface import BACKGROUND, Span, centre_pixel, on_surface
-from monty_kernels.simd import LANES, Vector, fma, load
 
 INHIBITION, NOISE = 0.75, 0.05
 HALF_LIFE, HALF_DISTANCE, REACH = 10, 0.01, 0.02  # Of inhibition, in steps and metres.
@@ -23,19 +24,19 @@ View = tuple[Array, Span, Record, Record]  # The view finder's depth, its surfac
 
 
 @inner
-def remember(pilot: Record, place: Vec, is_on_surface: bool) -> None:
-    pilot.observations += 1
-    put(pilot.fixations[pilot.observations % FIXATIONS], place)
-    pilot.is_fixation[pilot.observations % FIXATIONS] = is_on_surface
+def remember(motor: Record, place: Vec, is_on_surface: bool) -> None:
+    motor.observations += 1
+    put(motor.fixations[motor.observations % FIXATIONS], place)
+    motor.is_fixation[motor.observations % FIXATIONS] = is_on_surface
 
 
 @inner
-def fixate(pilot: Record, view: View, pixels: Pixels) -> None:
+def fixate(motor: Record, view: View, pixels: Pixels) -> None:
     """Remember the point at the centre of the view."""
     depth, span, body, sensor = view
     position, rotation = world_pose(body, sensor)
     point = point_at(depth, pixels, centre_pixel(sensor), BACKGROUND)
-    remember(pilot, add(position, rotate(rotation, point)), on_surface(depth[centre_pixel(sensor)], span))
+    remember(motor, add(position, rotate(rotation, point)), on_surface(depth[centre_pixel(sensor)], span))
 
 
 @inlined
@@ -49,15 +50,15 @@ def _halved(times: Vector) -> Vector:
 
 
 @allocating
-def most_salient(pilot: Record, view: View, pixels: Pixels, salience: Array, streams: Array) -> int:
+def most_salient(motor: Record, view: View, pixels: Pixels, salience: Array, streams: Array) -> int:
     """The best pixel on the surface, or -1. An empty `salience` image stands for uniform."""
     depth, span, body, sensor = view
     position, rotation = world_pose(body, sensor)
     recent, count = np.empty((FIXATIONS, 4), np.float32), 0  # In the sensor's frame, with their halvings by age.
     for age in range(FIXATIONS):
-        index = (pilot.observations - age) % FIXATIONS
-        if pilot.is_fixation[index]:
-            put(recent[count], unrotate(rotation, sub(vec(pilot.fixations[index]), position)) + (age / HALF_LIFE,))
+        index = (motor.observations - age) % FIXATIONS
+        if motor.is_fixation[index]:
+            put(recent[count], unrotate(rotation, sub(vec(motor.fixations[index]), position)) + (age / HALF_LIFE,))
             count += 1
 
     key, best, winner = random.image_key(streams, random.POLICY), np.float32(-np.inf), -1
@@ -83,9 +84,9 @@ def most_salient(pilot: Record, view: View, pixels: Pixels, salience: Array, str
 
 
 @allocating
-def look(pilot: Record, view: View, pixels: Pixels, salience: Array, streams: Array, actions: Array) -> bool:
+def look(motor: Record, view: View, pixels: Pixels, salience: Array, streams: Array, actions: Array) -> bool:
     """Turn to the most salient pixel, if there is one."""
-    (depth, _, body, sensor), winner = view, most_salient(pilot, view, pixels, salience, streams)
+    (depth, _, body, sensor), winner = view, most_salient(motor, view, pixels, salience, streams)
     if winner < 0:
         return False
     mount, turn = relative_pose(body, sensor)

@@ -1,6 +1,6 @@
 """The policies' settings, and what each episode's policy remembers."""
 
-from monty_kernels.compile import record
+from monty_kernels.jit.compile import record
 
 # The last two drive the surface agent.
 RANDOM_WALK, SPIRAL, SALIENCE, VOCUS2, SURFACE, CURVATURE = range(6)
@@ -22,7 +22,7 @@ FIXATIONS = 34  # Inhibition halves in 10 steps, and is dropped below a tenth.
 VISITS = 50
 
 # All zeros at the start of an episode.
-PILOT = record(
+MOTOR_STATE = record(
     last_walk="i8",  # 1 + the index of the walk's last move, or 0 for none.
     spiral_moves="i8",
     # Jumps.

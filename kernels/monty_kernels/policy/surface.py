@@ -2,10 +2,10 @@
 
 import math
 
-from monty_kernels import random
-from monty_kernels.compile import Array, Record, inner
-from monty_kernels.geometry import quat, rotate, unrotate, vec
+from monty_kernels.jit.compile import Array, Record, inner
 from monty_kernels.kinematics.actions import MOVE_FORWARD, MOVE_TANGENTIALLY, ORIENT_HORIZONTAL, ORIENT_VERTICAL, issue
+from monty_kernels.maths import random
+from monty_kernels.maths.geometry import quat, rotate, unrotate, vec
 from monty_kernels.policy import heading
 from monty_kernels.policy.state import CURVATURE
 from monty_kernels.sense.surface import BACKGROUND
@@ -29,49 +29,49 @@ def _face(action: Record, kind: int, sideways: float, towards: float, radius: fl
 
 
 @inner
-def is_lost(pilot: Record, percept: Record) -> bool:
-    return percept.object_coverage < TOUCHING or pilot.is_searching
+def is_lost(motor: Record, percept: Record) -> bool:
+    return percept.object_coverage < TOUCHING or motor.is_searching
 
 
 @inner
-def touch(rules: Record, pilot: Record, ahead: float, finder: Record, streams: Array, action: Record) -> None:
+def touch(rules: Record, motor: Record, ahead: float, finder: Record, streams: Array, action: Record) -> None:
     """Close in on what the view finder sees `ahead`, or else orbit to look for it."""
-    pilot.is_searching = ahead >= BACKGROUND
-    if not pilot.is_searching:
+    motor.is_searching = ahead >= BACKGROUND
+    if not motor.is_searching:
         issue(action, MOVE_FORWARD, (ahead - rules.surface_distance - finder.position[2],))
         return
-    degrees, is_vertical = 30.0, pilot.searched_degrees >= 360
-    if pilot.searched_degrees >= 720:
+    degrees, is_vertical = 30.0, motor.searched_degrees >= 360
+    if motor.searched_degrees >= 720:
         is_vertical, degrees = (
             random.uniform(streams, random.POLICY) < 0.5,
             random.between(streams, random.POLICY, 180.0),
         )
-    pilot.searched_degrees += degrees
+    motor.searched_degrees += degrees
     _orbit(
         action, ORIENT_VERTICAL if is_vertical else ORIENT_HORIZONTAL, math.radians(degrees), 4 * rules.surface_distance
     )
 
 
 @inner
-def cycle(rules: Record, pilot: Record, percept: Record, body: Record, streams: Array, action: Record) -> None:
+def cycle(rules: Record, motor: Record, percept: Record, body: Record, streams: Array, action: Record) -> None:
     rotation, covered = quat(body.rotation), percept.object_coverage
     x, y, z = unrotate(rotation, vec(percept.pose_vectors[0]))
-    if pilot.last_move == SLID and percept.on_object:
+    if motor.last_move == SLID and percept.on_object:
         issue(action, MOVE_FORWARD, (percept.min_depth - rules.surface_distance,))
-        pilot.last_move = ADVANCED
-    elif pilot.last_move == SLID or pilot.last_move == ADVANCED:
+        motor.last_move = ADVANCED
+    elif motor.last_move == SLID or motor.last_move == ADVANCED:
         _face(action, ORIENT_HORIZONTAL, x, z, percept.mean_depth)
-        pilot.last_move = FACED_ACROSS
-    elif pilot.last_move == FACED_ACROSS:
+        motor.last_move = FACED_ACROSS
+    elif motor.last_move == FACED_ACROSS:
         _face(action, ORIENT_VERTICAL, y, z, percept.mean_depth)
-        pilot.last_move = FACED
+        motor.last_move = FACED
     else:
         if rules.kind == CURVATURE:
-            heading.follow_curvature(rules, pilot, percept, rotation, streams)
+            heading.follow_curvature(rules, motor, percept, rotation, streams)
         else:
-            heading.drift(rules, pilot, streams)
+            heading.drift(rules, motor, streams)
         distance = rules.slide * (covered / 4 if covered < 0.2 else 1 / 4 if covered < 0.75 else 1.0)
-        direction = rotate(rotation, (math.sin(pilot.heading), math.cos(pilot.heading), 0.0))
+        direction = rotate(rotation, (math.sin(motor.heading), math.cos(motor.heading), 0.0))
         issue(action, MOVE_TANGENTIALLY, (distance,) + direction)
-        pilot.last_move = SLID
-    pilot.searched_degrees = 0.0
+        motor.last_move = SLID
+    motor.searched_degrees = 0.0

@@ -9,11 +9,12 @@ import math
 
 import numpy as np
 
-from monty_kernels import random, simd
-from monty_kernels.compile import Array, aligned_empty, allocating, inlined, inner
-from monty_kernels.selection import within
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, aligned_empty, allocating, inlined, inner
+from monty_kernels.jit.simd import LANES, QUAD, fma, load, store
+from monty_kernels.maths import random
+from monty_kernels.maths.selection import within
 from monty_kernels.sense.surface import BACKGROUND
-from monty_kernels.simd import LANES, QUAD, fma, load, store
 
 OCTAVES, CENTRE_SIGMA, SURROUND_SIGMA, DEPTH_WEIGHT = 5, 1.0, 6.5, 0.1
 CHUNK = 4 * LANES  # Four sums at once hide the latency of each.
@@ -143,7 +144,7 @@ def _add_upsampled(plane: Array, factor: int, width: int, out: Array) -> None:
 
 @allocating
 def _octave(centre: Array, width: int, is_depth: bool, contrast: Array) -> Array:
-    """Add both scales' contrast for one channel, and answer the next octave's first level."""
+    """Add both scales' contrast for one channel, and return the next octave's first level."""
     other = _plane(len(centre), width)
     for level in range(2):
         sigma = CENTRE_SIGMA * 2 ** (level / 2)

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from monty_kernels.compile import Array, Record, allocating, inner, kernel, record
-from monty_kernels.geometry import Quat, Vec, compose, quat, rotate, scale, sub, unrotate
+from monty_kernels.jit.compile import Array, Record, allocating, inner, kernel, record
 from monty_kernels.kinematics.actions import ACTION, LOOK_DOWN, MOVE_FORWARD, TURN_LEFT, act, clear, issue
 from monty_kernels.kinematics.body import relative_pose
+from monty_kernels.maths.geometry import Quat, Vec, compose, quat, rotate, scale, sub, unrotate
 from monty_kernels.render.images import read_depth, read_semantic
 from monty_kernels.render.raster import DEPTHS, HITS, draw
 from monty_kernels.render.scene import Canvas

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from monty_kernels.compile import Array, inner, kernel
-from monty_kernels.geometry import ZERO, Vec, add, cross, dot, norm, put, scale, sub, unit, vec
-from monty_kernels.simd import LANES
+from monty_kernels.jit.compile import Array, inner, kernel
+from monty_kernels.jit.simd import LANES
+from monty_kernels.maths.geometry import ZERO, Vec, add, cross, dot, norm, put, scale, sub, unit, vec
 
 ROUNDS = 8  # Of tightening a block's bounds.
 

@@ -9,14 +9,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monty_kernels import simd
-from monty_kernels.compile import Array, Record, aligned_empty, allocating, array_at, inlined, inner
-from monty_kernels.geometry import Vec
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, Record, aligned_empty, allocating, array_at, inlined, inner
+from monty_kernels.jit.simd import (
+    LANES,
+    Vector,
+    Vectors,
+    dots,
+    element,
+    fma,
+    load,
+    maximum,
+    minimum,
+    put_element,
+    store,
+)
+from monty_kernels.maths.geometry import Vec
 from monty_kernels.render import planes
 from monty_kernels.render.planes import TRIPLE, open_faces, start_of
 from monty_kernels.render.scene import MATERIAL, Canvas, mesh_at, tile_index, tile_stride, untile
 from monty_kernels.render.shading import MATERIAL_BYTES, color_at, shading_frame
-from monty_kernels.simd import LANES, Vector, Vectors, dots, element, fma, load, maximum, minimum, put_element, store
 
 PIECES = 1024  # That are shaded in one go.
 RECENT = 512  # Faces that are found again, by their hit's last bits.
@@ -51,7 +63,7 @@ def _cut(canvas: Canvas, sensor: Record, hits: tuple[int, int], done: int, piece
     """List the pieces with `hits` in a range, from the tile after those `done`, while there is room.
 
     A pixel makes a piece unless one of the next five in its tile shows the same face, so a few pieces come twice.
-    Answer how many tiles are then done, how many of them have pieces, and how many pieces those are.
+    Return how many tiles are then done, how many of them have pieces, and how many pieces those are.
     """
     stride, lanes, tiles, count = tile_stride(sensor), simd.lane_numbers(), 0, 0
     top, left = done // stride * 4, done % stride * 4
@@ -72,7 +84,7 @@ def _cut(canvas: Canvas, sensor: Record, hits: tuple[int, int], done: int, piece
 
 @inner
 def _number_faces(pieces: Pieces, count: int, first_hit: int, groups: Array) -> int:
-    """`pieces.faces` comes with a pixel of each piece. Answer how many faces there are."""
+    """`pieces.faces` comes with a pixel of each piece. Return how many faces there are."""
     for i in range(0, RECENT, LANES):
         store(pieces.recent, i, simd.ints(PIECES))  # Whose lane is -1.
     faces = 0
@@ -141,7 +153,7 @@ def _byte(albedo: Vector, lit: Vector) -> Vector:
 
 @inlined
 def _finish(palette: Palette, job: int) -> int:
-    """Answer whether it left pixels UNDONE."""
+    """Return whether it left pixels UNDONE."""
     jobs, at, tile = palette.jobs, job * JOB, palette.places[job, 0]
     material, held = array_at(palette.places[job, 1], 1, MATERIAL)[0], load(jobs, at + HELD)
     red = green = blue = simd.floats(255.0)
@@ -171,7 +183,7 @@ def _begin(palette: Palette, job: int, uv: tuple[Vector, Vector], lit: Vectors, 
 
 @inner
 def _shade(canvas: Canvas, instance: Record, light: Vec, pieces: Pieces, tiles: int, palette: Palette) -> int:
-    """Answer whether any pixel is UNDONE."""
+    """Return whether any pixel is UNDONE."""
     mesh, groups, lanes, zero = mesh_at(instance.mesh), palette.groups, simd.lane_numbers(), simd.floats(0.0)
     towards, ambient = (np.float32(light[0]), np.float32(light[1]), np.float32(light[2])), np.float32(instance.ambient)
     first, begun, undone, has_colors, materials = 0, 0, 0, mesh.has_colors, mesh.materials

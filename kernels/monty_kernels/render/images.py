@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from monty_kernels import simd
-from monty_kernels.compile import Array, Record, borrowed, inlined, inner, kernel
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, Record, borrowed, inlined, inner, kernel
+from monty_kernels.jit.simd import LANES
 from monty_kernels.render.colors import read_rgba
 from monty_kernels.render.raster import DEPTHS, HITS, draw
 from monty_kernels.render.scene import Canvas, tile_index
 from monty_kernels.render.shading import hit_at
-from monty_kernels.simd import LANES
 
 
 @inlined

@@ -6,11 +6,11 @@ a pixel that shows the face, where the divisor is 1, so that float32 is enough.
 
 import numpy as np
 
-from monty_kernels import simd
-from monty_kernels.compile import Array, Record, array_at, inlined, inner
-from monty_kernels.geometry import Mat, Vec, norm, scale, transpose
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, Record, array_at, inlined, inner
+from monty_kernels.jit.simd import LANES, Vectors, dots, element, fma, load, put_element, store
+from monty_kernels.maths.geometry import Mat, Vec, norm, scale, transpose
 from monty_kernels.render.scene import BLOCK, mesh_at
-from monty_kernels.simd import LANES, Vectors, dots, element, fma, load, put_element, store
 
 # A group of 16 faces has a vector for each number. An attribute has three: first its values at the corners, and then
 # its plane, as (per column, per row, at the origin). The corners' places give way to the divisor.

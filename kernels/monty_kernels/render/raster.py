@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from monty_kernels import simd
-from monty_kernels.compile import Array, Record, array_at, inlined, inner
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, Record, array_at, inlined, inner
+from monty_kernels.jit.simd import LANES, Vector, element, fma, load, maximum, minimum, store
 from monty_kernels.render import tiles
 from monty_kernels.render.scene import BLOCK, NEAR, NODE, QUEUE, REGIONS, SETUP, Canvas, mesh_at, tile_stride
 from monty_kernels.render.tiles import NO_WORK, Ends, drain, fetch_lines
 from monty_kernels.render.view import Tiles, View, along, make_view, may_show, through_pixel
-from monty_kernels.simd import LANES, Vector, element, fma, load, maximum, minimum, store
 
 CLIPPED = QUEUE * SETUP
 AHEAD = 6  # Blocks are fetched this many before their turn.

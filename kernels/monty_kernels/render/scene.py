@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monty_kernels.compile import Array, Record, aligned_zeros, array_at, inner, record
-from monty_kernels.simd import LANES, load, store_tiles
+from monty_kernels.jit.compile import Array, Record, aligned_zeros, array_at, inner, record
+from monty_kernels.jit.simd import LANES, load, store_tiles
 
 NEAR = 0.01  # Metres. Nearer surfaces are clipped.
 

@@ -4,12 +4,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monty_kernels import simd
-from monty_kernels.compile import Array, Record, array_at, inlined, inner
-from monty_kernels.geometry import ZERO, Mat, Vec, add, apply, cross, dot, norm, product, quat, scale, unrotate, vec
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, Record, array_at, inlined, inner
+from monty_kernels.jit.simd import LANES
+from monty_kernels.maths.geometry import (
+    ZERO,
+    Mat,
+    Vec,
+    add,
+    apply,
+    cross,
+    dot,
+    norm,
+    product,
+    quat,
+    scale,
+    unrotate,
+    vec,
+)
 from monty_kernels.render.scene import BLOCK, MATERIAL, Canvas, mesh_at, tile_index
 from monty_kernels.render.view import projection
-from monty_kernels.simd import LANES
 
 MATERIAL_BYTES = MATERIAL.itemsize
 

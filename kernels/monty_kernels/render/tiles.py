@@ -10,11 +10,11 @@ triangle's first and last tile, and is sifted into squares.
 
 from typing import NamedTuple
 
-from monty_kernels import simd
-from monty_kernels.compile import Array, inlined, inner
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, inlined, inner
+from monty_kernels.jit.simd import LANES, Vector, absolute, element, fma, load, put_element, store
 from monty_kernels.render.scene import BLOCK, LIST, QUEUE, SETUP, Canvas
 from monty_kernels.render.view import Tiles
-from monty_kernels.simd import LANES, Vector, absolute, element, fma, load, put_element, store
 
 # A row of `Canvas.setup`: the first corner, u and v for each tile from it, how far they are widened,
 # nearness (1 / depth) as a function of them, and the hit.

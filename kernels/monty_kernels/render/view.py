@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monty_kernels import simd
-from monty_kernels.compile import Array, Record, inlined, inner
-from monty_kernels.geometry import (
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, Record, inlined, inner
+from monty_kernels.jit.simd import LANES, Vector, fma, load
+from monty_kernels.kinematics.body import world_pose
+from monty_kernels.maths.geometry import (
     Mat,
     Vec,
     apply,
@@ -20,9 +22,7 @@ from monty_kernels.geometry import (
     unrotate,
     vec,
 )
-from monty_kernels.kinematics.body import world_pose
 from monty_kernels.render.scene import NEAR
-from monty_kernels.simd import LANES, Vector, fma, load
 
 SPECK = 0.7  # Pixels. Spheres of a smaller radius are worth testing for whether they lie between pixel centres.
 

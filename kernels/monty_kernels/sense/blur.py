@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from monty_kernels import simd
-from monty_kernels.compile import Array, allocating, inlined, inner
-from monty_kernels.simd import LANES, Vector, element
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, allocating, inlined, inner
+from monty_kernels.jit.simd import LANES, Vector, element
 
 CHANNELS = 4
 MOST_TAPS = 61

@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
-from monty_kernels import random, simd
-from monty_kernels.compile import Array, Record, inner, record
-from monty_kernels.geometry import X, Y, Z, about, add, compose, dot, mat, norm, put, put_mat, rotate, sub, vec
-from monty_kernels.random import PERCEPT_NOISE
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, Record, inner, record
+from monty_kernels.jit.simd import LANES
+from monty_kernels.maths import random
+from monty_kernels.maths.geometry import X, Y, Z, about, add, compose, dot, mat, norm, put, put_mat, rotate, sub, vec
+from monty_kernels.maths.random import PERCEPT_NOISE
 from monty_kernels.sense.features import COLUMNS, gap_between
 from monty_kernels.sense.surface import BACKGROUND
-from monty_kernels.simd import LANES
 
 NO_FILTER, DISTANCE_FILTER, FULL_FILTER = range(3)
 

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monty_kernels import seams
-from monty_kernels.compile import Array, Record, address_of, allocating, inner, kernel, record
-from monty_kernels.geometry import add, apply, matrix, put
+from monty_kernels.jit import callbacks
+from monty_kernels.jit.compile import Array, Record, address_of, allocating, inner, kernel, record
 from monty_kernels.kinematics.body import world_pose
+from monty_kernels.maths.geometry import add, apply, matrix, put
 from monty_kernels.sense.fits import Pixels
 from monty_kernels.sense.percept import span_of
 from monty_kernels.sense.surface import on_surface
@@ -60,15 +60,15 @@ def _fill_images(view: tuple, pixels: Pixels, rules: Record, images: Images) -> 
 
 @inner
 def check_values(values: Array, circular: int, whole: int) -> int:
-    """Wrap the `circular` columns (bits), and answer the status of what a user's function left in these."""
+    """Wrap the `circular` columns (bits), and return the status of what a user's function left in these."""
     for k in range(len(values)):
-        if not abs(values[k]) <= seams.LARGEST:
-            return seams.NOT_FINITE
+        if not abs(values[k]) <= callbacks.LARGEST:
+            return callbacks.NOT_FINITE
         if whole >> k & 1 and values[k] % 1:
-            return seams.NOT_WHOLE
+            return callbacks.NOT_WHOLE
         if circular >> k & 1:
             values[k] %= 1
-    return seams.FINE
+    return callbacks.FINE
 
 
 @inner
@@ -77,13 +77,13 @@ def add_features(view: tuple, pixels: Pixels, rules: Record, images: Images, per
     _fill_images(view, pixels, rules, images)
     for k in range(rules.feature_count):
         out = address_of(percept.features[rules.feature_columns[k] :])
-        seams.call(rules.feature_functions[k], (address_of(images.patch), out, 0), fault)
+        callbacks.call(rules.feature_functions[k], (address_of(images.patch), out, 0), fault)
 
 
 @inner
 def transform(rules: Record, percept: Record, fault: Array) -> None:
     for k in range(rules.transform_count):
-        seams.call(rules.transforms[k], (address_of(percept.location), 0, 0), fault)  # The record's first field.
+        callbacks.call(rules.transforms[k], (address_of(percept.location), 0, 0), fault)  # The record's first field.
 
 
 @kernel

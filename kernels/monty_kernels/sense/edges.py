@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monty_kernels.compile import Array, allocating, inner, summing
+from monty_kernels.jit.compile import Array, allocating, inner, summing
 from monty_kernels.sense.blur import CHANNELS, mirrored
 
 RADIUS, SPREAD = 14, 7.0  # Of the weights round the middle, in pixels.
@@ -54,7 +54,7 @@ def _gradients(rgba: Array, height: int, width: int) -> Array:
 
 @summing
 def _weigh(gradients: Array, weights: Array) -> tuple[float, float, float]:
-    """Fill the `weights`, and answer their total and their first moments along x and y."""
+    """Fill the `weights`, and return their total and their first moments along x and y."""
     total = x = y = 0.0
     for i in range(SIDE):
         for j in range(SIDE):

@@ -3,7 +3,7 @@
 A feature of width n takes n columns of a percept's `features`. Colour and curvature come first, and users' follow.
 """
 
-from monty_kernels.compile import Record, inner, record
+from monty_kernels.jit.compile import Record, inner, record
 
 HSV, CURVATURES, BUILT_IN = 0, 3, 5  # The first columns of colour, of the log curvatures, and of the others.
 COLUMNS = BUILT_IN + 32

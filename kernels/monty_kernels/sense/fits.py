@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monty_kernels import simd
-from monty_kernels.cholesky import factorise, solve
-from monty_kernels.compile import Array, inner, summing
-from monty_kernels.geometry import ZERO, Mat, Vec, Z, add, cross, dot, norm, scale, sub, unit
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, inner, summing
+from monty_kernels.jit.simd import LANES, fma, load
+from monty_kernels.maths.cholesky import factorise, solve
+from monty_kernels.maths.geometry import ZERO, Mat, Vec, Z, add, cross, dot, norm, scale, sub, unit
 from monty_kernels.sense.surface import Span, on_surface
-from monty_kernels.simd import LANES, fma, load
 
 EPSILON = float(np.finfo(np.float64).eps)
 QUADRIC_SCRATCH = (8, 6)  # The normal equations, their right side, and a trial vector.

@@ -2,8 +2,8 @@
 
 import math
 
-from monty_kernels.compile import Record, inner, record
-from monty_kernels.geometry import (
+from monty_kernels.jit.compile import Record, inner, record
+from monty_kernels.maths.geometry import (
     Mat,
     Vec,
     X,

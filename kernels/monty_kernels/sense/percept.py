@@ -4,9 +4,22 @@ import math
 
 import numpy as np
 
-from monty_kernels.compile import Array, Record, inner, kernel, record
-from monty_kernels.geometry import ZERO, Mat, Vec, Z, add, apply, apply_transposed, cross, matrix, put, put_mat, unit
+from monty_kernels.jit.compile import Array, Record, inner, kernel, record
 from monty_kernels.kinematics.body import world_pose
+from monty_kernels.maths.geometry import (
+    ZERO,
+    Mat,
+    Vec,
+    Z,
+    add,
+    apply,
+    apply_transposed,
+    cross,
+    matrix,
+    put,
+    put_mat,
+    unit,
+)
 from monty_kernels.sense.blur import MOST_TAPS
 from monty_kernels.sense.features import BUILT_IN, COLUMNS, CURVATURES, HSV
 from monty_kernels.sense.fits import QUADRIC_SCRATCH, Pixels, coverage, curvatures, fit_normal, fit_quadric

@@ -6,10 +6,10 @@ vectors with a copy of their first pixel.
 
 import numpy as np
 
-from monty_kernels import simd
-from monty_kernels.compile import Array, Record, inlined, inner, kernel
-from monty_kernels.geometry import Vec
-from monty_kernels.simd import LANES, Vector
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, Record, inlined, inner, kernel
+from monty_kernels.jit.simd import LANES, Vector
+from monty_kernels.maths.geometry import Vec
 
 BACKGROUND = 1.0  # Metres.
 BINS = 8

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from monty_sim.engine.step import Step
+from monty_sim.engine.task import COUNTERS, Task
+from monty_sim.engine.workspace import Workspace
 from monty_sim.errors import InputError
-from monty_sim.experiments.episode import Episode
-from monty_sim.experiments.setup import Setup
-from monty_sim.experiments.slots import Workspace
-from monty_sim.experiments.step import Step
-from monty_sim.experiments.tasks.base import COUNTERS, Task
+from monty_sim.planning.episode import Episode
+from monty_sim.planning.setup import Setup
 from monty_sim.storage import atomic
 
 EPISODE_VERSION = 1
@@ -41,8 +41,8 @@ class Collect(Task):
         if self._saves_torch:
             importlib.import_module("torch")
 
-    def seat(self, workspace: Workspace, slots: np.ndarray) -> None:
-        super().seat(workspace, slots)
+    def reset(self, workspace: Workspace, slots: np.ndarray) -> None:
+        super().reset(workspace, slots)
         for episode in workspace.episodes_in(slots):
             episode.data.pop("arrays", None)  # It may be starting again.
 
@@ -53,7 +53,7 @@ class Collect(Task):
             arrays |= {f"{name}.{channel}": image for channel, image in images.items()}
             arrays[f"{name}.position"], arrays[f"{name}.rotation"] = step.sensor_poses(name)
         arrays["scene.position"], arrays["scene.rotation"] = step.object_poses
-        if self.plan.shots:
+        if self.plan.frames:
             arrays["gaze"] = step.gazes
         percepts = step.percepts
         return arrays | {f"percept.{field}": percepts[field] for field in percepts.dtype.names or ()}
@@ -70,8 +70,8 @@ class Collect(Task):
                 episode.data["arrays"][key][len(episode.data["actions"])] = array
             episode.data["actions"].append(json.dumps([action.to_dict() for action in actions]))
 
-    def harvest(self, workspace: Workspace, slots: np.ndarray) -> None:
-        super().harvest(workspace, slots)
+    def record(self, workspace: Workspace, slots: np.ndarray) -> None:
+        super().record(workspace, slots)
         for episode in workspace.episodes_in(slots):
             self._label(episode)
 
@@ -79,7 +79,7 @@ class Collect(Task):
         actions = episode.data.pop("actions")
         arrays = {key: array[: len(actions)] for key, array in episode.data["arrays"].items()}
         labels: dict[str, Any] = {"version": EPISODE_VERSION, "actions": actions, "target.object": episode.object}
-        known = () if self.plan.shots else ("semantic_id", "position", "rotation", "scale")
+        known = () if self.plan.frames else ("semantic_id", "position", "rotation", "scale")
         labels |= {f"target.{key}": getattr(episode.target, key) for key in known}
         episode.data["arrays"] = arrays | {key: np.array(value) for key, value in labels.items()}
         if self.setup.folder is not None:

@@ -7,22 +7,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from monty_kernels.sense.percept import PERCEPT
+from monty_sim.engine.task import Task
+from monty_sim.engine.workspace import Workspace
 from monty_sim.errors import InputError
-from monty_sim.experiments.episode import Episode, target_of
-from monty_sim.experiments.setup import Setup
-from monty_sim.experiments.slots import Workspace
-from monty_sim.experiments.staging import pivot
-from monty_sim.experiments.tasks.base import Task
 from monty_sim.features import OBJECT_ID
-from monty_sim.model.atlas import Atlas
-from monty_sim.model.compatibility import check_model, sensing_of
-from monty_sim.model.graph import Graph, Sensing, fields_of
-from monty_sim.model.grid import Grid, grid_of, updated
-from monty_sim.model.memory import Memory
-from monty_sim.model.minds import Minds
-from monty_sim.model.skin import Skin
-from monty_sim.model.store import save_model
-from monty_sim.model.supervised import extended, moved
+from monty_sim.learner.compatibility import check_model, sensing_of
+from monty_sim.learner.packing import PackedMemory
+from monty_sim.learner.state import LearningModules
+from monty_sim.memory.graph import Graph, Sensing, fields_of
+from monty_sim.memory.grid import VoxelGrid, grid_of, updated
+from monty_sim.memory.memory import Memory
+from monty_sim.memory.skin import Skin
+from monty_sim.memory.store import save_model
+from monty_sim.memory.supervised import extended, moved
+from monty_sim.planning.episode import Episode, target_of
+from monty_sim.planning.setup import Setup
+from monty_sim.planning.staging import pivot
 
 
 class Channel(NamedTuple):
@@ -40,19 +40,19 @@ class Pretrain(Task):
         self._supervised = setup.config.supervised or range(len(modules))
         self.builds_on_earlier = setup.config.learns_parents  # Children must match before they can send.
         super().__init__(setup, mode, by_epoch=True, explores_after_matching=self.builds_on_earlier)
-        if self.plan.shots:
+        if self.plan.frames:
             raise InputError("pretraining needs each object's true pose, which frames lack; pretrain on meshes")
         if setup.config.keeps_children_matching:
             self.rules.matching["match_count"] = len(modules) + 1
         steps = int(self.rules.limits["max_total_steps"][0])
-        self.episode_bytes += (len(modules) + len(self.wiring.links)) * steps * PERCEPT.itemsize
-        self._grids: dict[tuple[Channel, str], Grid | None] = {}
+        self.episode_bytes += (len(modules) + len(self.network.links)) * steps * PERCEPT.itemsize
+        self._grids: dict[tuple[Channel, str], VoxelGrid | None] = {}
 
     def check(self) -> None:
         super().check()
-        check_model(self.wiring, memories := self.setup.stored_model())
+        check_model(self.network, memories := self.setup.stored_model())
         is_staged = self.config.earlier_stage and not self.config.model
-        for parent, child in self.wiring.links:
+        for parent, child in self.network.links:
             if parent in self._supervised and (child in self._supervised or not (memories[child] or is_staged)):
                 raise InputError(
                     f"module {parent} takes input from module {child}, which must be learned first: run with "
@@ -61,31 +61,31 @@ class Pretrain(Task):
 
     def load(self) -> None:
         super().load()
-        check_model(self.wiring, self.setup.stored_model())
+        check_model(self.network, self.setup.stored_model())
 
     def batch_size(self, in_lockstep: bool) -> int:
         size = super().batch_size(in_lockstep)
         return 1 if self.builds_on_earlier else size
 
-    def seat(self, workspace: Workspace, slots: np.ndarray) -> None:
+    def reset(self, workspace: Workspace, slots: np.ndarray) -> None:
         if self.builds_on_earlier:
-            workspace.minds = Minds(len(workspace), Atlas(self.setup.stored_model(), self.wiring))
-            workspace.minds.reset(slots)
+            workspace.lms = LearningModules(len(workspace), PackedMemory(self.setup.stored_model(), self.network))
+            workspace.lms.reset(slots)
         else:
-            super().seat(workspace, slots)
+            super().reset(workspace, slots)
         for slot in slots.tolist():
             workspace.keep_trail(slot)
             workspace.logs["only_id"][slot] = target_of(workspace.episodes[slot]).semantic_id
 
-    def harvest(self, workspace: Workspace, slots: np.ndarray) -> None:
-        super().harvest(workspace, slots)
+    def record(self, workspace: Workspace, slots: np.ndarray) -> None:
+        super().record(workspace, slots)
         for slot, episode in zip(slots.tolist(), workspace.episodes_in(slots), strict=True):
             episode.data["percepts"] = [trail[trail["valid"]] for trail in workspace.trails(slot)]
             episode.data["messages"] = {index: workspace.messages(slot, index) for index in self._supervised}
 
     def _extended(self, known: Graph | None, sensed: np.ndarray, channel: Channel, episode: Episode) -> Graph | None:
         """Monty takes the pose in which a channel is first given an object for that object's own frame."""
-        target, home, module = episode.target, np.array(self.config.positions[0]), self.wiring.modules[channel.module]
+        target, home, module = episode.target, np.array(self.config.positions[0]), self.network.modules[channel.module]
         origin, centre = np.array(target.position), pivot(target.object, target.scale)
         is_first = known is None and (channel.child is not None or not episode.epoch)
         if not is_first or self.config.fixes.first_rotation:
@@ -103,7 +103,7 @@ class Pretrain(Task):
 
     @cached_property
     def _sensing(self) -> list[Sensing]:
-        return [sensing_of(self.wiring, module) for module in self.wiring.modules]
+        return [sensing_of(self.network, module) for module in self.network.modules]
 
     def _skin(self, episode: Episode) -> Skin | None:
         """An evaluation's own pretraining makes none, which saves compiling the renderer of colour images."""
@@ -112,7 +112,7 @@ class Pretrain(Task):
     def learn(self, episode: Episode) -> None:
         memories = list(self.setup.stored_model())
         for index in (index for index in self._supervised if len(episode.data["percepts"][index])):
-            known, children = memories[index].get(episode.object), self.wiring.modules[index].settings.inputs
+            known, children = memories[index].get(episode.object), self.network.modules[index].settings.inputs
             inputs = dict(known.inputs if known else {})
             if (graph := self._extended(known, episode.data["percepts"][index], Channel(index), episode)) is None:
                 continue

@@ -14,25 +14,25 @@ from monty_kernels.match.hypotheses import ROWS
 from monty_kernels.match.views import VIEW
 from monty_sim import threads
 from monty_sim.config.classes import find_class, is_users
+from monty_sim.engine.device_state import most_slots
+from monty_sim.engine.rules import views_kept
+from monty_sim.engine.task import BATCH_BYTES, COUNTERS, SLOT_BYTES, Task
+from monty_sim.engine.workspace import Workspace
 from monty_sim.errors import InputError
-from monty_sim.experiments import scoring
-from monty_sim.experiments.episode import Episode, build, target_of
-from monty_sim.experiments.eval_stats import monty_rows
-from monty_sim.experiments.inputs import input_paths
 from monty_sim.experiments.pretrained import Pretraining
-from monty_sim.experiments.rules import views_kept
-from monty_sim.experiments.setup import Setup
-from monty_sim.experiments.slots import Workspace
-from monty_sim.experiments.tasks.base import BATCH_BYTES, COUNTERS, SLOT_BYTES, Task
-from monty_sim.model.atlas import Atlas
-from monty_sim.model.compatibility import sensing_of
-from monty_sim.model.device_minds import most_slots
-from monty_sim.model.memory import Memory
-from monty_sim.model.minds import Minds, first_capacities
-from monty_sim.model.store import save_model
-from monty_sim.model.unsupervised import GrowingMemory
+from monty_sim.learner.compatibility import sensing_of
+from monty_sim.learner.packing import PackedMemory
+from monty_sim.learner.state import LearningModules, first_capacities
+from monty_sim.learner.unsupervised import GrowingMemory
+from monty_sim.memory.memory import Memory
+from monty_sim.memory.store import save_model
+from monty_sim.metrics import scoring
+from monty_sim.metrics.eval_stats import monty_rows
 from monty_sim.objects import WorldObject
 from monty_sim.objects.symmetry import symmetries
+from monty_sim.planning.episode import Episode, build, target_of
+from monty_sim.planning.inputs import input_paths
+from monty_sim.planning.setup import Setup
 
 GPU_BATCH = 256  # Episodes, unless `batch_size` is given.
 QUIET_SECONDS = 1.0  # Preparing objects shows its progress if it takes longer.
@@ -46,7 +46,7 @@ class Recognise(Task):
     def __init__(self, setup: Setup, mode: str, **limits: Any) -> None:
         super().__init__(setup, mode, **limits)
         self._plot: Any = None
-        self._atlas: Atlas | None = None
+        self._packed: PackedMemory | None = None
         if self.config.plot:
             from monty_sim.experiments.live import LivePlot  # Importing pyplot takes a while.
 
@@ -56,22 +56,22 @@ class Recognise(Task):
     def memories(self) -> Sequence[Memory]:
         return self.setup.stored_model()
 
-    def atlas(self) -> Atlas:
-        memories, known = self.memories(), self._atlas
+    def packed(self) -> PackedMemory:
+        memories, known = self.memories(), self._packed
         if known is None or not all(map(operator.is_, memories, known.memories)):
-            self._atlas = known = Atlas(memories, self.wiring)
+            self._packed = known = PackedMemory(memories, self.network)
         return known
 
     def load(self) -> None:
         super().load()
-        memories = self.atlas().memories
-        for parent, child in self.wiring.links:
+        memories = self.packed().memories
+        for parent, child in self.network.links:
             if not any(child in graph.inputs for graph in memories[parent].values()):
                 raise InputError(
                     f"module {parent}'s model holds no input from module {child}; learn it with that input, or take "
                     f"{child} out of modules.{parent}.inputs"
                 )
-        things = {} if self.plan.shots else self.setup.objects
+        things = {} if self.plan.frames else self.setup.objects
         sound = [thing for name, thing in things.items() if name not in self.plan.broken]
         start, caller, found = time.monotonic(), threading.get_ident(), list[np.ndarray]()
 
@@ -89,32 +89,32 @@ class Recognise(Task):
 
     def batch_size(self, in_lockstep: bool) -> int:
         slot_bytes = SLOT_BYTES + views_kept(self.rules) * VIEW.itemsize
-        self.episode_bytes = slot_bytes + 4 * ROWS * int(first_capacities(self.atlas()).sum())
+        self.episode_bytes = slot_bytes + 4 * ROWS * int(first_capacities(self.packed()).sum())
         size = super().batch_size(in_lockstep)
         if self.builds_on_earlier or self.config.plot:
             return 1
         if self.matches_on_gpu:
-            return min(self.config.chosen_batch_size or GPU_BATCH, BATCH_BYTES // slot_bytes, most_slots(self.atlas()))
+            return min(self.config.chosen_batch_size or GPU_BATCH, BATCH_BYTES // slot_bytes, most_slots(self.packed()))
         if in_lockstep:
             return size
-        wanted = self._wanted_batch_size(are_slots_light=not (self.plan.shots or views_kept(self.rules)))
+        wanted = self._wanted_batch_size(are_slots_light=not (self.plan.frames or views_kept(self.rules)))
         return min(wanted, BATCH_BYTES // slot_bytes)  # Only a thread's episode holds hypotheses.
 
-    def seat(self, workspace: Workspace, slots: np.ndarray) -> None:
+    def reset(self, workspace: Workspace, slots: np.ndarray) -> None:
         """Episodes begin by matching."""
 
     def _truth(self, workspace: Workspace, slots: np.ndarray) -> scoring.Truth:
         episodes = workspace.episodes_in(slots)
         names = [episode.object for episode in episodes]
-        if self.plan.shots:
+        if self.plan.frames:
             return scoring.Truth(names, None)
         targets = list(map(target_of, episodes))
         alike = {thing: self._symmetries(thing) for thing in {target.object for target in targets}}
         rotations, positions = workspace.true_rotations(slots), scoring.true_positions(workspace, slots, targets)
         return scoring.Truth(names, scoring.Poses(rotations, [alike[target.object] for target in targets], positions))
 
-    def harvest(self, workspace: Workspace, slots: np.ndarray) -> None:
-        super().harvest(workspace, slots)
+    def record(self, workspace: Workspace, slots: np.ndarray) -> None:
+        super().record(workspace, slots)
         config, episodes, truth = self.config, workspace.episodes_in(slots), self._truth(workspace, slots)
         judge = scoring.users_verdicts if is_users(config.learner.name) else scoring.module_verdicts
         verdicts = judge(workspace, slots, config.fixes)
@@ -163,7 +163,7 @@ class Evaluate(Recognise):
             super().check()
             self.users_learner()
             return
-        self.pretraining.check(self.wiring)
+        self.pretraining.check(self.network)
         for name in self.config.users_classes:
             find_class(name)
         if is_users(self.config.policy.name):
@@ -184,9 +184,9 @@ class Generalise(Evaluate):
             raise InputError("a generalization experiment only evaluates, and only the evidence learner")
         super().__init__(setup, mode)
 
-    def seat(self, workspace: Workspace, slots: np.ndarray) -> None:
+    def reset(self, workspace: Workspace, slots: np.ndarray) -> None:
         for slot in slots.tolist():
-            workspace.minds.forget(slot, workspace.episodes[slot].object)
+            workspace.lms.forget(slot, workspace.episodes[slot].object)
 
 
 class LearnUnlabelled(Recognise):
@@ -203,23 +203,25 @@ class LearnUnlabelled(Recognise):
         super().__init__(setup, mode, explores_after_matching=True)
         self._growing: list[GrowingMemory] = []
 
-    def seat(self, workspace: Workspace, slots: np.ndarray) -> None:
-        workspace.minds = Minds(len(workspace), self.atlas())
-        workspace.minds.reset(slots)
+    def reset(self, workspace: Workspace, slots: np.ndarray) -> None:
+        workspace.lms = LearningModules(len(workspace), self.packed())
+        workspace.lms.reset(slots)
         workspace.keep_trail(slots.item())
 
-    def harvest(self, workspace: Workspace, slots: np.ndarray) -> None:
-        super().harvest(workspace, slots)
+    def record(self, workspace: Workspace, slots: np.ndarray) -> None:
+        super().record(workspace, slots)
         slot = slots.item()  # Episodes that build on each other run alone.
         episode = workspace.episodes[slot]
-        episode.row |= scoring.graph_ratios(workspace.minds.atlas.memories[0])
-        episode.data |= {"percepts": workspace.trails(slot), "modules": workspace.minds.modules[slot].copy()}
+        episode.row |= scoring.graph_ratios(workspace.lms.packed.memories[0])
+        episode.data |= {"percepts": workspace.trails(slot), "modules": workspace.lms.modules[slot].copy()}
 
     def learn(self, episode: Episode) -> None:
-        names, config, data = self.atlas().names, self.config, episode.data
+        names, config, data = self.packed().names, self.config, episode.data
         self._growing = self._growing or [
-            GrowingMemory(memory, module, sensing_of(self.wiring, module), config.fixes.grid_blend, config.positions[0])
-            for memory, module in zip(self.memories(), self.wiring.modules, strict=True)
+            GrowingMemory(
+                memory, module, sensing_of(self.network, module), config.fixes.grid_blend, config.positions[0]
+            )
+            for memory, module in zip(self.memories(), self.network.modules, strict=True)
         ]
         for memory, percepts, module in zip(self._growing, data["percepts"], data["modules"], strict=True):
             memory.learn(percepts, module, names, episode.object)

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from monty_sim.config.classes import is_users
+from monty_sim.engine.workspace import Workspace
 from monty_sim.errors import InputError
-from monty_sim.experiments.setup import Setup
-from monty_sim.experiments.slots import Workspace
 from monty_sim.experiments.tasks.recognise import Evaluate
-from monty_sim.model.minds import Minds
+from monty_sim.learner.state import LearningModules
+from monty_sim.planning.setup import Setup
 
 # The fields of a module that describe one segment: its verdict, and what is counted for its row.
 _CLEARED = ("state", "has_detected", "prediction_errors", "predictions", "goals_attempted", "goals_achieved")
@@ -18,8 +18,8 @@ _CLEARED = ("state", "has_detected", "prediction_errors", "predictions", "goals_
 class _Carried(NamedTuple):
     """What one segment leaves to the next, each for one slot."""
 
-    minds: Minds
-    pilots: np.ndarray
+    lms: LearningModules
+    motors: np.ndarray
     filters: np.ndarray
     charts: np.ndarray
 
@@ -39,19 +39,19 @@ class Swap(Evaluate):
         self._carried = None
         return True
 
-    def seat(self, workspace: Workspace, slots: np.ndarray) -> None:
-        workspace.keeps_hypotheses, workspace.minds.modules["has_fixed_wait"] = True, True
+    def reset(self, workspace: Workspace, slots: np.ndarray) -> None:
+        workspace.keeps_hypotheses, workspace.lms.modules["has_fixed_wait"] = True, True
         carried, self._carried = self._carried, None
         if carried is not None:
-            workspace.minds, workspace.pilots[:], workspace.filters[:], workspace.charts[:] = carried
-            modules = workspace.minds.modules
+            workspace.lms, workspace.motors[:], workspace.filters[:], workspace.charts[:] = carried
+            modules = workspace.lms.modules
             for name in _CLEARED:
                 modules[name] = 0
             modules["timer_start"] = modules["updates"] + 1  # The timer starts at the segment's first percept.
 
-    def harvest(self, workspace: Workspace, slots: np.ndarray) -> None:
-        super().harvest(workspace, slots)
+    def record(self, workspace: Workspace, slots: np.ndarray) -> None:
+        super().record(workspace, slots)
         self._carried = _Carried(
-            workspace.minds, workspace.pilots.copy(), workspace.filters.copy(), workspace.charts.copy()
+            workspace.lms, workspace.motors.copy(), workspace.filters.copy(), workspace.charts.copy()
         )
-        workspace.minds = Minds(len(workspace), workspace.minds.atlas)  # The runner is about to empty the slot.
+        workspace.lms = LearningModules(len(workspace), workspace.lms.packed)  # The runner is about to empty the slot.

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from monty_kernels.cache import source_hash
+from monty_kernels.jit.cache import source_hash
 from monty_sim.errors import InputError
 from monty_sim.objects.formats.sources import Sources
 from monty_sim.objects.mesh import ARRAYS, Material, Mesh

@@ -12,7 +12,7 @@ from monty_sim.errors import InputError
 from monty_sim.objects.files import SUFFIXES, read_file
 from monty_sim.objects.folders.bop import MODELS_INFO, in_metres
 from monty_sim.objects.folders.cache import Reader
-from monty_sim.objects.folders.metadata import HABITAT_SUFFIX, METADATA, Frame, metadata_of, read_frame, read_json
+from monty_sim.objects.folders.metadata import HABITAT_SUFFIX, METADATA, Alignment, metadata_of, read_frame, read_json
 from monty_sim.objects.formats.looks import TEXTURE
 from monty_sim.objects.formats.sources import Sources
 from monty_sim.objects.geometry import checks
@@ -24,7 +24,7 @@ MESH = "textured.obj"
 Listing = dict[str, tuple[Path, Reader]]
 
 
-def _placed(arguments: dict[str, Any], frame: Frame) -> Mesh:
+def _placed(arguments: dict[str, Any], frame: Alignment) -> Mesh:
     """The mesh with each vertex v moved to scale * rotation^-1 (v - origin)."""
     (origin, rotation, scale), faces = frame, arguments["faces"]
     moved = {"vertices": (arguments["vertices"] - origin) @ rotation * scale}
@@ -61,7 +61,7 @@ def read_habitat_object(path: Path, sources: Sources) -> Mesh:
         raise InputError("its up and front must be at right angles, and its scale must not be zero")
     centre = (arguments["vertices"].min(axis=0) + arguments["vertices"].max(axis=0)) / 2
     units = checks.floats("units_to_meters", [config.get("units_to_meters", 1)], (1,))
-    return _placed(arguments, Frame(centre, axes.T, scale * units))
+    return _placed(arguments, Alignment(centre, axes.T, scale * units))
 
 
 def _mesh_files(folder: Path) -> list[Path]:

@@ -16,7 +16,7 @@ HABITAT_SUFFIX = ".object_config.json"
 METADATA_DEFAULTS = {"refpos": [0, 0, 0], "refquat": [1, 0, 0, 0], "scale": [1, 1, 1]}
 
 
-class Frame(NamedTuple):
+class Alignment(NamedTuple):
     origin: np.ndarray
     rotation: np.ndarray  # A matrix.
     scale: np.ndarray
@@ -40,7 +40,7 @@ def metadata_of(mesh: Path, sources: Sources) -> Path:
     return own if sources.read(own) is not None else mesh.with_name(METADATA)
 
 
-def read_frame(path: Path, sources: Sources) -> Frame:
+def read_frame(path: Path, sources: Sources) -> Alignment:
     given = read_json(path, sources)
     for key in sorted(given.keys() - METADATA_DEFAULTS.keys()):
         # A misspelt key would leave the mesh misplaced. Any other is for another tool.
@@ -63,4 +63,4 @@ def read_frame(path: Path, sources: Sources) -> Frame:
 
     from scipy.spatial.transform import Rotation
 
-    return Frame(refpos, Rotation.from_quat(refquat, scalar_first=True).as_matrix(), scale)
+    return Alignment(refpos, Rotation.from_quat(refquat, scalar_first=True).as_matrix(), scale)

@@ -1,1 +1,1 @@
-"""Readers of mesh files. Each answers the arguments of a `Mesh`, and warns of what cannot be shown."""
+"""Readers of mesh files. Each returns the arguments of a `Mesh`, and warns of what cannot be shown."""

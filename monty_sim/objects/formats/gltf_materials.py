@@ -17,7 +17,7 @@ TRIMESH_GREY = 0.4  # The factor that trimesh writes beside a texture when it wa
 OTHER_TEXTURES = ("normalTexture", "occlusionTexture", "metallicRoughnessTexture", "specularGlossinessTexture")
 
 
-class Surface(NamedTuple):
+class MaterialSpec(NamedTuple):
     """What a material asks of the primitives that use it."""
 
     factor: np.ndarray  # Linear RGB.
@@ -32,25 +32,25 @@ class Surfaces:
 
     def __init__(self, document: Document) -> None:
         self._document = document
-        self._surfaces: dict[int, Surface] = {}
+        self._surfaces: dict[int, MaterialSpec] = {}
         self._looks: dict[tuple, Look] = {}
 
-    def __getitem__(self, index: int) -> Surface:
+    def __getitem__(self, index: int) -> MaterialSpec:
         if index not in self._surfaces:
             self._surfaces[index] = self._read(self._document.item("materials", index))
         return self._surfaces[index]
 
-    def _read(self, material: Json) -> Surface:
+    def _read(self, material: Json) -> MaterialSpec:
         factor, info = self._base_color(material)
         plain = Look(tuple(to_srgb(factor)))
         if info is None:
-            return Surface(factor, plain, None, "", np.eye(2, 3))
+            return MaterialSpec(factor, plain, None, "", np.eye(2, 3))
         transform = info.get("extensions", {}).get("KHR_texture_transform", {})
         (x, y), (width, height) = transform.get("offset", (0, 0)), transform.get("scale", (1, 1))
         cos, sin = np.cos(transform.get("rotation", 0)), np.sin(transform.get("rotation", 0))
         matrix = np.array([[cos * width, sin * height, x], [sin * width, -cos * height, 1 - y]])
         uv_name = f"TEXCOORD_{transform.get('texCoord', info.get('texCoord', 0))}"
-        return Surface(factor, plain, self._textured(info["index"], factor), uv_name, matrix)
+        return MaterialSpec(factor, plain, self._textured(info["index"], factor), uv_name, matrix)
 
     def _base_color(self, material: Json) -> tuple[np.ndarray, Json | None]:
         """The factor and the texture that give the material its colour. The rest is noted as left out."""

@@ -108,7 +108,7 @@ def _at(body: bytes, offsets: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 def _lengths(body: bytes, start: int, count: int, properties: list[_Property]) -> tuple[np.ndarray, int]:
-    """What `_walk` answers. Most often every row is laid out as the first is, and no other need be walked."""
+    """What `_walk` returns. Most often every row is laid out as the first is, and no other need be walked."""
     first, first_end = _walk(body, start, 1, properties)
     if (end := start + count * (first_end - start)) <= len(body):
         lengths = np.broadcast_to(first, (count, len(properties)))

@@ -47,7 +47,7 @@ def repair(vertices: np.ndarray, faces: np.ndarray, normals: np.ndarray) -> Repa
 
 
 def _split_vertices(count: int, faces: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Copy vertices whose corners have different rows. Answers faces, and each vertex's source and row."""
+    """Copy vertices whose corners have different rows. Returns faces, and each vertex's source and row."""
     pairs, pair_of_corner = np.unique(faces << 32 | rows, return_inverse=True)
     source, row = pairs >> 32, pairs & 0xFFFFFFFF
     is_copy = np.diff(source, prepend=-1) == 0

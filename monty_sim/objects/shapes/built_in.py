@@ -1,6 +1,6 @@
 """Ten household objects made by code, so that everything runs without a download.
 
-Each is drawn in millimetres with Y up, and answers its surface and its vertices' colours.
+Each is drawn in millimetres with Y up, and returns its surface and its vertices' colours.
 """
 
 import functools

@@ -1,0 +1,1 @@
+"""Compiler plumbing. No other package touches numba's private names."""

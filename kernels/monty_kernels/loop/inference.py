@@ -1,0 +1,105 @@
+"""From percepts to beliefs, counters and the end of the episode."""
+
+from monty_kernels.jit.compile import Array, Record, allocating, array_at, inner
+from monty_kernels.jit.deferring import deferred
+from monty_kernels.match.checking import check
+from monty_kernels.match.hypotheses import TEST, rotation_of, table_of
+from monty_kernels.match.messages import send
+from monty_kernels.match.state import MATCH, NO_MATCH, UNDECIDED, Learners, channel_of, cosine_between, nearest_rotation
+from monty_kernels.match.step import conclude, match, time_out
+from monty_kernels.match.views import drop_stale, make_sights
+from monty_kernels.maths.geometry import mat, put_mat
+from monty_kernels.sense.percept import PERCEPT
+
+
+@inner
+def _note_symmetry(module: Record, belief: Record, log: Record) -> None:
+    """Monty scores a symmetric match by the best of its poses."""
+    table, best = table_of(belief), -2.0
+    for i in range(belief.count):
+        if table[TEST, i] == module.tests:
+            rotation = nearest_rotation(rotation_of(table, i))
+            if cosine_between(rotation, mat(log.true_rotation)) > best:
+                best, log.was_symmetric = cosine_between(rotation, mat(log.true_rotation)), True
+                put_mat(log.symmetric_rotation, rotation)
+
+
+@inner
+def _note_verdict(module: Record, beliefs: Array, log: Record, processed: bool, rules: Record) -> None:
+    log.was_symmetric &= not rules.symmetry_reset
+    if module.is_symmetric:
+        _note_symmetry(module, beliefs[module.mlh_graph], log)
+    if log.first_state == UNDECIDED and module.state != UNDECIDED:
+        log.first_state, log.first_graph = module.state, module.detected_graph
+        log.first_step = log.num_steps - (module.state == NO_MATCH and processed)  # As Monty counts it.
+        put_mat(log.first_rotation, mat(log.symmetric_rotation if log.was_symmetric else module.detected_rotation))
+
+
+@inner
+def _note_percept(percepts: Array, own: int, rules: Record, log: Record, limits: Record) -> None:
+    if log.trail:
+        kept = array_at(log.trail, (limits.max_total_steps, 1 + rules.input_count), PERCEPT)[log.num_steps]
+        for k in range(len(kept)):
+            kept[k] = percepts[channel_of(rules, own, k)]
+            kept[k].valid = kept[k].processed and (log.only_id == 0 or log.only_id == log.semantic_id)
+    log.num_steps += 1
+
+
+@allocating
+def check_poses(learners: Learners, views: Array, logs: Array) -> None:
+    """A match that the views amend is logged again."""
+    drop_stale(views, learners.rules[0].max_match_distance)
+    (modules, beliefs, _, rules, _), sights = learners, make_sights(views)
+    for index in range(len(modules)):
+        module, log = modules[index], logs[index]
+        is_amended = rules[index].check_views and module.state != NO_MATCH and check(learners, index, sights)
+        if is_amended and module.state == MATCH:
+            log.was_symmetric = False
+            if log.first_state == MATCH and log.first_step == log.num_steps:
+                log.first_state = UNDECIDED
+            _note_verdict(module, beliefs[index], log, True, rules[0])
+
+
+check_in_loop = deferred(lambda rules: rules.matching["check_views"].any())(check_poses)
+
+
+@inner
+def _take_in(learners: Learners, percepts: Array, logs: Array, progress: Record, limits: Record) -> bool:
+    """Return whether any module has a processed percept."""
+    any_processed = False
+    send(learners, percepts, not progress.is_exploring)
+    for index in range(len(learners.modules)):
+        learners.modules[index].has_goal = False
+        if percepts[index].processed:
+            _note_percept(percepts, index, learners.rules[index], logs[index], limits)
+            any_processed = True
+    return any_processed
+
+
+@allocating
+def think(learners: Learners, percepts: Array, logs: Array, progress: Record, limits: Record) -> None:
+    """If it pauses, the next call goes on from after `match`."""
+    modules, rules, is_matched = learners.modules, learners.rules[0], progress.is_paused
+    any_processed = is_matched or _take_in(learners, percepts, logs, progress, limits)
+    progress.is_paused = limits.pauses and any_processed and not (is_matched or progress.is_exploring)
+    if progress.is_paused:
+        return
+
+    progress.monty_step += 1
+    if progress.is_exploring:
+        progress.exploratory_step += any_processed
+        progress.done = progress.exploratory_step >= limits.max_exploratory_steps
+    elif not progress.is_motor_only:
+        progress.monty_matching_step += any_processed
+        if limits.matches and not is_matched:
+            match(learners, percepts, progress.streams)
+        if limits.matches and any_processed:
+            is_over = conclude(learners, percepts, progress.monty_matching_step)
+            for index in range(len(modules)):
+                _note_verdict(modules[index], learners.beliefs[index], logs[index], percepts[index].processed, rules)
+            progress.is_exploring = is_over and limits.explores_after_matching
+            progress.done = is_over and not progress.is_exploring and progress.monty_matching_step > rules.min_steps
+        progress.done |= not progress.is_exploring and progress.monty_matching_step >= limits.max_matching_steps
+    progress.done |= progress.monty_step >= limits.max_total_steps
+    if progress.done:
+        time_out(learners)

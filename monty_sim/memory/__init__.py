@@ -1,0 +1,1 @@
+"""Graphs and skins of objects: building, storing and loading them."""

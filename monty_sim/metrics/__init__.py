@@ -1,0 +1,1 @@
+"""Scoring finished episodes against the ground truth."""

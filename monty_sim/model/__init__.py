@@ -1,1 +1,0 @@
-"""What is learned, how it is stored, and the learner that matches against it."""

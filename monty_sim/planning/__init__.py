@@ -1,0 +1,1 @@
+"""From a config to its episodes, with their objects, poses and frames."""

@@ -1,0 +1,78 @@
+import shutil
+
+import pytest
+
+import monty_sim as ms
+from monty_kernels.jit import deferring
+from monty_kernels.jit.cache import source_hash
+from tests.commands import ROOT, python
+
+STEP = """
+import numpy as np
+from monty_kernels.kinematics import actions, body
+bodies, moves = np.zeros(1, body.BODY), np.array([[(actions.MOVE_FORWARD, [1] * 7)]], actions.ACTION)
+actions.move(bodies, moves)
+print(bodies["position"][0, 2], sum(actions.move.stats.cache_hits.values()))
+"""
+
+
+def cached_step(folder, **variables):
+    return python("-c", STEP, NUMBA_CACHE_DIR=str(folder), **variables).stdout.split()
+
+
+def test_an_edit_to_a_callee_in_another_file_invalidates_the_cache(tmp_path):
+    shutil.copytree(ROOT / "kernels", tmp_path / "kernels")
+
+    def step():
+        return python("-c", STEP, cwd=tmp_path / "kernels", NUMBA_CACHE_DIR=str(tmp_path / "cache")).stdout.split()
+
+    assert (step(), step()) == (["-1.0", "0"], ["-1.0", "1"])
+    geometry = tmp_path / "kernels/monty_kernels/maths/geometry.py"
+    geometry.write_text(geometry.read_text().replace("a[2] + b[2]", "a[2] - b[2]"))
+    assert step() == ["1.0", "0"]
+
+
+def test_source_with_windows_line_ends_has_the_same_digest(tmp_path):
+    for path in shutil.copytree(ROOT / "kernels/monty_kernels", tmp_path / "copy").rglob("*.py"):
+        path.write_text(path.read_text(encoding="utf-8"), encoding="utf-8", newline="\r\n")
+    assert source_hash(tmp_path / "copy") == source_hash()
+
+
+@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[: len(b) // 2], lambda b: b[:-999] + bytes(999)])
+def test_a_damaged_entry_is_compiled_afresh(tmp_path, damage):
+    assert cached_step(tmp_path) == ["-1.0", "0"]
+    (entry,) = tmp_path.rglob("*.nbc")
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert (cached_step(tmp_path), cached_step(tmp_path)) == (["-1.0", "0"], ["-1.0", "1"])
+
+
+def test_an_entry_that_cannot_be_written_only_costs_time(tmp_path):
+    cached_step(tmp_path)
+    (entry,) = tmp_path.rglob("*.nbc")
+    entry.unlink()
+    entry.mkdir()
+    assert cached_step(tmp_path) == ["-1.0", "0"]
+    assert list(entry.parent.iterdir()) == [entry]
+
+
+def test_each_kind_of_processor_has_its_own_entries(tmp_path):
+    cached_step(tmp_path)
+    assert cached_step(tmp_path, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="") == ["-1.0", "0"]
+    assert cached_step(tmp_path) == ["-1.0", "1"]
+
+
+def test_a_part_of_the_loop_is_compiled_only_for_runs_that_use_it(monkeypatch):
+    compiled = []
+    monkeypatch.setattr(deferring._Deferred, "compile", lambda part: compiled.append(part.name))
+    addresses = [part.address.copy() for part in deferring._PARTS]
+    try:
+        for part in deferring._PARTS:
+            part.address[0] = 0
+        ms.run("supervised_pre_training_base", objects=["mug"], epochs=1)
+        assert not compiled
+        with pytest.raises(RuntimeError, match="steer_surface was not prepared"):
+            ms.run("only_surf_agent_training_10obj", library=ms.ObjectLibrary(), objects=["mug"], epochs=1)
+        assert compiled == ["monty_kernels.loop.acting.steer_surface"]
+    finally:
+        for part, address in zip(deferring._PARTS, addresses, strict=True):
+            part.address[:] = address
