@@ -20,7 +20,8 @@ _EXPORTS = {
     "world.transforms": """AddNoiseToRawDepthImage DepthTo3DLocations GaussianBlurRGB GaussianSmoothing
         MissingToMaxDepth""",
     "positioning": "Decision GetGoodView Outcome Prepared Procedure prepare prepare_batch",
-    "functions.marks": "feature percept_transform score",
+    "functions.marks": "feature goal percept_transform policy score update verdict",
+    "functions.compiling": "Verdict",
     "memory.graph": "Graph",
     "memory.memory": "Memory",
     "learner.percept": "Percept",

@@ -1,6 +1,7 @@
 """Filling the records that kernels read."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,14 +22,19 @@ def as_bytes(records: np.ndarray) -> np.ndarray:
     return records.reshape(len(records), -1).view(np.uint8)
 
 
-def settings_but(section: Any, *elsewhere: str) -> dict[str, Any]:
-    """A section of the schema as a record's values. So a new key must be given a field, or be named here."""
-    return {key: value for key, value in section if key not in elsewhere}
+@cache
+def rules_dtype(derived: np.dtype, *sections: Any) -> np.dtype:
+    """The `derived` fields, and one for each setting of these sections (classes) that is a number or a flag."""
+    kinds = {key: field.annotation for section in sections for key, field in section.model_fields.items()}
+    plain = {key: kind for key, kind in kinds.items() if kind in (bool, int, float)}
+    return np.dtype(list((plain | {name: derived[name] for name in derived.names or ()}).items()), align=True)
 
 
-def fixes_in(dtype: np.dtype, fixes: Any) -> dict[str, bool]:
-    """The fixes that this record has fields for."""
-    return {key: value for key, value in fixes if key in (dtype.names or ())}
+def rules_record(derived: np.dtype, *sections: Any, **values: Any) -> np.ndarray:
+    """What kernels read of these sections of the settings. `values` fill the `derived` fields, and replace settings."""
+    dtype = rules_dtype(derived, *map(type, sections))
+    plain = set(dtype.names or ()) - set(derived.names or ())
+    return one_record(dtype, **{key: value for section in sections for key, value in section if key in plain} | values)
 
 
 class Layout:

@@ -1,5 +1,6 @@
 """Which settings cannot change a run, and why. Giving one brings a warning.
 
+Here is what follows from the kind of experiment. What follows from other settings is declared in sections.py.
 It is no error, because stored configs hold every key, and one sweep may span several kinds of experiment.
 """
 
@@ -10,23 +11,12 @@ from monty_sim.config.classes import is_users
 from monty_sim.config.loading import flat_settings, load_config
 from monty_sim.config.modules import MODULE_SECTIONS, Module, ModuleSettings
 from monty_sim.config.schema import Config
-from monty_sim.config.sections import LearnerSettings
+from monty_sim.config.sections import FixSettings, LearnerSettings
+from monty_sim.config.traits import Trait, declared_idle, keys_with
 
 Rule = tuple[bool, str, str]  # If this holds, then these keys and sections have no effect, for this reason.
 
-MATCHING_FIXES = " ".join(
-    f"fixes.{name}"
-    for name in (
-        "vote_rotation",
-        "weights",
-        "symmetry_reset",
-        "no_match_recovery",
-        "unique_radius",
-        "stale_messages",
-        "missing_channel",
-        "flat_goals",
-    )
-)
+MATCHING_FIXES = " ".join(f"fixes.{key}" for key in keys_with(Trait.OF_MATCHING, FixSettings))
 _TUNING = " ".join(f"learner.{key}" for key in LearnerSettings.model_fields if key not in ("name", "args"))
 
 
@@ -76,48 +66,14 @@ def _by_kind(config: Config, kind: str) -> Iterator[Rule]:
     yield collects and limit > config.collected_steps, "limits.max_total_steps", "collection.steps ends episodes first"
 
 
-def _by_learner(config: Config) -> Iterator[Rule]:
-    learner, is_alone = config.learner, len(config.patch_ids) == 1
-    yield not is_users(learner.name), "learner.args", "they are for a learner of your own"
-    yield is_users(learner.name), f"{_TUNING} {MATCHING_FIXES}", "your learner takes only learner.args"
-    bursts = (
-        "sampling_multiplier burst_steps burst_trigger_slope deletion_trigger_slope spared_share grace_steps shortlist"
-    )
-    yield not learner.burst_sampling, " ".join(f"learner.{key}" for key in bursts.split()), "burst_sampling is off"
-    yield not learner.goals, "learner.goal_distance", "goals are off"
-    yield not learner.check_views, "learner.rename_by_views", "check_views is off"
-    votes = "learner.vote_evidence_threshold fixes.vote_rotation"
-    yield is_alone, f"{votes} fixes.weights fixes.majority_label", "it concerns several learning modules"
-    yield is_alone or is_users(learner.name), "scored", "there is only one answer"
-    yield not is_alone, "fixes.no_match_recovery", "several learning modules always recover"
-    yield not is_alone and not any(each.voters for each in config.each_module), votes, "no module takes votes"
-    yield learner.weights is not None, "fixes.weights", "learner.weights are given"
-    yield learner.path_similarity_threshold is not None, "fixes.unique_radius", "path_similarity_threshold is given"
-
-
-def _by_policy(config: Config) -> Iterator[Rule]:
-    name = config.policy.name
-    slides, other = name in ("surface", "curvature"), "another policy reads it"
-    yield not is_users(name), "policy.args", "they are for a policy of your own"
-    yield slides or is_users(name), "policy.turn_degrees", other
-    yield not slides, "policy.surface_distance policy.slide policy.alpha", other
-    guided = "policy.pc_alpha policy.max_pc_bias_steps policy.min_general_steps policy.min_heading_steps"
-    yield name != "curvature", guided, other
-    yield name != "surface", "fixes.heading_drift", other
-    yield name == "spiral", "learner.goal_distance", "the spiral follows no goals"
-
-
-def _by_senses(config: Config) -> Iterator[Rule]:
-    sensing = config.sensing
-    yield sensing.filter == "none", "sensing.filter_distance", "sensing.filter is none"
-    yield sensing.filter != "full", "sensing.filter_steps sensing.filter_changes", "sensing.filter is not full"
-    yield sensing.kind != "2d", "fixes.flat_poses fixes.flat_goals fixes.flat_drift", "no module has sensing.kind=2d"
-    yield sensing.kind == "2d", "sensing.curvature_noise", "a 2D module gives no curvatures"
-    yield not sensing.depth_noise, "fixes.background_noise", "there is no depth noise"
-    yield not sensing.hsv_noise, "fixes.hue_wrap", "there is no colour noise"
-    yield config.rotations != "random", "fixes.uniform_rotations", "the rotations are listed"
+def _by_parts(config: Config) -> Iterator[Rule]:
+    is_own = is_users(config.learner.name)
+    yield is_own, f"{_TUNING} {MATCHING_FIXES}", "your learner takes only learner.args"
+    yield is_own or len(config.patch_ids) == 1, "scored", "there is only one result to score"
     is_positioned = config.agent.kind == "distant" if config.positioning is None else bool(config.positioning)
     yield not is_positioned, "limits.max_positioning_steps", "nothing positions the agent"
+    for key, reason in declared_idle(config, config).items():
+        yield True, key, reason
 
 
 def _by_source(config: Config, kind: str, has_given_frames: bool) -> Iterator[Rule]:
@@ -169,13 +125,8 @@ def idle_keys(config: Config, kind: str, has_given_frames: bool = False) -> dict
 
 def _idle_in(config: Config, kind: str, has_given_frames: bool) -> dict[str, str]:
     flat, idle = flat_settings(config), dict[str, str]()
-    for holds, names, reason in (
-        *_by_kind(config, kind),
-        *_by_learner(config),
-        *_by_policy(config),
-        *_by_senses(config),
-        *_by_source(config, kind, has_given_frames),
-    ):
+    rules = *_by_kind(config, kind), *_by_parts(config), *_by_source(config, kind, has_given_frames)
+    for holds, names, reason in rules:
         for name in names.split() if holds else ():
             idle = {key: reason for key in flat if f"{key}.".startswith(f"{name}.")} | idle
     return idle

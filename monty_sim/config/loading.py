@@ -18,7 +18,7 @@ from monty_sim.config.schema import CONFIG_VERSION, Config
 from monty_sim.config.sections import LimitSettings, Pluggable
 from monty_sim.config.values import GivenModel, problem_in
 from monty_sim.errors import InputError, unknown
-from monty_sim.functions.marks import plain_function
+from monty_sim.functions.marks import ROLES, plain_function
 from monty_sim.functions.saving import SAVED_PATH, function_path
 from monty_sim.functions.snapshot import snapshot
 
@@ -299,7 +299,7 @@ def with_code(config: Config) -> Config:
         return snapshot(plain_function(function := find_class(value)) or function, is_exact=False)
 
     def functions(section: Any) -> dict[str, Any]:
-        found = {key: value for key, value in dict(section).items() if key in ("features", "transforms", "score")}
+        found = {key: value for key, value in dict(section).items() if key in ROLES}
         return {
             key: list(map(frozen, value)) if isinstance(value, list) else value and frozen(value)
             for key, value in found.items()
@@ -309,7 +309,7 @@ def with_code(config: Config) -> Config:
         changes = functions(section)
         return section | changes if isinstance(section, dict) else section.model_copy(update=changes)
 
-    parts = {"policy": loaded(config.policy), "learner": with_functions(loaded(config.learner))}
+    parts = {"policy": with_functions(loaded(config.policy)), "learner": with_functions(loaded(config.learner))}
     parts["sensing"] = with_functions(config.sensing)
     parts["positioning"] = config.positioning and [loaded(each) for each in config.positioning]
     parts["modules"] = config.modules and [

@@ -17,6 +17,7 @@ from monty_sim.config.sections import (
     LearningSettings,
     SensingSettings,
 )
+from monty_sim.config.traits import Trait, keys_with
 from monty_sim.config.values import (
     Section,
     Whole,
@@ -38,7 +39,6 @@ Changes = Annotated[dict[str, Any], PlainSerializer(_with_paths)]
 Modules = Annotated[list[Annotated[Whole, Field(lt=64)]], AfterValidator(distinct)]
 MODULE_SECTIONS = ("patch", "sensing", "learner", "learning")
 LEAST_2D_PATCH = 37  # The pixels that its edge detector reads.
-GROUP_KEYS = ("name", "args", "min_steps", "match_count", "deciders")  # Of `learner`; they concern all its modules.
 
 
 class ModuleSettings(Section):
@@ -78,15 +78,11 @@ class Module(NamedTuple):
     voters: list[int]
     inputs: list[int]
 
-    @property
-    def functions(self) -> list[Any]:
-        return [*self.sensing.features, *self.sensing.transforms, *filter(None, [self.learner.score])]
-
 
 def changed(section: Section, changes: dict[str, Any], prefix: str) -> Any:
     for key in changes.keys() - type(section).model_fields.keys():
         raise ValueError(f"{prefix[:-1]}: {unknown('key', key, type(section).model_fields)}")
-    for key in changes.keys() & GROUP_KEYS:
+    for key in changes.keys() & keys_with(Trait.OF_THE_GROUP, type(section)):
         raise ValueError(f"{prefix}{key} concerns all modules together; set learner.{key}")
     try:
         return type(section)(**dict(section) | changes) if changes else section

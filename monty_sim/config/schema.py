@@ -47,9 +47,11 @@ from monty_sim.config.values import (
     Triple,
     Whole,
     checked_model,
+    listed,
     model_path,
     not_a_flag,
 )
+from monty_sim.functions.marks import ROLES
 
 CONFIG_VERSION: Final = 2  # In version 1, every preset starts from Monty's settings, and the variants hold fewer fixes.
 COLLECTED_STEPS = 32
@@ -165,8 +167,11 @@ class Config(Section):
     @property
     def users_functions(self) -> list[Any]:
         """Those in use, and any that every module replaces."""
-        shared = [*self.sensing.features, *self.sensing.transforms, *filter(None, [self.learner.score])]
-        return list(dict.fromkeys(shared + [each for module in self.each_module for each in module.functions]))
+        own = [section for module in self.each_module for section in (module.sensing, module.learner)]
+        given = [
+            value for each in (self.sensing, self.learner, self.policy, *own) for key, value in each if key in ROLES
+        ]
+        return list(dict.fromkeys(each for value in given for each in listed(value)))
 
     @property
     def users_classes(self) -> list[str | type]:

@@ -51,7 +51,7 @@ def _function(value: Any) -> Any:
     return plain_function(value) or value
 
 
-def _listed(value: Any) -> Any:
+def listed(value: Any) -> Any:
     return [] if value is None else [value] if isinstance(value, str) or callable(value) else value
 
 
@@ -76,7 +76,7 @@ Triple = tuple[Number, Number, Number]
 Names = Annotated[list[str], Field(min_length=1), BeforeValidator(split_names), AfterValidator(distinct)]
 NameOrClass = Annotated[str | type, PlainSerializer(class_path)]
 Function = Annotated[Any, AfterValidator(_function), PlainSerializer(function_path)]
-Functions = Annotated[list[Function], Field(max_length=16), BeforeValidator(_listed)]
+Functions = Annotated[list[Function], Field(max_length=16), BeforeValidator(listed)]
 
 
 class GivenModel(tuple):

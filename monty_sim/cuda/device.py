@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from monty_kernels.cuda.source import OPTIONS, THREADS, program
+from monty_kernels.match.state import MATCHING_RULES
+from monty_sim.config.sections import FixSettings, LearnerSettings
 from monty_sim.errors import InputError
-from monty_sim.records import Layout
+from monty_sim.records import Layout, rules_dtype
 
 LEAST_CAPABILITY = 75  # The oldest architecture that CUDA 13 compiles for.
 OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
@@ -33,7 +35,9 @@ def _kernels(cupy: Any, card: int) -> dict[str, Any]:
             f"device=cuda needs a GPU of sm_{LEAST_CAPABILITY} (Turing) or later, not sm_{capability}; use device=cpu"
         )
     try:
-        module = cupy.RawModule(code=program(), options=OPTIONS)
+        module = cupy.RawModule(
+            code=program(rules_dtype(MATCHING_RULES, LearnerSettings, FixSettings)), options=OPTIONS
+        )
         return {name: module.get_function(name) for name in THREADS}
     except (RuntimeError, cupy.cuda.compiler.CompileException) as error:
         raise InputError(f"device=cuda cannot build its kernels for sm_{capability}: {_one_line(error)}") from None

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from monty_kernels.cuda.orders import check_views
-from monty_kernels.loop.state import MATCHING, THINK, WHOLE_STEP, Rules
+from monty_kernels.loop.state import INFER, MATCHING, WHOLE_STEP, Rules
 from monty_kernels.match.checking import OBJECTS
 from monty_kernels.match.state import Learners
 from monty_sim import threads
@@ -46,7 +46,7 @@ class DeviceWorkspace(Workspace):
         super().__init__(world, rules._replace(limits=limits), DeviceModules(size, packed, rules))
 
     def step(self, chosen: np.ndarray, stages: int) -> None:
-        if not stages & THINK:
+        if not stages & INFER:
             super().step(chosen, stages)
             return
         self.lms.changes += 1

@@ -269,7 +269,7 @@ class Runner:
         """Users' parts take the place of the kernel's stages."""
         workspace, done = self.workspace, self.workspace.progress["done"]
         acts_at_once = self.policy is None and self.learner is None
-        workspace.step(running, stages.WHOLE_STEP if acts_at_once else stages.PERCEIVE | stages.THINK)
+        workspace.step(running, stages.WHOLE_STEP if acts_at_once else stages.PERCEIVE | stages.INFER)
         if self.learner is not None:
             _guarded(self._consult_learner, running)
         if acts_at_once or not len(acting := running[~done[running]]):

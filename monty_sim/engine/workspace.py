@@ -9,13 +9,14 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from monty_kernels.frames.gaze import GAZE
-from monty_kernels.jit.deferring import prepare
 from monty_kernels.kinematics.actions import ACTION
-from monty_kernels.loop.state import IN_TURN, LOG, PROGRESS, THINK, WHOLE_STEP, Rules, Slots
+from monty_kernels.loop.parts import prepare
+from monty_kernels.loop.state import IN_TURN, INFER, LOG, PROGRESS, WHOLE_STEP, Rules, Slots
 from monty_kernels.loop.step import advance
+from monty_kernels.loop.users_policy import MOST_ACTIONS
 from monty_kernels.match.state import UNDECIDED
 from monty_kernels.match.views import VIEW
-from monty_kernels.policy.state import MOTOR_STATE, SURFACE
+from monty_kernels.policy.state import MOTOR_STATE
 from monty_kernels.position.good_view import OUTCOME
 from monty_kernels.render.scene import INSTANCE
 from monty_kernels.sense.channel import FILTER
@@ -58,7 +59,8 @@ class Workspace:
         self._trails: dict[int, list[np.ndarray]] = {}
         self._layouts: dict[int, Layout] = {}  # Of the frames that `gazes` point to.
         self.progress, self.motors, self.gazes = (np.zeros(size, kind) for kind in (PROGRESS, MOTOR_STATE, GAZE))
-        self.actions, self._outcomes = np.zeros((size, 2), ACTION), np.zeros(size, OUTCOME)
+        most_actions = MOST_ACTIONS if rules.policy["act"][0] else 2
+        self.actions, self._outcomes = np.zeros((size, most_actions), ACTION), np.zeros(size, OUTCOME)
         self._empty, self._is_done = world._arrays(), self.progress["done"]
         self.percepts = np.zeros((size, len(lms.packed.graphs)), PERCEPT)
         self.filters, self.charts, self.logs = (np.zeros(lms.modules.shape, kind) for kind in (FILTER, CHART, LOG))
@@ -97,9 +99,10 @@ class Workspace:
         senses = self.percepts, self.filters, self.charts
         for array in (self.progress, self.actions, *senses, self.logs, self.motors, self._outcomes):
             as_bytes(array)[slots] = 0
-        streams = b"".join(hashlib.sha256(f"{episode.key}-loop".encode()).digest() for episode in assigned.values())
+        keys = (f"{episode.key}-{purpose}" for episode in assigned.values() for purpose in ("loop", "parts"))
+        streams = b"".join(hashlib.sha256(key.encode()).digest() for key in keys)
         self.progress["streams"][slots] = np.frombuffer(streams, "<u8").reshape(len(slots), -1)
-        self.progress["is_motor_only"][slots] = self.rules.policy["kind"][0] >= SURFACE
+        self.progress["is_motor_only"][slots] = self.rules.policy["follows_surface"][0]
         self.views["step"][slots] = 0
         self.lms.reset(slots)
         if self.on_frames:
@@ -187,7 +190,7 @@ class Workspace:
 
     def step(self, chosen: np.ndarray, stages: int) -> None:
         """Run these stages of one step in each slot."""
-        if stages & THINK:
+        if stages & INFER:
             self.lms.changes += 1
             for slot in chosen[self.lms.lack_room(chosen)].tolist():
                 self._make_room(slot)

@@ -1,7 +1,6 @@
 """The model that an evaluation learns when it is given none, and the cache of such graphs."""
 
 import hashlib
-import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
@@ -10,16 +9,18 @@ from typing import Any
 
 from monty_kernels.jit.cache import source_hash
 from monty_sim.config.classes import find_class
-from monty_sim.config.effects import MATCHING_FIXES, idle_keys, warn_of_idle
-from monty_sim.config.loading import dump_settings, flat_settings, keys_of, load_config
+from monty_sim.config.effects import idle_keys, warn_of_idle
+from monty_sim.config.loading import dump_settings, keys_of, load_config
 from monty_sim.config.modules import ModuleSettings, levels
 from monty_sim.config.presets import PRESETS
 from monty_sim.config.schema import Config
+from monty_sim.config.sections import FixSettings, SensingSettings
+from monty_sim.config.traits import Trait, keys_with
 from monty_sim.errors import InputError, unknown
+from monty_sim.experiments.graph_keys import graph_key, settings_key
 from monty_sim.experiments.jobs import Learned, PretrainingJob
 from monty_sim.experiments.tasks.pretrain import Pretrain
 from monty_sim.functions.contents import digest
-from monty_sim.functions.marks import plain_function
 from monty_sim.functions.saving import SAVED_PATH
 from monty_sim.learner.network import Network
 from monty_sim.memory.memory import Memory
@@ -32,37 +33,6 @@ from monty_sim.planning.frame_sets import LabelledFrame, holds_frames
 from monty_sim.planning.setup import Setup
 from monty_sim.storage import cache_root
 
-# Settings that cannot change an object's graph, given its mesh.
-_INDIFFERENT = (
-    "name",
-    "objects",
-    "folders",
-    "frames",
-    "batch_size",
-    "device",
-    "learner",
-    "pretraining",
-    "collection",
-    "plot",
-    "profile",
-)
-_FIXES_THAT_SHAPE_GRAPHS = (
-    "normal_fit",
-    "curvature_fit",
-    "unprojection",
-    "placeholder_normal",
-    "first_rotation",
-    "whole_view",
-)
-_FIXES_OF_STAGES = (*MATCHING_FIXES.replace("fixes.", "").split(), "frozen_messages")
-_FIXES_OF_2D = ("flat_poses", "flat_drift", "grid_blend")
-_SENSES = ("features", "kind", "blur")  # What is learned must have been sensed as it will be when it is matched.
-# Sweeps name their models by `graph_key`. So that stored ones resume, these count only where they are not as usual.
-_OPTIONAL = """modules supervised scored earlier_stage learning.grid sensing.features sensing.feature_noise
-sensing.transforms sensing.kind sensing.blur sensing.filter_steps sensing.filter_changes fixes.stale_messages
-fixes.missing_channel fixes.frozen_messages fixes.flat_poses fixes.flat_goals fixes.flat_drift
-fixes.whole_view
-learner.rename_by_views""".split()  # noqa: SIM905
 # What an earlier stage takes from its own preset. The rest is the later stage's, since the modules are the same.
 _OF_A_STAGE = ("name", "objects", "rotations", "positions", "epochs", "policy", "limits", "supervised", "earlier_stage")
 
@@ -70,23 +40,25 @@ _OF_A_STAGE = ("name", "objects", "rotations", "positions", "epochs", "policy", 
 def _inherited(config: Config, preset: Config) -> dict[str, Any]:
     """Features are learned and matched, so they go along. Transforms are like noise, and stay behind."""
     inherited = {key: getattr(config, key) for key in ("folders", "scale", "batch_size")}
-    fixes = _FIXES_THAT_SHAPE_GRAPHS + _FIXES_OF_2D * config.has_2d_module
+    senses, fixes = (keys_with(Trait.SHAPES_GRAPHS, section) for section in (SensingSettings, FixSettings))
+    fixes += keys_with(Trait.SHAPES_2D_GRAPHS, FixSettings) * config.has_2d_module
     inherited |= {"fixes": {name: getattr(config.fixes, name) for name in fixes}}
     inherited |= {"agent.patch_offsets": config.agent.patch_offsets, "learner.match_count": 1}
     if config.version > 1:
         inherited["agent.patch"] = dict(config.agent.patch)
-    inherited |= {f"sensing.{key}": getattr(config.sensing, key) for key in _SENSES}
+    inherited |= {f"sensing.{key}": getattr(config.sensing, key) for key in senses}
     if config.modules:
         usual = preset.modules if len(preset.modules or ()) == len(config.modules) else None
         inherited["modules"] = [
-            {"patch": own.patch, "sensing": base.sensing | {k: v for k, v in own.sensing.items() if k in _SENSES}}
+            {"patch": own.patch, "sensing": base.sensing | {k: v for k, v in own.sensing.items() if k in senses}}
             | {"learning": base.learning}
             for own, base in zip(config.modules, usual or [ModuleSettings()] * len(config.modules), strict=True)
         ]
     if config.modules and any(own.inputs for own in config.modules):  # Children match while their parents learn.
         for entry, own in zip(inherited["modules"], config.modules, strict=True):
             entry |= {"learner": own.learner, "voters": own.voters, "inputs": own.inputs}
-        inherited["fixes"] |= {key: value for key, value in config.fixes if key in _FIXES_OF_STAGES}
+        of_stages = *keys_with(Trait.OF_MATCHING, FixSettings), "frozen_messages"
+        inherited["fixes"] |= {key: getattr(config.fixes, key) for key in of_stages}
         stages = {"name": "evidence", "args": {}, "min_steps": 3, "deciders": None, "check_views": False}
         inherited |= {f"learner.{key}": value for key, value in (dict(config.learner) | stages).items()}
         inherited["learner.match_count"] = len(config.modules)
@@ -125,31 +97,6 @@ def warn_of_idle_pretraining(config: Config) -> None:
     run, given = pretraining_config(config), keys_of(config.pretraining.settings)
     idle = idle_keys(run, "pretraining") | dict.fromkeys(("objects", "folders"), "see pretraining.objects")
     warn_of_idle(run.with_given(given), idle | {"profile": "only the evaluation is timed"}, "pretraining.settings.")
-
-
-def function_digests(config: Config) -> dict[str, str]:
-    """Of the functions that the config names by their paths. The others have theirs in their names."""
-    paths = [each for each in config.users_functions if isinstance(each, str) and not SAVED_PATH.fullmatch(each)]
-    return {path: digest(function) for path in paths if (function := plain_function(find_class(path)))}
-
-
-def settings_key(config: Config) -> dict[str, Any]:
-    """What a graph depends on, apart from its object and this package's code."""
-    settings = {key: value for key, value in dump_settings(config).items() if key not in _INDIFFERENT}
-    settings |= {"learner": dump_settings(config)["learner"]} if config.learns_parents else {}
-    flat, usual = flat_settings(config), flat_settings(Config())
-    for *sections, key in (dotted.split(".") for dotted in _OPTIONAL if flat[dotted] == usual[dotted]):
-        (settings.get(sections[0], {}) if sections else settings).pop(key, None)
-    return settings | function_digests(config)
-
-
-def graph_key(settings: dict[str, Any], thing: WorldObject) -> str:
-    try:
-        mesh, scale = thing.at_scale((settings["scale"],) * 3)
-        shape = [mesh.digest, scale]
-    except InputError:  # Its episodes say why.
-        shape = None
-    return hashlib.sha256(json.dumps([settings, thing.name, shape]).encode()).hexdigest()[:24]
 
 
 class Pretraining:

@@ -14,7 +14,11 @@ from numba import types
 
 from monty_kernels.jit import callbacks
 from monty_kernels.jit.bounds import checking_bounds
-from monty_kernels.jit.compile import array_at, inlined, read_only
+from monty_kernels.jit.compile import array_at, entry_point, inlined, read_only
+from monty_kernels.jit.handles import type_of
+from monty_kernels.loop.users_decisions import GoalView, ModuleView, Verdict
+from monty_kernels.loop.users_policy import AgentView
+from monty_kernels.loop.users_update import SPARE, HypothesisSpace
 from monty_kernels.match.pairs import IS_PAIR, PAIR_ROWS, RESULT, TERMS, Pair, pair_at
 from monty_kernels.sense.custom import IMAGES, PATCH, check_values
 from monty_kernels.sense.percept import PERCEPT
@@ -22,7 +26,12 @@ from monty_sim.errors import InputError
 from monty_sim.features import Feature
 from monty_sim.functions.contents import Contents, names_in
 from monty_sim.functions.jitting import OPTIONS, jitted
-from monty_sim.functions.marks import FEATURE, SCORE, TRANSFORM
+from monty_sim.functions.marks import FEATURE, GOAL, POLICY, SCORE, TRANSFORM, UPDATE, VERDICT
+
+Verdict.__module__ = "monty_sim"  # Saved functions import it from there.
+
+HANDLES = {UPDATE: HypothesisSpace, VERDICT: ModuleView, GOAL: GoalView, POLICY: AgentView}
+_ADDRESSES = (types.int64,) * 3  # What the loop round a feature, a transform or a score takes.
 
 
 class Compiled(NamedTuple):
@@ -41,13 +50,27 @@ _by_address: dict[int, Compiled] = {}
 _lock = threading.Lock()
 
 
-def _refusal(title: str, function: FunctionType, error: Exception, fields: Any) -> InputError:
+def _attributes(kind: Any) -> list[str]:
+    """Those of a record's or a named tuple's numba type that are meant for users."""
+    names = dict.fromkeys([*kind.fields, *vars(getattr(kind, "instance_class", object))])
+    return [name for name in names if name.strip("_") == name]
+
+
+def _refusal(title: str, function: FunctionType, error: Exception, argument: Any) -> InputError:
     """numba's account runs to pages. Its first lines have the reason."""
     text, code = re.sub(r"\x1b\[[\d;]*m", "", str(error)), function.__code__
     lines = [line.strip() for line in text.splitlines() if line.strip() and "mode pipeline" not in line] or [""]
     reason = " ".join(lines[: 2 if lines[0].endswith(":") else 1]).replace(">>> ", "") or type(error).__name__
-    if found := re.match(r"Unknown attribute '(\w+)' of type (Pair|Patch|Record)|Field '(\w+)' was not found", reason):
-        reason = f"its argument has no {found[1] or found[3]!r}, but has {', '.join(fields)}"
+    pattern = (
+        r"(?:Unknown attribute|Cannot resolve setattr: .*\.) ?'?(\w+)'?(?: of type (\w+))?|Field '(\w+)' was not found"
+    )
+    if found := re.match(pattern, reason):
+        inner = next((type_of(each) for each in HANDLES.values() if each.__name__ == found[2]), None)
+        if inner or found[2] in (None, "Pair", "Patch", "Record"):
+            fields = IMAGES if found[2] == "Patch" else _attributes(inner or argument)
+            reason = f"its argument has no {found[1] or found[3]!r}, but has {', '.join(fields)}"
+    elif "Cannot cast" in reason:
+        reason += "; to fill an array, write array[:] = values"
     files = {each.__code__.co_filename for each in Contents(function).functions}
     places = [(file, int(line)) for file, line in re.findall(r"(?m)^During: .* at (.+) \((\d+)\)$", text)]
     loc = getattr(error, "loc", None)
@@ -60,8 +83,10 @@ def _refusal(title: str, function: FunctionType, error: Exception, fields: Any) 
     )
 
 
-def _compiled(role: str, function: FunctionType, key: Any, argument: Any, around: Callable[[Any, Any], Any]) -> int:
-    """`around(jitted, return type)` makes the loop, and `key` is whatever else that depends on."""
+def _compiled(
+    role: str, function: FunctionType, key: Any, argument: Any, around: Callable[..., Any], takes: Any = _ADDRESSES
+) -> int:
+    """`around(jitted, return type)` makes the loop, which `takes` these types. `key` is whatever else it depends on."""
     title = f"the {role.replace('_', ' ')} {function.__name__}"
     key = (title, Contents(function).digest(), key)
     with _lock:
@@ -71,12 +96,10 @@ def _compiled(role: str, function: FunctionType, key: Any, argument: Any, around
                     inner = jitted(function)
                     inner.get_call_template((argument,), {})
                 loop = around(inner, inner.nopython_signatures[0].return_type)
-                loop = numba.njit(types.int64(*callbacks.ARGUMENTS), no_cpython_wrapper=True, **OPTIONS)(loop)
+                loop = numba.njit(types.int64(*takes), no_cpython_wrapper=True, **OPTIONS)(loop)
             except Exception as error:  # numba's errors share no base class.
-                fields = {FEATURE: IMAGES, SCORE: TERMS}.get(role) or argument.fields
-                raise _refusal(title, function, error, fields) from None
-            result, code = loop.overloads[loop.signatures[0]], function.__code__
-            address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+                raise _refusal(title, function, error, argument) from None
+            address, code = entry_point(loop), function.__code__
             place = f"{code.co_filename}, line {code.co_firstlineno}"
             _by_content[key] = _by_address[address] = Compiled(address, title, place, loop)
         return _by_content[key].address
@@ -176,6 +199,30 @@ def compile_transform(function: FunctionType, overlay: np.dtype, features: tuple
     return _compiled(TRANSFORM, function, (overlay, kinds), record, around)
 
 
+def compile_part(role: str, function: FunctionType, overlay: np.dtype) -> int:
+    """An update, a verdict, a goal or a policy. `overlay` names the fields of the percept that it may read."""
+    handle = type_of(HANDLES[role], percept=numba.from_dtype(overlay))
+
+    def around(part: Any, returned: Any) -> Any:
+        if returned != (numba.typeof(Verdict.MATCH) if role == VERDICT else types.none):
+            wanted = "an ms.Verdict on every path" if role == VERDICT else "nothing, as it works on its argument"
+            raise TypeError(f"it must return {wanted}, not {returned}")
+
+        def decide(module: Any, chosen: np.ndarray) -> int:
+            chosen[0] = part(module).value
+            return callbacks.FINE
+
+        def edit(argument: Any) -> int:
+            part(argument)
+            return callbacks.FINE
+
+        return decide if role == VERDICT else edit
+
+    return _compiled(
+        role, function, handle, handle, around, (handle, types.int64[::1]) if role == VERDICT else (handle,)
+    )
+
+
 def take_fault(faults: np.ndarray) -> FunctionFault | None:
     """The first of these (n, 3) faults as an error, if there is one. They are cleared."""
     errors = []
@@ -185,6 +232,9 @@ def take_fault(faults: np.ndarray) -> FunctionFault | None:
             callbacks.NOT_FINITE: f"gave NaN, or a number beyond ±{callbacks.LARGEST:.0f}",
             callbacks.WRONG_WIDTH: "returned more or fewer numbers than its width",
             callbacks.NOT_WHOLE: "gave a category that is not a whole number",
+            callbacks.NOT_A_POSE: "gave a hypothesis a location that is not finite, or a matrix that is no rotation",
+            callbacks.NOT_A_GOAL: "gave a goal with a number that is not finite, or with a direction of zero",
+            callbacks.TOO_MANY: f"added more hypotheses than it dropped, by over {SPARE:,} plus the graph's nodes",
         }[status]
         try:
             callbacks.raise_again(exception)

@@ -8,6 +8,11 @@ from monty_sim.errors import InputError
 from monty_sim.features import Feature, checked_feature
 
 FEATURE, TRANSFORM, SCORE = "feature", "percept_transform", "score"
+UPDATE, VERDICT, GOAL, POLICY = "update", "verdict", "goal", "policy"
+# The settings that take users' functions, by their keys within `sensing`, `learner` and `policy`.
+ROLES = {"features": FEATURE, "transforms": TRANSFORM, "act": POLICY} | {
+    key: key for key in (SCORE, UPDATE, VERDICT, GOAL)
+}
 _ATTRIBUTE = "_monty_sim_mark"
 
 
@@ -77,3 +82,23 @@ def percept_transform(function: Callable[..., Any]) -> Any:
 def score(function: Callable[..., Any]) -> Any:
     """Mark a function that scores a hypothesis against one of its nearest nodes. The best such pair counts."""
     return _marked(_checked(function, SCORE), Mark(SCORE))
+
+
+def update(function: Callable[..., Any]) -> Any:
+    """Mark a function that edits one object's hypotheses, after a percept is scored and before goals and votes."""
+    return _marked(_checked(function, UPDATE), Mark(UPDATE))
+
+
+def verdict(function: Callable[..., Any]) -> Any:
+    """Mark a function from a learning module to its `Verdict`, which is asked for at every matching step."""
+    return _marked(_checked(function, VERDICT), Mark(VERDICT))
+
+
+def goal(function: Callable[..., Any]) -> Any:
+    """Mark a function that edits, drops or sets a learning module's goal, after each of its updates."""
+    return _marked(_checked(function, GOAL), Mark(GOAL))
+
+
+def policy(function: Callable[..., Any]) -> Any:
+    """Mark a function that chooses the agent's next actions. It may leave any step to the built-in policy."""
+    return _marked(_checked(function, POLICY), Mark(POLICY))

@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from monty_kernels.loop.state import PERCEIVE, THINK
+from monty_kernels.loop.state import INFER, PERCEIVE
 from monty_kernels.match.state import MATCH, NO_MATCH
 from monty_sim.config.classes import is_users
 from monty_sim.config.effects import idle_keys, warn_of_idle
@@ -132,7 +132,7 @@ class Recognising(Game):
 
     def look(self) -> Transition:
         workspace, is_due, self._is_due = self._workspace, self._is_due, np.zeros_like(self._is_due)
-        workspace.step(np.flatnonzero(is_due), PERCEIVE | THINK)
+        workspace.step(np.flatnonzero(is_due), PERCEIVE | INFER)
         modules, moves = workspace.lms.modules[:, 0], workspace.progress["monty_step"] - 1
         is_over = workspace.progress["done"].copy()
         for slot in np.flatnonzero(is_over & is_due).tolist():

@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numba
 import numpy as np
 
+from monty_kernels.loop.matching import feed
+from monty_kernels.loop.parts import LEARNER_ROLES
 from monty_kernels.match.state import Learners
-from monty_kernels.match.step import feed
 from monty_kernels.maths.random import STREAMS
 from monty_kernels.sense.custom import transform_one
 from monty_kernels.sense.percept import PERCEPT
@@ -66,7 +68,7 @@ class LearnerGroup:
 
     def _make_rules(self) -> None:
         network = self._lms.packed.network
-        self._rules = learner_rules(network)
+        self._rules, self._is_prepared = learner_rules(network), False
         self._transforms = {
             index: sensing_rules(network, module._replace(features=[]))
             for index, module in enumerate(network.modules)
@@ -111,6 +113,12 @@ class LearnerGroup:
         lms.make_room(0)
         self._steps += is_matching
         learners = Learners(lms.modules[0], lms.beliefs[0], lms.packed.graphs, *self._rules)
+        if not self._is_prepared:
+            kinds = map(numba.typeof, (learners, self._percepts, 0, self._streams))
+            feed.compile(tuple(kinds))  # type: ignore[attr-defined]
+            for role in LEARNER_ROLES:
+                role.prepare(learners.rules)
+            self._is_prepared = True
         feed(learners, self._percepts, self._steps * is_matching, self._streams)
         self._fault = take_fault(lms.modules["fault"][0])
         if self._fault is not None:

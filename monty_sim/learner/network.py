@@ -13,7 +13,8 @@ from monty_sim.config.modules import Module
 from monty_sim.config.schema import Config
 from monty_sim.errors import InputError, unknown
 from monty_sim.features import BUILT_IN, EDGE_FIELDS, MOST_COLUMNS, OBJECT_ID, PERCEPT_FIELDS, Feature
-from monty_sim.functions.marks import FEATURE, SCORE, TRANSFORM, mark_of, plain_function
+from monty_sim.functions.contents import Contents
+from monty_sim.functions.marks import FEATURE, ROLES, TRANSFORM, UPDATE, mark_of, plain_function
 from monty_sim.memory.graph import FIELDS
 
 
@@ -36,10 +37,15 @@ class LoadedModule(NamedTuple):
     table: tuple[Feature, ...]  # Its features beyond the built-in ones,
     features: list[FunctionType]  # and what computes them; nothing where percepts come ready made.
     transforms: list[FunctionType]
-    score: Any  # A function, or None.
+    parts: dict[str, FunctionType]  # The functions among its `learner` settings, by their keys.
+
+    @property
+    def update_reads(self) -> set[str]:
+        """The attributes that its update names. What it does not name is not prepared for it."""
+        return Contents(self.parts[UPDATE]).attributes if UPDATE in self.parts else set()
 
 
-def _parts(module: Module, stored: tuple[Feature, ...]) -> LoadedModule:
+def _loaded(module: Module, stored: tuple[Feature, ...]) -> LoadedModule:
     features = [load_function(each, FEATURE) for each in module.sensing.features]
     table = tuple(mark.feature for mark in map(mark_of, features) if mark and mark.feature) or stored
     names = [row.name for row in table]
@@ -51,9 +57,8 @@ def _parts(module: Module, stored: tuple[Feature, ...]) -> LoadedModule:
         if "category" in row.kind and module.sensing.feature_noise.get(row.name):
             raise InputError(f"sensing.feature_noise: {row.name} is a category, which takes no noise")
     transforms = [load_function(each, TRANSFORM) for each in module.sensing.transforms]
-    return LoadedModule(
-        module, table, features, transforms, module.learner.score and load_function(module.learner.score, SCORE)
-    )
+    parts = {key: load_function(value, ROLES[key]) for key, value in module.learner if key in ROLES and value}
+    return LoadedModule(module, table, features, transforms, parts)
 
 
 class Network:
@@ -61,7 +66,7 @@ class Network:
 
     def __init__(self, config: Config, stored: Sequence[tuple[Feature, ...]] = ()) -> None:
         self.config, modules = config, config.each_module
-        self.modules = [_parts(*pair) for pair in zip(modules, stored or [()] * len(modules), strict=True)]
+        self.modules = [_loaded(*pair) for pair in zip(modules, stored or [()] * len(modules), strict=True)]
         # Each further channel's module, and the child that sends to it.
         self.links = [(parent, child) for parent, module in enumerate(modules) for child in module.inputs]
         rows = {row.name: row for row in BUILT_IN}

@@ -1,12 +1,14 @@
 """The modules' settings as the records that sensing and matching read. Users' functions are compiled here."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 
 from monty_kernels.jit.compile import aligned_zeros
 from monty_kernels.jit.simd import LANES
+from monty_kernels.loop.parts import LEARNER_ROLES, VOTE
 from monty_kernels.match import messages, state
 from monty_kernels.match.state import MATCHING_RULES
 from monty_kernels.sense.blur import MOST_TAPS
@@ -16,9 +18,10 @@ from monty_kernels.sense.fits import Pixels
 from monty_kernels.sense.percept import MOST_TRANSFORMS, SENSING_RULES
 from monty_kernels.sense.surface import BACKGROUND
 from monty_sim.features import BUILT_IN, CURVATURES, HSV, OBJECT_ID
-from monty_sim.functions.compiling import compile_feature, compile_score, compile_transform, images_read
+from monty_sim.functions.compiling import compile_feature, compile_part, compile_score, compile_transform, images_read
+from monty_sim.functions.marks import GOAL, SCORE, UPDATE, VERDICT
 from monty_sim.learner.network import LoadedModule, Network
-from monty_sim.records import fixes_in, one_record, settings_but
+from monty_sim.records import one_record, rules_record
 from monty_sim.world.values import Camera
 
 SURFACE_REACH = 0.05  # Metres. The surface agent's patch feels nothing beyond.
@@ -60,12 +63,11 @@ def sensing_rules(network: Network, module: LoadedModule, pixels: range = range(
     settings, is_surface = module.settings.sensing, network.config.agent.kind == "surface"
     features = [compile_feature(*pair) for pair in zip(module.features, module.table, strict=False)]
     transforms = [compile_transform(each, network.overlay, network.features) for each in module.transforms]
-    in_table = "hsv_noise", "curvature_noise", "feature_noise", "filter_changes"
     is_flat, taps = settings.kind == "2d", blur_taps(settings.blur) if settings.blur else ()
-    return one_record(
+    return rules_record(
         SENSING_RULES,
-        **settings_but(settings, *in_table, "kind", "blur", "filter", "features", "transforms"),
-        **fixes_in(SENSING_RULES, network.config.fixes),
+        settings,
+        network.config.fixes,
         reach=SURFACE_REACH if is_surface else BACKGROUND,
         is_surface=is_surface,
         is_cut_out=False,
@@ -128,13 +130,22 @@ def matching_rules(network: Network, index: int) -> np.ndarray:
     module = network.modules[index]
     settings, fixes = module.settings.learner, network.config.fixes
     cutoff_kind, cutoff = _cutoff(settings.evidence_threshold)
-    converted = "score", "x_percent_threshold", "path_similarity_threshold", "evidence_threshold", "deciders"
-    return one_record(
+    if fixes.flat_goals and module.settings.sensing.kind == "2d":
+        settings = settings.model_copy(update={"goals": False})
+    has_votes, reads = any(each.settings.voters for each in network.modules), module.update_reads
+    addresses = {
+        key: compile_score(function) if key == SCORE else compile_part(key, function, network.overlay)
+        for key, function in module.parts.items()
+    }
+    return rules_record(
         MATCHING_RULES,
-        **settings_but(settings, "name", "args", "tolerances", "weights", "pose_weights", "goals", *converted),
-        **fixes_in(MATCHING_RULES, fixes),
-        goals=settings.goals and not (fixes.flat_goals and module.settings.sensing.kind == "2d"),
-        score=compile_score(module.score) if module.score else 0,
+        settings,
+        fixes,
+        **{role.field: role.choose(settings) if role is not VOTE or has_votes else 0 for role in LEARNER_ROLES},
+        **dict.fromkeys((SCORE, UPDATE, GOAL, VERDICT), 0) | addresses,
+        update_reads_poses=bool(reads & {"location", "rotation"}),
+        update_adds="add" in reads,
+        averages_votes=math.isclose(settings.past_weight + settings.present_weight, 1),
         margin=settings.x_percent_threshold / 100,
         path_similarity_threshold=settings.path_similarity_threshold or (0.02 if fixes.unique_radius else 0.1),
         cutoff_kind=cutoff_kind,
@@ -152,4 +163,4 @@ def learner_rules(network: Network) -> tuple[np.ndarray, np.ndarray]:
     matching = [matching_rules(network, index) for index in range(len(network.modules))]
     tables = [feature_table(network, module) for module in network.modules]
     tables += [_message_table(network.modules[parent]) for parent, _ in network.links]
-    return np.hstack(matching, dtype=MATCHING_RULES), np.hstack(tables, dtype=FEATURES)
+    return np.hstack(matching, dtype=matching[0].dtype), np.hstack(tables, dtype=FEATURES)

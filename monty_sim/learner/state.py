@@ -11,11 +11,12 @@ import numpy as np
 
 from monty_kernels.jit.compile import aligned_zeros
 from monty_kernels.jit.simd import LANES
+from monty_kernels.loop.matching import MOST_HYPOTHESES, MOST_STEPS_WORTH
+from monty_kernels.loop.users_update import SPARE
 from monty_kernels.match import state
 from monty_kernels.match.hypotheses import ROWS
 from monty_kernels.match.sampling import UNDEFINED_VARIANTS
 from monty_kernels.match.state import BELIEF, MODULE
-from monty_kernels.match.step import MOST_HYPOTHESES, MOST_STEPS_WORTH
 from monty_sim.errors import InputError
 from monty_sim.learner.packing import PackedMemory
 from monty_sim.records import as_bytes
@@ -36,7 +37,8 @@ def _most_added(packed: PackedMemory) -> np.ndarray:
     added = np.zeros_like(packed.graphs["node_count"][: len(shares)])
     by_channel = np.rint(packed.graphs["node_count"] * np.minimum(shares, UNDEFINED_VARIANTS)[owners])
     np.add.at(added, owners, by_channel.astype(np.int64))
-    return added + LANES
+    may_add = [["add" in module.update_reads] for module in packed.network.modules]
+    return added + LANES + may_add * (packed.graphs["node_count"][: len(shares)] + SPARE)
 
 
 def _capacities(columns: np.ndarray) -> np.ndarray:

@@ -13,9 +13,10 @@ from monty_sim.config.values import GivenModel
 from monty_sim.engine.task import Task
 from monty_sim.errors import InputError
 from monty_sim.experiments.base import task_of
+from monty_sim.experiments.graph_keys import function_digests
 from monty_sim.experiments.jobs import Learned, PretrainingJob
 from monty_sim.experiments.kinds import make_experiment
-from monty_sim.experiments.pretrained import Pretraining, function_digests
+from monty_sim.experiments.pretrained import Pretraining
 from monty_sim.experiments.tasks.recognise import Evaluate
 from monty_sim.functions.contents import digest as function_digest
 from monty_sim.functions.marks import plain_function

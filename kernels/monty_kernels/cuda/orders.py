@@ -13,12 +13,13 @@ import numpy as np
 
 from monty_kernels.jit.compile import Array, Record, address_of, allocating, inner, kernel, record
 from monty_kernels.jit.simd import QUAD
+from monty_kernels.loop import matching
 from monty_kernels.loop.inference import check_poses
-from monty_kernels.match import goals, shortlist, step, update, voting
+from monty_kernels.match import goals, shortlist, update, voting
 from monty_kernels.match.features import take_terms
 from monty_kernels.match.hypotheses import EVIDENCE, ROWS, TEST
 from monty_kernels.match.sampling import DEFINED_VARIANTS, UNDEFINED_VARIANTS, variant_of
-from monty_kernels.match.state import Learners, channel_of
+from monty_kernels.match.state import Learners, LearningModule, channel_of
 from monty_kernels.maths.geometry import Vec, mat, put, put_mat, vec
 from monty_kernels.sense.features import COLUMNS
 
@@ -111,7 +112,7 @@ def give_orders(slots: Array, state: DeviceStep) -> None:
     for slot in slots:
         for own in range(len(state.rules)):
             module, order, rules = state.modules[slot, own], state.orders[slot, own], state.rules[own]
-            order.is_due = step.notice(module, state.percepts[slot, own])
+            order.is_due = matching.before_update(module, state.percepts[slot, own])
             if not order.is_due:
                 continue
             location = vec(state.percepts[slot, own].location)
@@ -135,7 +136,7 @@ def give_orders(slots: Array, state: DeviceStep) -> None:
 
 
 @allocating
-def _reflect(state: DeviceStep, slot: int, own: int) -> None:
+def _after_update(state: DeviceStep, slot: int, own: int) -> None:
     """A goal may need the runner-up's best hypothesis, so for a moment that stands for its whole table."""
     module, beliefs = state.modules[slot, own], state.beliefs[slot, own]
     second = goals.runner_up(beliefs, module.mlh_graph)
@@ -143,8 +144,8 @@ def _reflect(state: DeviceStep, slot: int, own: int) -> None:
     whole = rival.table, rival.capacity, rival.best
     if second != module.mlh_graph:
         rival.table, rival.capacity, rival.best = address_of(state.remotes[slot, own, second].best_pose), 1, 0
-    percept, streams = state.percepts[slot, own], state.progress[slot].streams
-    step.reflect(module, beliefs, state.graphs[own], percept, state.rules[own], streams)
+    percept, streams = state.percepts[slot, own], state.progress[slot].streams[:]
+    matching.after_update(LearningModule(module, beliefs, state.graphs[own], state.rules[own], percept, streams))
     rival.table, rival.capacity, rival.best = whole
 
 
@@ -162,7 +163,7 @@ def take_results(slots: Array, state: DeviceStep) -> None:
             if leader.channels:
                 update.note_prediction(module, leader.best_gain, leader.channels)
             update.rank_objects(module, state.beliefs[slot, own], state.graphs[own], state.rules[own])
-            _reflect(state, slot, own)
+            _after_update(state, slot, own)
             order.vote_scale[0], order.vote_scale[1] = voting.scale_between(least, module.mlh_evidence)
 
 
@@ -174,10 +175,10 @@ def take_votes(slots: Array, state: DeviceStep) -> None:
                 update.rank_objects(
                     state.modules[slot, own], state.beliefs[slot, own], state.graphs[own], state.rules[own]
                 )
-        step.recover(state.modules[slot], state.rules[0])
+        matching.recover(state.modules[slot], state.rules[0])
 
 
 @kernel
 def check_views(learners: Learners, views: Array, logs: Array) -> None:
-    """The end of `think`, for an episode whose strongest tables have been brought to the host."""
+    """The end of `infer`, for an episode whose strongest tables have been brought to the host."""
     check_poses(learners, views, logs)

@@ -20,9 +20,9 @@ struct Channel {
     GRAPH graph;
     READING reading;
 
-    __device__ void load(const Seat& seat, int k) {
-        stage(graph, seat.layout(k));
-        stage(reading, seat.reading(k), sizeof(READING) - sizeof(reading.terms) + graph.feature_count * sizeof(reading.terms[0]));
+    __device__ void load(const BeliefRef& ref, int k) {
+        stage(graph, ref.layout(k));
+        stage(reading, ref.reading(k), sizeof(READING) - sizeof(reading.terms) + graph.feature_count * sizeof(reading.terms[0]));
     }
     __device__ bool is_usable() const { return reading.is_processed && graph.node_count > 0; }
 

@@ -16,7 +16,7 @@ OPTIONS = "--std=c++17", "--fmad=false"
 _STRUCTS = {
     scene: "MESH MATERIAL",
     views: "VIEW RENDERING",
-    state: "GRAPH BELIEF MATCHING_RULES",
+    state: "GRAPH BELIEF",
     orders: "READING ORDER REMOTE MATCHING",
 }
 _CONSTANTS = {
@@ -44,12 +44,16 @@ def _struct(name: str, dtype: np.dtype) -> str:
     return f'struct {name} {{ {" ".join(fields)} }};\nstatic_assert(sizeof({name}) == {dtype.itemsize}, "");'
 
 
-def program() -> str:
+def sources() -> dict[str, str]:
+    return {name: (Path(__file__).parent / name).read_text(encoding="utf-8") for name in FILES}
+
+
+def program(matching_rules: np.dtype) -> str:
     lines = [f"constexpr int MOST_THREADS = {max(THREADS.values())};"]
     for module, names in _CONSTANTS.items():
         values = {name: getattr(module, name) for name in names.split()}
         lines += [f"constexpr {type(value).__name__} {name} = {value};" for name, value in values.items()]
+    lines.append(_struct("MATCHING_RULES", matching_rules))
     lines += [_struct(name, getattr(module, name)) for module, names in _STRUCTS.items() for name in names.split()]
-    for name in FILES:
-        lines += [f'#line 1 "{name}"', (Path(__file__).parent / name).read_text(encoding="utf-8")]
+    lines += [f'#line 1 "{name}"\n{text}' for name, text in sources().items()]
     return "\n".join(lines)

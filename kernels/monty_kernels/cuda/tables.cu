@@ -9,7 +9,7 @@ struct Table {
 };
 
 // The records of one module's belief about one graph.
-struct Seat {
+struct BeliefRef {
     const MATCHING& job;
     long long slot;
     int module, graph;
@@ -26,23 +26,23 @@ struct Seat {
 };
 
 // Blocks go by slot, then by module, and then through this many graphs.
-__device__ Seat own_seat(const MATCHING& job, long long graphs) {
-    long long mind = blockIdx.x / graphs;
-    return {job, at<long long>(job.slots)[mind / job.modules], (int)(mind % job.modules), (int)(blockIdx.x % graphs)};
+__device__ BeliefRef own_ref(const MATCHING& job, long long graphs) {
+    long long lm = blockIdx.x / graphs;
+    return {job, at<long long>(job.slots)[lm / job.modules], (int)(lm % job.modules), (int)(blockIdx.x % graphs)};
 }
 
-// Copies of a seat's records, for shared memory.
+// Copies of one belief's records, for shared memory.
 struct Staged {
     ORDER order;
     BELIEF belief;
     REMOTE remote;
 
     // Returns whether the module takes this step.
-    __device__ bool load(const Seat& seat) {
-        stage(order, seat.order());
+    __device__ bool load(const BeliefRef& ref) {
+        stage(order, ref.order());
         if (!order.is_due) return false;
-        stage(belief, seat.belief());
-        stage(remote, seat.remote());
+        stage(belief, ref.belief());
+        stage(remote, ref.remote());
         return true;
     }
     __device__ Table table() const { return {at<float>(remote.table), belief.capacity, (int)belief.count}; }
@@ -72,15 +72,15 @@ __device__ int first_greatest(const Table& table) {
     return ~(unsigned)reduce<Greatest>(best);
 }
 
-__device__ void find_best(const Table& table, const Seat& seat) {
-    BELIEF& belief = seat.belief();
+__device__ void find_best(const Table& table, const BeliefRef& ref) {
+    BELIEF& belief = ref.belief();
     int best = first_greatest(table);
     if (THREAD == 0) {
         belief.count = table.count;
         belief.evidence = table.count ? table(EVIDENCE, best) : -ENDLESS;
         if (table.count) belief.best = best;
     }
-    SHARE_OF(field, table.count ? EVIDENCE : 0) seat.remote().best_pose[field] = table(field, best);
+    SHARE_OF(field, table.count ? EVIDENCE : 0) ref.remote().best_pose[field] = table(field, best);
 }
 
 __device__ void delete_doomed(Table& table) {
@@ -103,13 +103,13 @@ __device__ void delete_doomed(Table& table) {
 // A block for each module: copy the table of its most likely graph to the host.
 extern "C" __global__ void mirror(const MATCHING job) {
     __shared__ Staged own;
-    Seat seat = own_seat(job, 1);
-    if (!seat.order().is_due) return;
+    BeliefRef ref = own_ref(job, 1);
+    if (!ref.order().is_due) return;
     Key best = 0;
-    SHARE_OF(graph, job.graph_count) best = greater(best, ranking((&seat.belief())[graph].evidence, graph));
+    SHARE_OF(graph, job.graph_count) best = greater(best, ranking((&ref.belief())[graph].evidence, graph));
     int top = ~(unsigned)reduce<Greatest>(best);
-    SHARE_OF(graph, job.graph_count) (&seat.remote())[graph].is_mirrored = graph == top;
-    seat.graph = top;
-    own.load(seat);
+    SHARE_OF(graph, job.graph_count) (&ref.remote())[graph].is_mirrored = graph == top;
+    ref.graph = top;
+    own.load(ref);
     copy_mirrored(own.table(), own.mirror());
 }

@@ -29,12 +29,12 @@ __device__ void level_unscored(const Table& table, double cutoff, float* gains) 
 }
 
 // Move the hypotheses, and add up in GAINS what each channel gives them. Returns how many channels counted.
-__device__ int sum_gains(const Table& table, const Seat& seat, const ORDER& order, Channel& channel) {
-    const MATCHING_RULES& rules = seat.rules();
+__device__ int sum_gains(const Table& table, const BeliefRef& ref, const ORDER& order, Channel& channel) {
+    const MATCHING_RULES& rules = ref.rules();
     double cutoff = cutoff_of(table, order, rules);
     int channels = 0;
     for (int k = 0; k <= rules.input_count; k++) {
-        channel.load(seat, k);
+        channel.load(ref, k);
         if (!channel.is_usable() && !(rules.missing_channel && channel.reading.is_processed)) continue;
         float* gains = &table(k ? MORE : GAINS, 0);
         SHARE_OF(i, table.count) gains[i] = channel.is_usable() ? move_and_score(table, i, channel, rules, cutoff) : WORST;
@@ -45,25 +45,38 @@ __device__ int sum_gains(const Table& table, const Seat& seat, const ORDER& orde
     return channels;
 }
 
+__device__ void shift_history(const Table& table, int i, float change) {
+    table(FIRST_EVIDENCE, i) += change;
+    for (int field = HISTORY; field < HISTORY + WINDOW; field++) table(field, i) += change;
+}
+
 // In a slope, a step's rise counts once for all its channels.
 __device__ void discount(const Table& table, int channels, long long now) {
     SHARE_OF(i, table.count) {
         float last = table(table(BORN, i) == now - 1 ? FIRST_EVIDENCE : HISTORY + (now - 1) % WINDOW, i);
-        float rest = (table(EVIDENCE, i) + table(GAINS, i) - last) * (float)(1 - 1.0 / channels);
-        table(FIRST_EVIDENCE, i) += rest;
-        for (int field = HISTORY; field < HISTORY + WINDOW; field++) table(field, i) += rest;
+        shift_history(table, i, (table(EVIDENCE, i) + table(GAINS, i) - last) * (float)(1 - 1.0 / channels));
+    }
+}
+
+__device__ void add_gains(const Table& table, const MATCHING_RULES& rules) {
+    float past = rules.past_weight, present = rules.present_weight;
+    bool spares_slopes = rules.faded_slopes && rules.burst_sampling && (past != 1 || present != 1);
+    SHARE_OF(i, table.count) {
+        float before = table(EVIDENCE, i), gain = table(GAINS, i), evidence = before * past + gain * present;
+        table(EVIDENCE, i) = evidence;
+        if (spares_slopes) shift_history(table, i, evidence - (before + gain));
     }
 }
 
 // Returns the best slope.
-__device__ float credit(const Table& table, const ORDER& order, const MATCHING_RULES& rules) {
+__device__ float record_slopes(const Table& table, const ORDER& order, const MATCHING_RULES& rules) {
     float doomed_below = rules.deletion_trigger_slope, best_slope = -ENDLESS;
     float spared_from = rules.spared_share ? order.mlh_evidence * rules.spared_share : ENDLESS;
     SHARE_OF(i, table.count) {
-        float evidence = table(EVIDENCE, i) + table(GAINS, i), age = order.now - table(BORN, i);
+        float evidence = table(EVIDENCE, i), age = order.now - table(BORN, i);
         float before = table(age < WINDOW ? FIRST_EVIDENCE : HISTORY + (order.now + 1) % WINDOW, i);
         float slope = (evidence - before) / lesser(age, WINDOW - 1.0f);
-        table(EVIDENCE, i) = table(HISTORY + order.now % WINDOW, i) = evidence;
+        table(HISTORY + order.now % WINDOW, i) = evidence;
         if (age >= rules.grace_steps - 1 && slope < doomed_below && evidence < spared_from) table(BORN, i) = -1;
         best_slope = greater(slope, best_slope);
     }
@@ -138,9 +151,9 @@ __device__ void start_channel(const Table& table, int held, int first) {
 extern "C" __global__ void update(const MATCHING job) {
     __shared__ Staged own;
     __shared__ Channel channel;
-    Seat seat = own_seat(job, job.graph_count);
-    const MATCHING_RULES& rules = seat.rules();
-    if (!own.load(seat)) return;
+    BeliefRef ref = own_ref(job, job.graph_count);
+    const MATCHING_RULES& rules = ref.rules();
+    if (!own.load(ref)) return;
     Table table = own.table();
     if (own.remote.is_mirrored && (own.belief.test || rules.refine_pose)) copy_mirrored(own.mirror(), table);
     if (rules.burst_sampling) delete_doomed(table);
@@ -148,17 +161,17 @@ extern "C" __global__ void update(const MATCHING job) {
     int held = table.count, channels = 0;
     float best_gain = 0, best_slope = -ENDLESS, least = ENDLESS;
     if (held) {
-        channels = sum_gains(table, seat, own.order, channel);
+        channels = sum_gains(table, ref, own.order, channel);
         best_gain = table(GAINS, first_greatest(table));
         if (rules.burst_sampling && channels > 1) discount(table, channels, own.order.now);
-        if (rules.burst_sampling) best_slope = credit(table, own.order, rules);
-        else SHARE_OF(i, held) table(EVIDENCE, i) += table(GAINS, i);
+        add_gains(table, rules);
+        if (rules.burst_sampling) best_slope = record_slopes(table, own.order, rules);
     }
     unsigned long long started = own.belief.started;
     bool is_passed_over = own.belief.forgotten || (own.order.has_shortlist && !own.belief.is_listed);
     for (int k = 0; k <= rules.input_count && own.order.share && !is_passed_over; k++) {
         if (is_among(k, started)) continue;
-        if (!held || rules.input_count) channel.load(seat, k);  // Otherwise it is still there.
+        if (!held || rules.input_count) channel.load(ref, k);  // Otherwise it is still there.
         if (!channel.is_usable()) continue;
         int first = table.count;
         sample(table, channel, own.order);
@@ -166,10 +179,10 @@ extern "C" __global__ void update(const MATCHING job) {
     }
     SHARE_OF(i, table.count) least = lesser(table(EVIDENCE, i), least);
     least = reduce<Least>(least);
-    find_best(table, seat);
+    find_best(table, ref);
     if (THREAD == 0) {
-        REMOTE& found = seat.remote();
+        REMOTE& found = ref.remote();
         found.channels = channels, found.best_gain = best_gain, found.best_slope = best_slope;
-        found.least_evidence = least, seat.belief().started = started;
+        found.least_evidence = least, ref.belief().started = started;
     }
 }

@@ -35,15 +35,15 @@ struct Sender {
     Double way, origins;  // From its anchor to the receiver's, and from the receiver's graph to its own.
 };
 
-__device__ Sender sender_at(const Seat& own, int module) {
-    Seat seat = {own.job, own.slot, module, own.graph};
-    const ORDER& order = seat.order();
+__device__ Sender sender_at(const BeliefRef& own, int module) {
+    BeliefRef ref = {own.job, own.slot, module, own.graph};
+    const ORDER& order = ref.order();
     if (!is_among(module, own.rules().voters) || !order.is_due) return {};
-    double gain = order.vote_scale[0], offset = order.vote_scale[1], threshold = seat.rules().vote_evidence_threshold;
-    if (!(seat.belief().evidence * gain + offset > threshold)) return {};
-    Table table = {at<float>(seat.remote().table), seat.belief().capacity, (int)seat.belief().count};
+    double gain = order.vote_scale[0], offset = order.vote_scale[1], threshold = ref.rules().vote_evidence_threshold;
+    if (!(ref.belief().evidence * gain + offset > threshold)) return {};
+    Table table = {at<float>(ref.remote().table), ref.belief().capacity, (int)ref.belief().count};
     return {table, gain, offset, (float)threshold,
-            vec(own.order().anchor) - vec(order.anchor), vec(seat.layout(0).origin) - vec(own.layout(0).origin)};
+            vec(own.order().anchor) - vec(order.anchor), vec(ref.layout(0).origin) - vec(own.layout(0).origin)};
 }
 
 __device__ Vote deliver(const Sender& sender, int i, const MATCHING_RULES& rules) {
@@ -75,24 +75,25 @@ __device__ void listen(const Sender& sender, Single place, const MATCHING_RULES&
 extern "C" __global__ void vote(const MATCHING job) {
     __shared__ Staged own;
     __shared__ Sender senders[MOST_MODULES];
-    Seat seat = own_seat(job, job.graph_count);
-    SHARE_OF(module, job.modules) senders[module] = sender_at(seat, module);
-    if (!own.load(seat)) return;
+    BeliefRef ref = own_ref(job, job.graph_count);
+    SHARE_OF(module, job.modules) senders[module] = sender_at(ref, module);
+    if (!own.load(ref)) return;
     Table table = own.table();
     for (int first = 0; first < table.count; first += THREADS) {
         int i = first + THREAD;
         Single place = table.triple(PLACE, lesser(i, table.count - 1));
         Nearest nearest;
-        for (int module = 0; module < job.modules; module++) listen(senders[module], place, seat.rules(), nearest);
+        for (int module = 0; module < job.modules; module++) listen(senders[module], place, ref.rules(), nearest);
         if (i < table.count) table(GAINS, i) = nearest.support();
     }
 }
 
 extern "C" __global__ void tally(const MATCHING job) {
     __shared__ Staged own;
-    Seat seat = own_seat(job, job.graph_count);
-    if (!own.load(seat)) return;
+    BeliefRef ref = own_ref(job, job.graph_count);
+    if (!own.load(ref)) return;
     Table table = own.table();
-    SHARE_OF(i, table.count) table(EVIDENCE, i) += table(GAINS, i);
-    find_best(table, seat);
+    float share = ref.rules().averages_votes ? 0.5f : 1;
+    SHARE_OF(i, table.count) if (table(GAINS, i)) table(EVIDENCE, i) = (table(EVIDENCE, i) + table(GAINS, i)) * share;
+    find_best(table, ref);
 }

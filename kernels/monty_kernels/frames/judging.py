@@ -8,7 +8,8 @@ from monty_kernels.frames.cloud import CREASE, STEEPEST, Cloud, noise_at
 from monty_kernels.jit import simd
 from monty_kernels.jit.compile import Array, Record, inlined, inner, kernel, record
 from monty_kernels.jit.simd import LANES
-from monty_kernels.match.fitting import Fit, Pose, improved, make_room
+from monty_kernels.match.fitting import Fit, improved, make_room
+from monty_kernels.match.hypotheses import Pose
 from monty_kernels.match.surfaces import LOOKS, nearest, plus, points_at, points_of, sample_of, turned
 from monty_kernels.match.verifying import NEAREST, Moments, Pinhole, Tally, Tolerances, compare, misses, unexplained
 from monty_kernels.maths.geometry import (

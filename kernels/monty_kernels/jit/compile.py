@@ -4,6 +4,7 @@
 - `@inner` is called from kernels. It cannot allocate, which frees it from reference counting.
 - `@summing` is `@inner` that may reorder floating-point sums, so that they vectorise.
 - `@allocating` is `@inner` for the few helpers that make arrays or return them, even within a tuple.
+- `@bundling` is for a helper that returns a tuple with records, which numba cannot do. It is copied into its caller.
 
 Kernels trust their input. Per-episode state lives in records (structured arrays), which numba passes as
 one pointer and Python reads as batched arrays.
@@ -57,6 +58,16 @@ def summing(function: Function) -> Function:
 
 def allocating(function: Function) -> Function:
     return InnerFunction(function, _INNER | {"_nrt": True})
+
+
+def bundling(function: Function) -> Function:
+    return InnerFunction(function, _INNER | {"_nrt": True, "inline": "always"})
+
+
+def entry_point(compiled: Any) -> int:
+    """The address of a function that has been compiled for one signature, for other compiled code to call."""
+    (result,) = compiled.overloads.values()
+    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
 
 
 def record(**fields: Any) -> np.dtype:

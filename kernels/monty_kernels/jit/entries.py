@@ -21,7 +21,7 @@ from numba.core.serialize import dumps
 
 SEAL = hashlib.sha256().digest_size
 
-# The types that the loop passes to each part in deferring.py, by its name. They must outlive the process with it.
+# The types that the loop passes to each part in parts.py, by its name. They must outlive the process with it.
 NOTED_TYPES: dict[str, tuple[Any, ...]] = {}
 
 

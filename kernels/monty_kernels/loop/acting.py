@@ -1,96 +1,110 @@
-"""Choosing among jumps and the agent's policy. The view finder is drawn only when a policy reads it."""
+"""The built-in parts of a policy. Each returns whether it has chosen the agent's next actions.
 
-from typing import NamedTuple
+The view finder is drawn only when a part reads it.
+"""
 
 import numpy as np
 
-from monty_kernels.jit.compile import Array, Record, allocating, inner
-from monty_kernels.jit.deferring import FLOATS, deferred
-from monty_kernels.loop.perceiving import Eye
-from monty_kernels.loop.state import RENDERING, charge
+from monty_kernels.jit.compile import Array, allocating, bundling, inner
+from monty_kernels.loop.perceiving import capture
+from monty_kernels.loop.state import RENDERING, Agent, charge
 from monty_kernels.policy import distant, heading, saccades, salience, surface
 from monty_kernels.policy.jump import jump, undo
-from monty_kernels.policy.state import SALIENCE, SPIRAL, SURFACE, VOCUS2
 from monty_kernels.policy.vocus import vocus2
 from monty_kernels.render.colors import read_rgba
-from monty_kernels.render.scene import Canvas
-from monty_kernels.sense.fits import Pixels
+from monty_kernels.render.raster import CENTRE, DEPTHS, HITS
 from monty_kernels.sense.surface import BACKGROUND, centre_pixel, surface_span
 
 
-class Agent(NamedTuple):
-    """One episode's side of a decision."""
-
-    progress: Record
-    motor: Record
-    percept: Record  # Of the first patch.
-    modules: Array
-    actions: Array
-    gaze: Record
-
-
-@deferred(lambda rules: rules.policy["kind"][0] == VOCUS2, FLOATS)
 @allocating
-def _salience_image(canvas: Canvas, eye: Eye, progress: Record) -> Array:
-    body, finder, scene = eye
+def _actions(agent: Agent) -> Array:
+    """The two that a built-in part may fill. A user's may come before them."""
+    return agent.actions[agent.motor.default_at :]
+
+
+@inner
+def _has_missed(agent: Agent) -> bool:
+    """Whether the last move was a jump that left the object. It returns so only once."""
+    missed, agent.motor.has_jumped = agent.motor.has_jumped and not agent.percept.on_object, False
+    return missed
+
+
+@inner
+def follow_spiral(agent: Agent) -> bool:
+    distant.spiral(agent.rules, agent.motor, _actions(agent))
+    return True
+
+
+@inner
+def walk(agent: Agent) -> bool:
+    distant.random_walk(agent.rules, agent.motor, agent.percept, agent.progress.streams, _actions(agent))
+    return True
+
+
+@inner
+def jump_to_goal(agent: Agent) -> bool:
+    """Or undo a jump that missed."""
+    if _has_missed(agent):
+        undo(agent.motor, _actions(agent))
+        return True
+    return jump(agent.motor, agent.eye[0], agent.modules, _actions(agent))
+
+
+@bundling
+def _fixate(agent: Agent, detail: int) -> salience.View:
+    (body, finder, _), depth = agent.eye, agent.canvas.depth
+    capture(agent.canvas, agent.eye, agent.finder_rules, agent.progress, detail, np.inf)
+    view = depth, surface_span(depth, finder, BACKGROUND), body, finder
+    salience.fixate(agent.motor, view, agent.pixels)
+    return view
+
+
+@allocating
+def look_by_salience(agent: Agent) -> bool:
+    """Goals come first. All of the surface in view is equally salient."""
+    view, uniform, streams = _fixate(agent, DEPTHS), agent.canvas.depth[:0], agent.progress.streams
+    return jump_to_goal(agent) or salience.look(agent.motor, view, agent.pixels, uniform, streams, _actions(agent))
+
+
+@allocating
+def look_by_vocus2(agent: Agent) -> bool:
+    view, (body, finder, scene) = _fixate(agent, HITS), agent.eye
+    if jump_to_goal(agent):
+        return True
     rgba = np.empty(4 * finder.height * finder.width, np.uint8)
-    read_rgba(canvas, body, finder, scene, rgba)
-    charge(progress, RENDERING)
-    return vocus2(rgba, canvas.depth, finder.height, finder.width)
-
-
-@allocating
-def steer_distant(canvas: Canvas, eye: Eye, pixels: Pixels, rules: Record, agent: Agent) -> None:
-    """By priority: undo a jump that missed, jump to a goal, follow salience, walk.
-
-    A salience policy finds the view finder captured on the canvas.
-    """
-    (body, finder, _), (progress, motor, percept, modules, actions, _) = eye, agent
-    if rules.kind == SPIRAL:
-        distant.spiral(rules, motor, actions)
-        return
-    sees = rules.kind == SALIENCE or rules.kind == VOCUS2
-    view = canvas.depth, surface_span(canvas.depth, finder, BACKGROUND) if sees else (0.0, 0.0), body, finder
-    if sees:
-        salience.fixate(motor, view, pixels)
-    missed, motor.has_jumped = motor.has_jumped and not percept.on_object, False
-    if missed:
-        undo(motor, actions)
-    elif not jump(motor, body, modules, actions):
-        image = _salience_image(canvas, eye, progress) if rules.kind == VOCUS2 else canvas.depth[:0]
-        if not (sees and salience.look(motor, view, pixels, image, progress.streams, actions)):
-            distant.random_walk(rules, motor, percept, progress.streams, actions)
-
-
-@deferred(lambda rules: len(rules.cutting))
-@allocating
-def steer_gaze(canvas: Canvas, finder: tuple, rules: Record, agent: Agent) -> None:
-    """`steer_distant` in a frame. `finder` is the view finder's (body, sensor, cutting, pixels)."""
-    (progress, motor, percept, modules, actions, gaze), cutting, sees = agent, finder[2], rules.kind == SALIENCE
-    if rules.kind == SPIRAL:
-        distant.spiral(rules, motor, actions)
-        return
-    if sees:
-        saccades.fixate(motor, gaze, cutting)
-    if saccades.go_to_goal(gaze, cutting, modules, actions):
-        return
-    if not (sees and saccades.go_to_salient(motor, gaze, finder, canvas.depth, progress.streams, actions)):
-        distant.random_walk(rules, motor, percept, progress.streams, actions)
+    read_rgba(agent.canvas, body, finder, scene, rgba)
+    charge(agent.progress, RENDERING)
+    image = vocus2(rgba, agent.canvas.depth, finder.height, finder.width)
+    return salience.look(agent.motor, view, agent.pixels, image, agent.progress.streams, _actions(agent))
 
 
 @inner
-def needs_view_finder(rules: Record, motor: Record, percept: Record) -> bool:
-    if rules.kind > VOCUS2:
-        return motor.has_jumped or surface.is_lost(motor, percept)
-    return rules.kind >= SALIENCE
+def saccade_to_goal(agent: Agent) -> bool:
+    """`jump_to_goal` in a frame."""
+    if _has_missed(agent):
+        saccades.go_to(agent.gaze, agent.motor.saved_gaze[0], agent.motor.saved_gaze[1], _actions(agent))
+        return True
+    return saccades.go_to_goal(agent.gaze, agent.cutting[0], agent.modules, _actions(agent))
 
 
-@deferred(lambda rules: rules.policy["kind"][0] >= SURFACE)
+@allocating
+def saccade_by_salience(agent: Agent) -> bool:
+    """`look_by_salience` in a frame."""
+    motor, gaze, finder = agent.motor, agent.gaze, (agent.eye[0], agent.eye[1], agent.cutting[0], agent.pixels)
+    saccades.fixate(motor, gaze, agent.cutting[0])
+    if saccade_to_goal(agent):
+        return True
+    return saccades.go_to_salient(motor, gaze, finder, agent.canvas.depth, agent.progress.streams, _actions(agent))
+
+
 @inner
-def steer_surface(canvas: Canvas, eye: Eye, rules: Record, agent: Agent) -> None:
+def follow_surface(agent: Agent) -> bool:
     """The modules are given the observations after a jump, an undo, and the turn that faces the surface."""
-    (body, finder, _), (progress, motor, percept, modules, actions, _) = eye, agent
-    ahead = np.float64(canvas.depth[centre_pixel(finder)])  # Meaningful if needs_view_finder was true.
+    (body, finder, _), progress, motor, percept = agent.eye, agent.progress, agent.motor, agent.percept
+    actions, ahead = _actions(agent), BACKGROUND
+    if motor.has_jumped or surface.is_lost(motor, percept):
+        capture(agent.canvas, agent.eye, agent.finder_rules, progress, CENTRE, np.inf)
+        ahead = np.float64(agent.canvas.depth[centre_pixel(finder)])
     if motor.last_move == surface.FACED:
         heading.remember(motor, percept)
     progress.is_motor_only = False
@@ -98,13 +112,14 @@ def steer_surface(canvas: Canvas, eye: Eye, rules: Record, agent: Agent) -> None
         motor.has_jumped = False
         if ahead >= BACKGROUND:
             undo(motor, actions)
-            return
+            return True
         motor.last_move = surface.SLID
-    if jump(motor, body, modules, actions):
-        return
+    if jump(motor, body, agent.modules, actions):
+        return True
     if surface.is_lost(motor, percept):
-        surface.touch(rules, motor, ahead, finder, progress.streams, actions[0])
+        surface.touch(agent.rules, motor, ahead, finder, progress.streams, actions[0])
         progress.is_motor_only = True
     else:
-        surface.cycle(rules, motor, percept, body, progress.streams, actions[0])
+        surface.cycle(agent.rules, motor, percept, body, progress.streams, actions[0])
         progress.is_motor_only = motor.last_move != surface.FACED
+    return True

@@ -1,12 +1,12 @@
 """From percepts to beliefs, counters and the end of the episode."""
 
 from monty_kernels.jit.compile import Array, Record, allocating, array_at, inner
-from monty_kernels.jit.deferring import deferred
+from monty_kernels.jit.parts import deferred
+from monty_kernels.loop.matching import conclude, match, time_out
 from monty_kernels.match.checking import check
 from monty_kernels.match.hypotheses import TEST, rotation_of, table_of
 from monty_kernels.match.messages import send
 from monty_kernels.match.state import MATCH, NO_MATCH, UNDECIDED, Learners, channel_of, cosine_between, nearest_rotation
-from monty_kernels.match.step import conclude, match, time_out
 from monty_kernels.match.views import drop_stale, make_sights
 from monty_kernels.maths.geometry import mat, put_mat
 from monty_kernels.sense.percept import PERCEPT
@@ -64,8 +64,8 @@ check_in_loop = deferred(lambda rules: rules.matching["check_views"].any())(chec
 
 
 @inner
-def _take_in(learners: Learners, percepts: Array, logs: Array, progress: Record, limits: Record) -> bool:
-    """Return whether any module has a processed percept."""
+def _collect_inputs(learners: Learners, percepts: Array, logs: Array, progress: Record, limits: Record) -> bool:
+    """Pass messages up and log the percepts. Return whether any module has a processed percept."""
     any_processed = False
     send(learners, percepts, not progress.is_exploring)
     for index in range(len(learners.modules)):
@@ -77,29 +77,46 @@ def _take_in(learners: Learners, percepts: Array, logs: Array, progress: Record,
 
 
 @allocating
-def think(learners: Learners, percepts: Array, logs: Array, progress: Record, limits: Record) -> None:
-    """If it pauses, the next call goes on from after `match`."""
-    modules, rules, is_matched = learners.modules, learners.rules[0], progress.is_paused
-    any_processed = is_matched or _take_in(learners, percepts, logs, progress, limits)
+def _decide(learners: Learners, percepts: Array, logs: Array, progress: Record, limits: Record) -> None:
+    """Take the modules' verdicts. When matching is over, the episode ends or turns to exploring."""
+    is_over, may_end = conclude(learners, percepts, progress.monty_matching_step, progress.streams)
+    for index in range(len(learners.modules)):
+        module, beliefs = learners.modules[index], learners.beliefs[index]
+        _note_verdict(module, beliefs, logs[index], percepts[index].processed, learners.rules[0])
+    progress.is_exploring = is_over and limits.explores_after_matching
+    progress.done = is_over and may_end and not progress.is_exploring
+
+
+@inner
+def _count_step(progress: Record, any_processed: bool) -> None:
+    progress.monty_step += 1
+    progress.exploratory_step += any_processed and progress.is_exploring
+    progress.monty_matching_step += any_processed and not (progress.is_exploring or progress.is_motor_only)
+
+
+@inner
+def _is_out_of_steps(progress: Record, limits: Record) -> bool:
+    if progress.monty_step >= limits.max_total_steps:
+        return True
+    if progress.is_exploring:
+        return progress.exploratory_step >= limits.max_exploratory_steps
+    return progress.monty_matching_step >= limits.max_matching_steps
+
+
+@allocating
+def infer(learners: Learners, percepts: Array, logs: Array, progress: Record, limits: Record) -> None:
+    """If it pauses for a GPU, the next call goes on from after `match`."""
+    is_matched = progress.is_paused
+    any_processed = is_matched or _collect_inputs(learners, percepts, logs, progress, limits)
     progress.is_paused = limits.pauses and any_processed and not (is_matched or progress.is_exploring)
     if progress.is_paused:
         return
-
-    progress.monty_step += 1
-    if progress.is_exploring:
-        progress.exploratory_step += any_processed
-        progress.done = progress.exploratory_step >= limits.max_exploratory_steps
-    elif not progress.is_motor_only:
-        progress.monty_matching_step += any_processed
-        if limits.matches and not is_matched:
+    _count_step(progress, any_processed)
+    if limits.matches and not (progress.is_exploring or progress.is_motor_only):
+        if not is_matched:
             match(learners, percepts, progress.streams)
-        if limits.matches and any_processed:
-            is_over = conclude(learners, percepts, progress.monty_matching_step)
-            for index in range(len(modules)):
-                _note_verdict(modules[index], learners.beliefs[index], logs[index], percepts[index].processed, rules)
-            progress.is_exploring = is_over and limits.explores_after_matching
-            progress.done = is_over and not progress.is_exploring and progress.monty_matching_step > rules.min_steps
-        progress.done |= not progress.is_exploring and progress.monty_matching_step >= limits.max_matching_steps
-    progress.done |= progress.monty_step >= limits.max_total_steps
+        if any_processed:
+            _decide(learners, percepts, logs, progress, limits)
+    progress.done |= _is_out_of_steps(progress, limits)
     if progress.done:
         time_out(learners)

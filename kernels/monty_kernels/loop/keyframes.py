@@ -3,10 +3,10 @@
 import numpy as np
 
 from monty_kernels.jit.compile import Array, Record, inner
-from monty_kernels.jit.deferring import deferred
+from monty_kernels.jit.parts import deferred
 from monty_kernels.kinematics.body import world_pose
-from monty_kernels.loop.perceiving import Eye, capture
-from monty_kernels.loop.state import RENDERING, charge
+from monty_kernels.loop.perceiving import capture
+from monty_kernels.loop.state import RENDERING, Eye, charge
 from monty_kernels.match.views import SIDE
 from monty_kernels.maths.geometry import Vec, matrix, norm, put, put_mat, sub, vec
 from monty_kernels.render.raster import HITS

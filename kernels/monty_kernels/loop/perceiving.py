@@ -6,10 +6,10 @@ import numpy as np
 
 from monty_kernels.frames.gaze import add_surface_noise, cut_patch
 from monty_kernels.jit.compile import Array, Record, aligned_empty, allocating, inner
-from monty_kernels.jit.deferring import POINT, deferred
+from monty_kernels.jit.parts import POINT, deferred
 from monty_kernels.jit.simd import LANES
 from monty_kernels.kinematics.body import world_pose
-from monty_kernels.loop.state import RENDERING, SENSING, Rules, charge
+from monty_kernels.loop.state import RENDERING, SENSING, Eye, Rules, charge
 from monty_kernels.maths.geometry import Vec, matrix, vec
 from monty_kernels.render.colors import read_rgba
 from monty_kernels.render.images import read_depth
@@ -24,8 +24,6 @@ from monty_kernels.sense.edges import find_edge
 from monty_kernels.sense.fits import QUADRIC_SCRATCH, Pixels
 from monty_kernels.sense.percept import extract
 from monty_kernels.sense.surface import BACKGROUND, centre_pixel, pad
-
-Eye = tuple[Record, Record, Array]  # A body, one of its sensors, and the scene.
 
 
 class Buffers(NamedTuple):
@@ -70,6 +68,7 @@ def pixels_of(buffers: Buffers, rules: Rules, sensor: int) -> Pixels:
     return Pixels(x, y, tables[2, start:end], tables[3, start:end])
 
 
+@deferred(lambda rules: True)  # So that the parts that draw share one copy of the rasteriser.
 @inner
 def capture(canvas: Canvas, eye: Eye, rules: Record, progress: Record, detail: int, reach: float) -> None:
     """Draw what is within reach, in this `detail`, and leave the depth on the canvas."""

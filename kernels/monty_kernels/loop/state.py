@@ -5,10 +5,12 @@ from typing import NamedTuple
 from monty_kernels.jit.clock import nanoseconds
 from monty_kernels.jit.compile import Array, Record, inner, record
 from monty_kernels.maths.random import STREAMS
+from monty_kernels.render.scene import Canvas
+from monty_kernels.sense.fits import Pixels
 
 # The stages of a step, as bits.
-PERCEIVE, THINK, ACT = 1, 2, 4
-WHOLE_STEP = PERCEIVE | THINK | ACT
+PERCEIVE, INFER, ACT = 1, 2, 4
+WHOLE_STEP = PERCEIVE | INFER | ACT
 IN_TURN = 8  # An episode begins only when the one before it has ended, and takes over its room for hypotheses.
 
 TIMED = ("kinematics", "rendering", "sensing", "matching", "policy")
@@ -28,12 +30,10 @@ PROGRESS = record(
     last_tick="i8",
 )
 
+# With the numbers of the `limits` settings.
 LIMITS = record(
-    max_total_steps="i8",
-    max_matching_steps="i8",
-    max_exploratory_steps="i8",
     explores_after_matching="?",
-    matches="?",  # False where a user's learner does.
+    matches="?",  # False where episodes only explore, or a user's learner does the matching.
     pauses="?",  # A GPU holds the hypotheses, so matching and the check against the views are left to the caller.
 )
 
@@ -85,6 +85,27 @@ class Rules(NamedTuple):
     motion: Array
     pixels: Array  # (4, pixels) float32: each sensor's `Pixels`, side by side
     cutting: Array  # (modules + 1,) CUTTING in a run on frames; empty where patches are drawn
+
+
+Eye = tuple[Record, Record, Array]  # A body, one of its sensors, and the scene.
+
+
+class Agent(NamedTuple):
+    """One episode, as the parts of its policy are given it."""
+
+    rules: Record  # POLICY_RULES
+    progress: Record
+    motor: Record  # MOTOR_STATE
+    percept: Record  # Of the first patch.
+    modules: Array
+    actions: Array
+    gaze: Record
+    # The rest are the view finder's.
+    eye: Eye
+    finder_rules: Record
+    cutting: Array  # One record in a run on frames; otherwise none.
+    pixels: Pixels
+    canvas: Canvas
 
 
 @inner

@@ -1,24 +1,20 @@
 """One kernel runs the loop: whole episodes at a time, or a stage at a time where Python takes part."""
 
-import numpy as np
-
 from monty_kernels.frames.gaze import saccade
 from monty_kernels.jit.clock import nanoseconds
-from monty_kernels.jit.compile import Array, Record, allocating, borrowed, inner, kernel
+from monty_kernels.jit.compile import Array, Record, allocating, borrowed, bundling, inlined, inner, kernel
 from monty_kernels.kinematics.actions import act, clear
 from monty_kernels.kinematics.motion import drift
 from monty_kernels.loop import state
-from monty_kernels.loop.acting import Agent, needs_view_finder, steer_distant, steer_gaze, steer_surface
-from monty_kernels.loop.inference import check_in_loop, think
+from monty_kernels.loop.inference import check_in_loop, infer
 from monty_kernels.loop.keyframes import keep_view
-from monty_kernels.loop.perceiving import Buffers, SensorModule, capture, make_buffers, perceive, pixels_of
-from monty_kernels.loop.state import Rules, Slots, charge
+from monty_kernels.loop.matching import has_room
+from monty_kernels.loop.parts import run_policy
+from monty_kernels.loop.perceiving import Buffers, SensorModule, make_buffers, perceive, pixels_of
+from monty_kernels.loop.state import Agent, Rules, Slots, charge
 from monty_kernels.match.state import Learners
-from monty_kernels.match.step import has_room
 from monty_kernels.maths.geometry import matrix, put_mat, quat, transpose
-from monty_kernels.policy.state import SURFACE, VOCUS2
 from monty_kernels.policy.surface import FACED
-from monty_kernels.render.raster import CENTRE, DEPTHS, HITS
 from monty_kernels.render.scene import Canvas
 
 
@@ -52,25 +48,67 @@ def _hand_over(giver: Array, taker: Array) -> None:
         taken.table, taken.capacity, given.table, given.capacity = given.table, given.capacity, 0, 0
 
 
-@inner
-def _steer_surface(canvas: Canvas, eye: tuple, policy: Record, finder: Record, agent: Agent) -> None:
-    """Apart from `_steer`, whose many arrays would weigh on this agent's short steps."""
-    if needs_view_finder(policy, agent.motor, agent.percept):
-        capture(canvas, eye, finder, agent.progress, CENTRE, np.inf)
-    steer_surface(canvas, eye, policy, agent)
+@inlined
+def _perceive(buffers: Buffers, slots: Slots, slot: int, rules: Rules, is_watched: bool) -> None:
+    """Unless Python or a user's function looks on, only the learner and the move after FACED read features."""
+    progress, gaze, scene = slots.progress[slot], slots.gazes[slot], slots.scenes[slot]
+    is_read = is_watched or not progress.is_motor_only or slots.motors[slot].last_move == FACED
+    for index in range(len(rules.matching)):
+        sensing, eye = rules.sensing[index], (slots.bodies[slot], slots.sensors[slot, index], scene)
+        setup = pixels_of(buffers, rules, index), sensing, rules.features[index], gaze, rules.cutting[index:]
+        percept, last, chart = slots.percepts[slot, index], slots.filters[slot, index], slots.charts[slot, index]
+        out = SensorModule(percept, last, chart, slots.logs[slot, index], slots.modules[slot, index].fault)
+        perceive(buffers, eye, setup, progress, out, is_read or sensing.transform_count > 0 or sensing.is_flat)
+
+
+@inlined
+def _infer(agent: Agent, learners: Learners, slots: Slots, slot: int, limits: Record) -> None:
+    """With views that are kept along the way, and checked at the end."""
+    progress, views, logs = agent.progress, slots.views[slot], slots.logs[slot]
+    if len(views) and agent.percept.processed and not progress.is_exploring:
+        keep_view(agent.canvas, agent.eye, agent.finder_rules, progress, views)
+    infer(learners, slots.percepts[slot], logs, progress, limits)
+    charge(progress, state.MATCHING)
+    if len(views) and progress.done:
+        keep_view(agent.canvas, agent.eye, agent.finder_rules, progress, views)
+        if not limits.pauses:
+            check_in_loop(learners, views, logs)
+            charge(progress, state.MATCHING)
+
+
+@bundling
+def _agent(buffers: Buffers, slots: Slots, slot: int, rules: Rules) -> Agent:
+    finder = len(rules.matching)
+    eye, pixels = (
+        (slots.bodies[slot], slots.sensors[slot, finder], slots.scenes[slot]),
+        pixels_of(buffers, rules, finder),
+    )
+    own = slots.progress[slot], slots.motors[slot], slots.percepts[slot, 0], slots.modules[slot], slots.actions[slot]
+    of_finder = eye, rules.sensing[finder], rules.cutting[finder:], pixels, buffers.canvas
+    return Agent(rules.policy[0], *own, slots.gazes[slot], *of_finder)
 
 
 @allocating
-def _steer(buffers: Buffers, eye: tuple, rules: Rules, agent: Agent) -> None:
-    """`eye` is the view finder's."""
-    canvas, policy, finder = buffers.canvas, rules.policy[0], len(rules.sensing) - 1
-    if len(rules.cutting):
-        steer_gaze(canvas, (eye[0], eye[1], rules.cutting[finder], pixels_of(buffers, rules, finder)), policy, agent)
-        return
-    if needs_view_finder(policy, agent.motor, agent.percept):
-        detail = HITS if policy.kind == VOCUS2 else DEPTHS
-        capture(canvas, eye, rules.sensing[finder], agent.progress, detail, np.inf)
-    steer_distant(canvas, eye, pixels_of(buffers, rules, finder), policy, agent)
+def _run(buffers: Buffers, slots: Slots, slot: int, graphs: Array, rules: Rules, stages: int, until: int) -> None:
+    """One episode's steps."""
+    buffers, slots, graphs, rules = borrowed((buffers, slots, graphs, rules))
+    agent, progress = _agent(buffers, slots, slot, rules), slots.progress[slot]
+    learners = Learners(agent.modules, slots.beliefs[slot], graphs, rules.matching, rules.features)
+    progress.last_tick = nanoseconds()
+    while not progress.done and (progress.is_paused or not stages & state.INFER or has_room(learners.beliefs)):
+        if stages & state.PERCEIVE and not progress.is_paused:
+            _move(slots, slot, rules.motion[0], rules.cutting)
+            _perceive(buffers, slots, slot, rules, until == 0 or agent.rules.act != 0)
+        if stages & state.INFER and not _has_fault(agent.modules):
+            _infer(agent, learners, slots, slot, rules.limits[0])
+            if progress.is_paused:
+                break
+        if stages & state.ACT and not (progress.done or _has_fault(agent.modules)):
+            run_policy(agent.rules.policy_parts, agent)
+            charge(progress, state.POLICY)
+        progress.done |= _has_fault(agent.modules)
+        if progress.last_tick >= until:
+            break
 
 
 @kernel
@@ -86,44 +124,4 @@ def advance(chosen: Array, canvas: Canvas, slots: Slots, graphs: Array, rules: R
             if not slots.progress[chosen[turn - 1]].done:
                 break
             _hand_over(slots.beliefs[chosen[turn - 1]], slots.beliefs[slot])
-        progress, body = slots.progress[slot], slots.bodies[slot]
-        sensors, scene, percepts, logs = slots.sensors[slot], slots.scenes[slot], slots.percepts[slot], slots.logs[slot]
-        modules = slots.modules[slot]
-        learners = Learners(modules, slots.beliefs[slot], graphs, rules.matching, rules.features)
-        agent = Agent(progress, slots.motors[slot], percepts[0], modules, slots.actions[slot], slots.gazes[slot])
-        progress.last_tick = nanoseconds()
-        while not progress.done and (progress.is_paused or not stages & state.THINK or has_room(learners.beliefs)):
-            if stages & state.PERCEIVE and not progress.is_paused:
-                _move(slots, slot, rules.motion[0], rules.cutting)
-                # Unless Python or a transform looks on, only the learner and the move after FACED read features.
-                is_read = until == 0 or not progress.is_motor_only or agent.motor.last_move == FACED
-                for index in range(len(modules)):
-                    pixels, cutting = pixels_of(buffers, rules, index), rules.cutting[index:]
-                    setup = pixels, rules.sensing[index], rules.features[index], agent.gaze, cutting
-                    last, chart = slots.filters[slot, index], slots.charts[slot, index]
-                    out = SensorModule(percepts[index], last, chart, logs[index], modules[index].fault)
-                    is_always_read = rules.sensing[index].transform_count > 0 or rules.sensing[index].is_flat
-                    perceive(buffers, (body, sensors[index], scene), setup, progress, out, is_read or is_always_read)
-            if stages & state.THINK and not _has_fault(modules):
-                views, finder = slots.views[slot], len(modules)
-                if len(views) and percepts[0].processed and not progress.is_exploring:
-                    keep_view(canvas, (body, sensors[finder], scene), rules.sensing[finder], progress, views)
-                think(learners, percepts, logs, progress, rules.limits[0])
-                charge(progress, state.MATCHING)
-                if len(views) and progress.done:
-                    keep_view(canvas, (body, sensors[finder], scene), rules.sensing[finder], progress, views)
-                    if not rules.limits[0].pauses:
-                        check_in_loop(learners, views, logs)
-                        charge(progress, state.MATCHING)
-                if progress.is_paused:
-                    break
-            progress.done |= _has_fault(modules)
-            if stages & state.ACT and not progress.done:
-                eye = body, sensors[len(modules)], scene
-                if rules.policy[0].kind >= SURFACE:
-                    _steer_surface(canvas, eye, rules.policy[0], rules.sensing[len(modules)], agent)
-                else:
-                    _steer(buffers, eye, rules, agent)
-                charge(progress, state.POLICY)
-            if progress.last_tick >= until:
-                break
+        _run(buffers, slots, slot, graphs, rules, stages, until)

@@ -11,14 +11,13 @@ import numpy as np
 from monty_kernels.jit import simd
 from monty_kernels.jit.compile import Array, Record, allocating, inlined, inner
 from monty_kernels.jit.simd import LANES, Vector, Vectors, dots, fma, where
-from monty_kernels.match.hypotheses import row, set_row
+from monty_kernels.match.hypotheses import Pose, row, set_row
 from monty_kernels.match.surfaces import minus, nearest, plus, points_at, turned
 from monty_kernels.maths.cholesky import factorise, solve
-from monty_kernels.maths.geometry import Mat, Vec, X, Y, Z, about, add, matrix, norm, product, unit, vec
+from monty_kernels.maths.geometry import Vec, X, Y, Z, about, add, matrix, norm, product, unit, vec
 from monty_kernels.maths.selection import within
 
 # Where some anchor in the world lies on a surface, and the rotation from the world to the surface.
-Pose = tuple[Vec, Mat]
 
 
 class Fit(NamedTuple):

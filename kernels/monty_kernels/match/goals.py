@@ -5,13 +5,11 @@ import numpy as np
 from monty_kernels.jit import simd
 from monty_kernels.jit.compile import Array, Record, array_at, inner
 from monty_kernels.jit.simd import LANES, fma
-from monty_kernels.match.hypotheses import EVIDENCE, offsets, place_of, rotation_of, table_of, triple
-from monty_kernels.match.state import LOCATION, NORMAL, nearest_rotation, nodes_of
+from monty_kernels.match.hypotheses import EVIDENCE, Pose, offsets, place_of, rotation_of, table_of, triple
+from monty_kernels.match.state import LOCATION, NORMAL, LearningModule, nearest_rotation, nodes_of
 from monty_kernels.match.update import match_threshold
 from monty_kernels.maths import random
 from monty_kernels.maths.geometry import (
-    Mat,
-    Vec,
     add,
     apply,
     apply_transposed,
@@ -29,13 +27,11 @@ PATIENCE = 10  # Updates after which a goal is set anyway; doubles each time.
 NARROWED = 0.75  # Of the margin, to see whether one object nearly stands alone.
 ARRIVED = 0.015  # Metres moved for a goal to be logged as achieved.
 
-Pose = tuple[Vec, Mat]  # A hypothesis's place and rotation.
-
 
 @inner
 def note_arrival(module: Record, percept: Record) -> None:
     """Log the last update's goal, before the next update."""
-    if module.last_goal == module.updates > 0:
+    if module.goal_sent == module.updates > 0:
         module.goals_attempted += 1
         module.goals_achieved += norm(sub(vec(percept.location), vec(module.anchor))) > ARRIVED
 
@@ -112,8 +108,9 @@ def _telling_node(own: Record, leader: Pose, other: Record, rival: Pose) -> int:
 
 
 @inner
-def propose(module: Record, beliefs: Array, graphs: Array, rules: Record, streams: Array) -> None:
-    """After an update, set a goal if one is due."""
+def propose(lm: LearningModule) -> None:
+    """Set a goal if one is due."""
+    module, beliefs, graphs, rules, _, streams = lm
     second = runner_up(beliefs, module.mlh_graph)
     rival = _choose_rival(module, beliefs, second, rules, streams)
     if rival < 0:

@@ -22,6 +22,8 @@ TEST = 15  # The last pose test that found it possible.
 HISTORY = 16  # The evidence after each update, by update % WINDOW.
 ROWS = HISTORY + WINDOW
 
+Pose = tuple[Vec, Mat]  # A hypothesis's place and rotation.
+
 
 @allocating
 def table_of(belief: Record) -> Array:
@@ -74,7 +76,7 @@ def rotation_of(table: Array, i: int) -> Mat:
 
 
 @inner
-def set_pose(table: Array, i: int, pose: tuple[Vec, Mat]) -> None:
+def set_pose(table: Array, i: int, pose: Pose) -> None:
     place, rotation = pose
     for axis in range(3):
         table[PLACE + axis, i] = place[axis]

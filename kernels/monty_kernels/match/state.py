@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monty_kernels.jit.callbacks import FAULT
-from monty_kernels.jit.compile import Array, Record, allocating, array_at, inner, record
+from monty_kernels.jit.compile import Array, Record, allocating, array_at, bundling, inner, record
 from monty_kernels.jit.simd import LANES, QUAD
 from monty_kernels.maths.geometry import Mat, add, cross, dot, scale
 
@@ -55,6 +55,7 @@ BELIEF = record(
     forgotten="?",  # Left out of this episode.
 )
 
+NOTES = 16  # Numbers that users' functions may keep from step to step.
 RECENT = 128  # Percepts that a module keeps, to refine poses with.
 
 UNDECIDED, MATCH, NO_MATCH, TIME_OUT = range(4)
@@ -77,6 +78,8 @@ MODULE = record(
     predictions="i8",
     # Verdicts.
     state="i8",
+    verdict="i8",  # What the parts of this step's verdict have come to so far.
+    is_overruled="?",  # A user's differs from the built-in one.
     tests="i8",
     symmetry_evidence="i8",
     is_symmetric="?",  # At the last test.
@@ -90,7 +93,8 @@ MODULE = record(
     goal_location=("f8", 3),
     goal_direction=("f8", 3),
     goal_confidence="f8",
-    last_goal="i8",  # The update that set it; 0 for none.
+    goal_sent="i8",  # The last update that left it a goal; 0 for none.
+    last_goal="i8",  # The last at which the built-in part proposed one.
     timer_start="i8",  # The wait for a goal is counted from this update, if that is later.
     waits="i8",  # Goals set because nothing else happened. Each doubles the next wait,
     has_fixed_wait="?",  # unless this is set.
@@ -98,6 +102,7 @@ MODULE = record(
     goal_rotation=("f8", (3, 3)),
     goals_attempted="i8",
     goals_achieved="i8",
+    notes=("f8", NOTES),
     fault=FAULT,  # Of a user's function in it or in its sensor module.
 )
 
@@ -105,46 +110,31 @@ SCORE_ALL, ABOVE_NUMBER, ABOVE_SHARE, ABOVE_MEAN, ABOVE_MEDIAN = range(5)
 
 MOST_MODULES = 64
 
+# A record of rules also has a field for each number and flag of its section of the settings, and for each of the fixes.
+# Here, that section is `learner`. These are the fields that are worked out from the settings.
 MATCHING_RULES = record(
-    neighbors="i8",
-    max_match_distance="f8",
-    score="i8",  # The address of a user's, or 0.
     voters="u8",  # Bits: the modules whose votes it takes.
+    deciders="u8",  # Bits: the modules whose matches count. All modules have the same.
     first_input="i8",  # The channels of its children's messages follow one another.
     input_count="i8",
     senders=("u1", MOST_MODULES),
     margin="f8",  # x_percent_threshold / 100
-    object_evidence_threshold="f8",
     path_similarity_threshold="f8",
-    pose_similarity_threshold="f8",  # Radians.
-    required_symmetry_evidence="i8",
-    burst_sampling="?",
-    sampling_multiplier="f8",
-    burst_steps="i8",
-    burst_trigger_slope="f8",
-    deletion_trigger_slope="f8",
-    spared_share="f8",
-    grace_steps="i8",
-    shortlist="i8",  # 0 for all objects.
-    refine_pose="?",
-    check_views="?",
-    rename_by_views="?",
     cutoff_kind="i8",  # Which hypotheses are scored.
     cutoff="f8",
-    vote_evidence_threshold="f8",
-    goals="?",
-    goal_distance="f8",
-    # From here on, all modules have the same.
-    min_steps="i8",
-    match_count="i8",
-    deciders="u8",  # Bits: the modules whose matches count.
-    # Fixes to Monty's behaviour.
-    vote_rotation="?",
-    symmetry_reset="?",
-    no_match_recovery="?",
-    stale_messages="?",
-    frozen_messages="?",
-    missing_channel="?",
+    averages_votes="?",  # The past's and the present's weights add up to 1, so evidence is bounded.
+    # Bits: the parts that it runs in each role of loop/parts.py.
+    update_parts="i8",
+    goal_parts="i8",
+    vote_parts="i8",
+    verdict_parts="i8",
+    # The addresses of a user's functions, or 0.
+    score="i8",
+    update="i8",
+    goal="i8",
+    verdict="i8",
+    update_reads_poses="?",
+    update_adds="?",
 )
 
 
@@ -159,6 +149,23 @@ class Learners(NamedTuple):
     graphs: Array  # (channels, objects) GRAPH
     rules: Array  # (modules,) MATCHING_RULES
     features: Array  # (channels,) FEATURES
+
+
+class LearningModule(NamedTuple):
+    """One of those modules, as its parts are given it."""
+
+    state: Record  # MODULE
+    beliefs: Array  # (objects,) BELIEF
+    graphs: Array  # (objects,) GRAPH, of its own sensor's channel
+    rules: Record
+    percept: Record
+    streams: Array  # The episode's random streams.
+
+
+@bundling
+def lm_of(learners: Learners, own: int, percepts: Array, streams: Array) -> LearningModule:
+    modules, beliefs, graphs, rules, _ = learners
+    return LearningModule(modules[own], beliefs[own], graphs[own], rules[own], percepts[own], streams[:])
 
 
 @inner

@@ -1,20 +1,21 @@
-"""One matching step: move the hypotheses, delete those that stopped gaining, score the rest, add new ones."""
+"""A module's update: delete the hypotheses that stopped gaining, move and score the rest, and add new ones."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from monty_kernels.jit import simd
-from monty_kernels.jit.compile import Array, Record, aligned_empty, allocating, inner
+from monty_kernels.jit.compile import Array, Record, aligned_empty, bundling, inlined, inner
 from monty_kernels.jit.simd import LANES, load
 from monty_kernels.match import hypotheses, state
 from monty_kernels.match.features import NodeScores, make_node_scores, score_features, take_terms
 from monty_kernels.match.hypotheses import BORN, EVIDENCE, FIRST_EVIDENCE, HISTORY, WINDOW, row, set_row, table_of
 from monty_kernels.match.pairs import WORST, Probe, Single
 from monty_kernels.match.sampling import UNDEFINED_VARIANTS, sample
-from monty_kernels.match.scoring import make_scratch, move_and_score
+from monty_kernels.match.scoring import Scratch, make_scratch, move_and_score
 from monty_kernels.match.shortlist import list_objects, weigh_objects
-from monty_kernels.match.state import Learners, channel_of, is_among, nearest_rotation
+from monty_kernels.match.state import Learners, LearningModule, channel_of, is_among, nearest_rotation
 from monty_kernels.maths.geometry import Vec, add, mat, put, put_mat, sub, vec
 from monty_kernels.maths.selection import first_greatest, within
 from monty_kernels.sense.features import CURVATURES
@@ -22,6 +23,21 @@ from monty_kernels.sense.features import CURVATURES
 NO_CURVATURE = 10.0  # What Monty takes for a channel that has none. It sets how much height counts in a distance.
 ROUNDING = 5e-7  # Of a squared sine in float32. Edges and messages repeat their directions exactly, so it would add up.
 CLEAR_SPREAD = 0.1  # While the graphs' best evidences deviate no more than this, all are possible.
+
+
+class Update(NamedTuple):
+    """One module's update, as its parts are given it."""
+
+    lm: LearningModule
+    learners: Learners
+    percepts: Array  # Of every channel.
+    own: int  # The module's index.
+    share: float  # Of new hypotheses for each node.
+    has_shortlist: bool
+    scores: NodeScores
+    scratch: Scratch
+    gains: Array  # What the percept adds to each hypothesis that the present object held before this update.
+    more: Array  # Room for one further channel's gains.
 
 
 @inner
@@ -83,48 +99,58 @@ def _level_unscored(belief: Record, cutoff: float, gains: Array) -> None:
         simd.store(gains, i, simd.where(row(table, EVIDENCE, i) >= bound, load(gains, i), level))
 
 
+@inlined
+def shift_history(table: Array, first: int, change: simd.Vector) -> None:
+    """Leave this change in 16 hypotheses' evidence out of their slopes, by making it in their earlier records too."""
+    set_row(table, FIRST_EVIDENCE, first, row(table, FIRST_EVIDENCE, first) + change)
+    for field in range(HISTORY, HISTORY + WINDOW):
+        set_row(table, field, first, row(table, field, first) + change)
+
+
 @inner
 def _discount(belief: Record, gains: Array, channels: int, now: int) -> None:
-    """In a slope, a step's rise counts once for all its channels. So raise the earlier records by the rest of it."""
+    """In a slope, a step's rise counts once for all its channels."""
     table = table_of(belief)
     for i in range(0, belief.count, LANES):
-        first, is_new = row(table, FIRST_EVIDENCE, i), row(table, BORN, i) == now - 1
-        last = simd.where(is_new, first, row(table, HISTORY + (now - 1) % WINDOW, i))
-        rest = (row(table, EVIDENCE, i) + load(gains, i) - last) * (1 - 1 / channels)
-        set_row(table, FIRST_EVIDENCE, i, first + rest)
-        for field in range(HISTORY, HISTORY + WINDOW):
-            set_row(table, field, i, row(table, field, i) + rest)
+        is_new = row(table, BORN, i) == now - 1
+        last = simd.where(is_new, row(table, FIRST_EVIDENCE, i), row(table, HISTORY + (now - 1) % WINDOW, i))
+        shift_history(table, i, (row(table, EVIDENCE, i) + load(gains, i) - last) * (1 - 1 / channels))
 
 
 @inner
-def _credit(belief: Record, gains: Array, module: Record, rules: Record) -> None:
-    """Add the gains, record the evidences, and mark the hypotheses whose slope has fallen too low."""
+def _add_gains(belief: Record, gains: Array, rules: Record) -> None:
+    """Weigh the past and the present. Afterwards, `gains` are as they were added."""
+    table, past, present = table_of(belief), np.float32(rules.past_weight), np.float32(rules.present_weight)
+    spares_slopes = rules.faded_slopes and rules.burst_sampling and (past != 1 or present != 1)
+    for i in range(0, belief.count, LANES):
+        before, gain = row(table, EVIDENCE, i), load(gains, i)
+        evidence = before * past + gain * present
+        set_row(table, EVIDENCE, i, evidence)
+        simd.store(gains, i, gain * present)
+        if spares_slopes:
+            shift_history(table, i, evidence - (before + gain))
+
+
+@inner
+def record_slopes(update: Update, index: int) -> None:
+    """Record the evidences, and mark for deletion the hypotheses whose slope has fallen too low."""
+    module, rules, belief = update.lm.state, update.lm.rules, update.lm.beliefs[index]
     table, now, best_slope = table_of(belief), module.updates, simd.floats(module.best_slope)
     doomed_below, grace = np.float32(rules.deletion_trigger_slope), np.float32(rules.grace_steps - 1)
     spared_from = np.float32(module.mlh_evidence * rules.spared_share if rules.spared_share else np.inf)
     for i in range(0, belief.count, LANES):
-        evidence, born = row(table, EVIDENCE, i) + load(gains, i), row(table, BORN, i)
+        evidence, born = row(table, EVIDENCE, i), row(table, BORN, i)
         age = simd.floats(now) - born
+        is_held = (age > 0) & within(i, belief.count)
+        if not simd.bits(is_held):  # The rest are new too.
+            break
         before = simd.where(age < WINDOW, row(table, FIRST_EVIDENCE, i), row(table, HISTORY + (now + 1) % WINDOW, i))
         slope = (evidence - before) / simd.minimum(age, WINDOW - 1)
-        set_row(table, EVIDENCE, i, evidence)
+        is_doomed = (age >= grace) & (slope < doomed_below) & (evidence < spared_from)
         set_row(table, HISTORY + now % WINDOW, i, evidence)
-        set_row(
-            table,
-            BORN,
-            i,
-            simd.where((age >= grace) & (slope < doomed_below) & (evidence < spared_from), -1.0, born),
-        )
-        best_slope = simd.maximum(simd.where(within(i, belief.count), slope, -np.inf), best_slope)
+        set_row(table, BORN, i, simd.where(is_doomed, -1.0, born))
+        best_slope = simd.maximum(simd.where(is_held, slope, -np.inf), best_slope)
     module.best_slope = simd.greatest(best_slope)
-
-
-@inner
-def _add_gains(belief: Record, gains: Array) -> None:
-    """`_credit` without bursts, where nothing reads a slope."""
-    table = table_of(belief)
-    for i in range(0, belief.count, LANES):
-        set_row(table, EVIDENCE, i, row(table, EVIDENCE, i) + load(gains, i))
 
 
 @inner
@@ -204,13 +230,14 @@ def _score_nodes(learners: Learners, percepts: Array, channel: int, index: int, 
 
 
 @inner
-def _sum_gains(learners: Learners, own: int, index: int, percepts: Array, room: tuple) -> int:
+def _sum_gains(update: Update, index: int) -> int:
     """Move one object's hypotheses, and add up what each channel gives them. Return how many channels counted."""
-    (scores, scratch, gains, more), rules, belief = room, learners.rules[own], learners.beliefs[own, index]
-    channels, cutoff = 0, _cutoff(table_of(belief)[EVIDENCE, : belief.count], learners.modules[own], rules)
+    lm, learners, percepts, own, _, _, scores, scratch, gains, more = update
+    rules, belief = lm.rules, lm.beliefs[index]
+    channels, cutoff = 0, _cutoff(table_of(belief)[EVIDENCE, : belief.count], lm.state, rules)
     for k in range(1 + rules.input_count):
         channel = channel_of(rules, own, k)
-        anchor = vec(percepts[own].location) if k else vec(learners.modules[own].anchor)  # They move only once.
+        anchor = vec(percepts[own].location) if k else vec(lm.state.anchor)  # They move only once.
         if _is_usable(learners, percepts, channel, index):
             probe = probe_of(anchor, percepts[channel], learners.features[channel], rules, cutoff)
             if belief.evidence >= probe.cutoff:
@@ -240,50 +267,53 @@ def _start_channel(belief: Record, k: int, held: int, first: int) -> None:
     belief.started |= np.uint64(1) << np.uint64(k)
 
 
-@allocating
-def update(learners: Learners, own: int, percepts: Array) -> None:
-    """Module `own` matches its processed percept, and any messages. Each belief has room for `most_added` more."""
-    module, beliefs, rules, graphs = learners.modules[own], learners.beliefs[own], learners.rules[own], learners.graphs
+@bundling
+def start_update(learners: Learners, own: int, percepts: Array, lm: LearningModule) -> Update:
+    module, beliefs, _, rules, percept, _ = lm
     lanes, longest_list, most_held = LANES, 0, 0
     for index in range(len(beliefs)):
         most_held = max(most_held, beliefs[index].count)
         for k in range(1 + rules.input_count):
-            graph = graphs[channel_of(rules, own, k), index]
+            graph = learners.graphs[channel_of(rules, own, k), index]
             lanes, longest_list = max(lanes, graph.block_count * LANES), max(longest_list, graph.longest_list)
     scores, gains = make_node_scores(lanes), aligned_empty(most_held + LANES, np.float32)
     more = aligned_empty(most_held + LANES, np.float32) if rules.input_count else gains
     scratch = make_scratch(scores.spots, most_held, longest_list, rules.score != 0, module.fault)
     share, has_shortlist = begin(module, rules), rules.burst_sampling and 0 < rules.shortlist < len(beliefs)
     if has_shortlist:
-        take_terms(percepts[own], learners.features[own], scores.terms)
-        weigh_objects(beliefs, graphs[own], scores.terms)
+        take_terms(percept, learners.features[own], scores.terms)
+        weigh_objects(beliefs, lm.graphs, scores.terms)
         list_objects(beliefs, rules.shortlist if share else 0)
+    return Update(lm, learners, percepts, own, share, has_shortlist, scores, scratch, gains, more)
 
-    for index in range(len(beliefs)):
-        belief, channels = beliefs[index], 0
-        if rules.burst_sampling:
-            hypotheses.delete_doomed(belief, module.updates - 1)
-        held = belief.count
-        if held:
-            channels = _sum_gains(learners, own, index, percepts, (scores, scratch, gains, more))
-            if index == module.mlh_graph:
-                note_prediction(module, gains[first_greatest(table_of(belief)[EVIDENCE], 0, held)], channels)
+
+@inner
+def _score(update: Update, index: int) -> int:
+    """Return how many channels counted."""
+    module, rules, belief, gains = update.lm.state, update.lm.rules, update.lm.beliefs[index], update.gains
+    channels = _sum_gains(update, index)
+    if index == module.mlh_graph:
+        note_prediction(module, gains[first_greatest(table_of(belief)[EVIDENCE], 0, belief.count)], channels)
+    if rules.burst_sampling and channels > 1:
+        _discount(belief, gains, channels, module.updates)
+    _add_gains(belief, gains, rules)
+    return channels
+
+
+@inner
+def score_and_sample(update: Update, index: int) -> None:
+    lm, learners, percepts, own, share, has_shortlist, scores, _, _, _ = update
+    rules, belief, now = lm.rules, lm.beliefs[index], lm.state.updates
+    if rules.burst_sampling:
+        hypotheses.delete_doomed(belief, now - 1)
+    held, is_passed_over = belief.count, belief.forgotten or (has_shortlist and not belief.is_listed)
+    channels = _score(update, index) if held else 0
+    for k in range(1 + rules.input_count if share and not is_passed_over else 0):
+        channel = channel_of(rules, own, k)
+        if _is_usable(learners, percepts, channel, index) and not is_among(k, belief.started):
+            if k or channels != 1:  # Otherwise they are still there.
+                _score_nodes(learners, percepts, channel, index, scores)
+            first = belief.count
+            sample(belief, learners.graphs[channel, index], percepts[channel], share, now, scores)
             if not rules.burst_sampling:
-                _add_gains(belief, gains)
-            else:
-                if channels > 1:
-                    _discount(belief, gains, channels, module.updates)
-                _credit(belief, gains, module, rules)
-        is_passed_over = belief.forgotten or (has_shortlist and not belief.is_listed)
-        for k in range(1 + rules.input_count if share and not is_passed_over else 0):
-            channel = channel_of(rules, own, k)
-            if _is_usable(learners, percepts, channel, index) and not is_among(k, belief.started):
-                if k or channels != 1:  # Otherwise they are still there.
-                    _score_nodes(learners, percepts, channel, index, scores)
-                first = belief.count
-                sample(belief, graphs[channel, index], percepts[channel], share, module.updates, scores)
-                if not rules.burst_sampling:
-                    _start_channel(belief, k, held, first)
-        find_best(belief)
-    put(module.anchor, vec(percepts[own].location))
-    rank_objects(module, beliefs, graphs[own], rules)
+                _start_channel(belief, k, held, first)

@@ -5,7 +5,7 @@ import math
 from monty_kernels.jit.compile import Array, Record, allocating, inner
 from monty_kernels.match.hypotheses import EVIDENCE, TEST, current_place, rotation_of, table_of
 from monty_kernels.match.refining import refine
-from monty_kernels.match.state import MATCH, NO_MATCH, UNDECIDED, cosine_between
+from monty_kernels.match.state import MATCH, NO_MATCH, UNDECIDED, LearningModule, cosine_between
 from monty_kernels.maths.geometry import ZERO, add, mat, norm, put, put_mat, scale, sub, vec
 
 STABLE_SHARE = 0.9  # Of the possible hypotheses that must have been so before, for evidence of symmetry.
@@ -54,22 +54,30 @@ def detect(module: Record, beliefs: Array, graphs: Array) -> None:
     put_mat(module.detected_rotation, mat(module.mlh_rotation))
 
 
-@allocating
-def judge(module: Record, beliefs: Array, graphs: Array, processed: bool, rules: Record) -> None:
-    """Run the pose tests and set the module's state."""
+@inner
+def judge(lm: LearningModule, is_due: bool) -> None:
+    """Monty's verdict. Its pose tests run only once one `is_due`."""
+    module, beliefs, _, rules, percept, _ = lm
+    module.verdict = NO_MATCH if module.state == NO_MATCH or (is_due and not module.match_count) else UNDECIDED
+    if not is_due:
+        return
     belief, module.is_symmetric = beliefs[module.mlh_graph], False
     if module.match_count == 1 and belief.evidence > rules.object_evidence_threshold:
-        if _pose_is_settled(module, belief, processed, rules):
-            if rules.refine_pose and module.state != MATCH:
-                refine(module, beliefs, graphs, rules)
-            detect(module, beliefs, graphs)
-            return
+        if _pose_is_settled(module, belief, percept.processed, rules):
+            module.verdict = MATCH
     else:
         module.symmetry_evidence *= not rules.symmetry_reset
         for index in range(len(beliefs)):
             if module.match_count != 1 or index == module.mlh_graph:
                 beliefs[index].test = 0
-    if module.match_count == 0:
-        module.state = NO_MATCH
-    elif module.state == MATCH:
-        module.state = UNDECIDED
+
+
+@allocating
+def adopt(lm: LearningModule) -> None:
+    """Make the verdict the module's state."""
+    module, beliefs, graphs, rules, _, _ = lm
+    if module.verdict == MATCH:
+        if rules.refine_pose and module.state != MATCH:
+            refine(module, beliefs, graphs, rules)
+        detect(module, beliefs, graphs)
+    module.state = module.verdict

@@ -10,8 +10,8 @@ import numpy as np
 from monty_kernels.jit import simd
 from monty_kernels.jit.compile import Array, Record, inlined, inner
 from monty_kernels.jit.simd import LANES, Vector, Vectors, dots, fma, total, where
-from monty_kernels.match.fitting import Pose, sixteen
-from monty_kernels.match.hypotheses import offsets, row, rows
+from monty_kernels.match.fitting import sixteen
+from monty_kernels.match.hypotheses import Pose, offsets, row, rows
 from monty_kernels.match.surfaces import CLOSE, DETAIL, LOOKS, THICK, nearest, plus, turned
 from monty_kernels.maths.geometry import Vec, transpose
 

@@ -10,8 +10,7 @@ import numpy as np
 
 from monty_kernels.jit.compile import Array, Record, allocating, inner, record
 from monty_kernels.jit.simd import LANES
-from monty_kernels.match.fitting import Pose
-from monty_kernels.match.hypotheses import triple
+from monty_kernels.match.hypotheses import Pose, triple
 from monty_kernels.match.state import FEATURES, LOCATION, NORMAL, nodes_of
 from monty_kernels.match.surfaces import BRIGHTNESS, SAMPLE_ROWS
 from monty_kernels.match.verifying import (

@@ -10,7 +10,7 @@ from monty_kernels.jit.simd import LANES, element, fma
 from monty_kernels.match.hypotheses import EVIDENCE, PLACE, place_of, rotation_of, row, rows, table_of
 from monty_kernels.match.scoring import cell_numbers
 from monty_kernels.match.state import Learners, is_among
-from monty_kernels.match.update import find_best
+from monty_kernels.match.update import find_best, rank_objects
 from monty_kernels.maths.geometry import add, apply, apply_transposed, mat, put, put_mat, sub, vec
 from monty_kernels.maths.selection import within
 
@@ -66,7 +66,7 @@ def _cast(belief: Record, sender: int, scale: Array, threshold: float, votes: Ar
 
 
 @allocating
-def collect(learners: Learners, senders: np.uint64) -> tuple[Array, Array]:
+def _collect(learners: Learners, senders: np.uint64) -> tuple[Array, Array]:
     """The votes of these modules (bits), and where those about each graph start."""
     modules, beliefs = learners.modules, learners.beliefs
     votes, starts, scales = np.empty(4096, VOTE), np.zeros(beliefs.shape[1] + 1, np.int64), np.empty((len(modules), 2))
@@ -188,7 +188,7 @@ def _support(grid: VoteGrid, home: int, table: Array, i: int, reach: float, held
 
 
 @allocating
-def receive(cast: tuple[Array, Array], learners: Learners, receiver: int) -> None:
+def _receive(cast: tuple[Array, Array], learners: Learners, receiver: int) -> None:
     """Add to each of the receiver's hypotheses the support of its voters."""
     (votes, starts), reach = cast, learners.rules[receiver].max_match_distance
     work = np.empty((4, starts[-1] + LANES), np.float32)
@@ -201,5 +201,24 @@ def receive(cast: tuple[Array, Array], learners: Learners, receiver: int) -> Non
             _find_cells(table, belief.count, grid, homes)
             for i in range(belief.count):
                 if grid.is_near[homes[i]]:
-                    table[EVIDENCE, i] += _support(grid, homes[i], table, i, reach, work)
+                    support = _support(grid, homes[i], table, i, reach, work)
+                    table[EVIDENCE, i] += support
+                    if support and learners.rules[receiver].averages_votes:
+                        table[EVIDENCE, i] *= 0.5
             find_best(belief)
+
+
+@allocating
+def exchange(learners: Learners, percepts: Array) -> None:
+    """Among the modules that processed a percept."""
+    modules, beliefs, graphs, rules, _ = learners
+    present = heard = np.uint64(0)
+    for index in range(len(modules)):
+        if percepts[index].processed:
+            present, heard = present | np.uint64(1) << np.uint64(index), heard | rules[index].voters
+    if present & heard:
+        votes = _collect(learners, present & heard)
+        for index in range(len(modules)):
+            if percepts[index].processed and rules[index].voters & present:
+                _receive(votes, learners, index)
+                rank_objects(modules[index], beliefs[index], graphs[index], rules[index])

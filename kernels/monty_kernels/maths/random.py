@@ -9,8 +9,8 @@ from monty_kernels.jit.compile import Array, inlined, inner
 from monty_kernels.jit.simd import Vector, fma
 from monty_kernels.maths.geometry import Vec
 
-PERCEPT_NOISE, DEPTH_NOISE, POLICY, GOALS = range(4)
-STREAMS = 4
+STREAMS = 8
+PERCEPT_NOISE, DEPTH_NOISE, POLICY, GOALS, USERS_UPDATE, USERS_GOAL, USERS_VERDICT, USERS_POLICY = range(STREAMS)
 
 
 @inner

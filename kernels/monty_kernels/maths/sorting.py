@@ -7,7 +7,6 @@ The lesser of two is found as integers and the greater as floats, since processo
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from monty_kernels.jit import simd
@@ -28,7 +27,7 @@ def _greater(a: Vector, b: Vector) -> Vector:
 
 def _network(pairs: str) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        keys = cgutils.unpack_tuple(builder, values[0])
+        keys = [builder.extract_value(values[0], index) for index in range(TEN)]
         for low, high in (map(int, pair) for pair in pairs.split()):
             a, b = keys[low], keys[high]
             x, y = (builder.bitcast(each, ir.VectorType(ir.FloatType(), LANES)) for each in (a, b))

@@ -18,6 +18,14 @@ def best_goal(modules: Array) -> int:
 
 
 @inner
+def save_pose(motor: Record, body: Record) -> None:
+    """Before a move that may have to be undone."""
+    put(motor.saved_pose, vec(body.position) + quat(body.rotation))
+    put(motor.saved_head, quat(body.head_rotation))
+    motor.has_jumped = True
+
+
+@inner
 def jump(motor: Record, body: Record, modules: Array, actions: Array) -> bool:
     """Jump to the most confident goal, if there is one."""
     best = best_goal(modules)
@@ -27,9 +35,7 @@ def jump(motor: Record, body: Record, modules: Array, actions: Array) -> bool:
     rotation = compose(about(Y, math.atan2(-x, -z)), about(X, math.asin(min(max(y, -1.0), 1.0))))
     issue(actions[0], SET_AGENT_POSE, vec(modules[best].goal_location) + rotation)
     issue(actions[1], SET_SENSOR_ROTATION, IDENTITY)
-    put(motor.saved_pose, vec(body.position) + quat(body.rotation))
-    put(motor.saved_head, quat(body.head_rotation))
-    motor.has_jumped = True
+    save_pose(motor, body)
     return True
 
 

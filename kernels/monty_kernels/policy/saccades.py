@@ -15,7 +15,7 @@ CONTACT = 0.003  # until it comes this near to the depth that the frame has ther
 
 
 @inner
-def _go_to(gaze: Record, row: int, column: int, actions: Array) -> None:
+def go_to(gaze: Record, row: int, column: int, actions: Array) -> None:
     """A move by 0 would be taken as one by 1, so it is left out."""
     down, across = row - gaze.row, column - gaze.column
     if across:
@@ -37,7 +37,7 @@ def go_to_goal(gaze: Record, cutting: Record, modules: Array, actions: Array) ->
         if can_reach(gaze, row, column) and dot(point, direction) > 0:  # Or else it looks at the far side.
             depth = surface_at(gaze, cutting, row, column)
             if depth and abs(depth - point[2]) < CONTACT:
-                _go_to(gaze, row, column, actions)
+                go_to(gaze, row, column, actions)
                 return True
     return False
 
@@ -61,5 +61,5 @@ def go_to_salient(motor: Record, gaze: Record, finder: tuple, depth: Array, stre
     winner = salience.most_salient(motor, view, pixels, np.empty(0, np.float32), streams)
     if winner >= 0:
         row, column = view_pixel(gaze, sensor, winner)
-        _go_to(gaze, row, column, actions)
+        go_to(gaze, row, column, actions)
     return winner >= 0

@@ -1,21 +1,14 @@
 """The policies' settings, and what each episode's policy remembers."""
 
 from monty_kernels.jit.compile import record
+from monty_kernels.match.state import NOTES
 
-# The last two drive the surface agent.
-RANDOM_WALK, SPIRAL, SALIENCE, VOCUS2, SURFACE, CURVATURE = range(6)
-
+# With the numbers of the `policy` settings, and the fixes; see MATCHING_RULES.
 POLICY_RULES = record(
-    kind="i8",
-    turn_degrees="f8",  # Of a walk's or a spiral's move.
-    surface_distance="f8",  # That the surface agent keeps.
-    slide="f8",  # Metres along the surface per cycle.
-    alpha="f8",  # How far an ordinary step turns the heading.
-    pc_alpha="f8",  # The weight of the previous guided heading.
-    max_pc_bias_steps="i8",
-    min_general_steps="i8",
-    min_heading_steps="i8",
-    heading_drift="?",  # A fix to Monty's behaviour.
+    policy_parts="i8",  # Bits: those that it runs, of the role in loop/parts.py.
+    act="i8",  # The address of a user's function, or 0.
+    follows_surface="?",
+    follows_curvature="?",
 )
 
 FIXATIONS = 34  # Inhibition halves in 10 steps, and is dropped below a tenth.
@@ -29,6 +22,11 @@ MOTOR_STATE = record(
     has_jumped="?",  # The last action was a jump, which may have to be undone.
     saved_pose=("f8", 7),
     saved_head=("f8", 4),
+    saved_gaze=("i8", 2),
+    # A user's function.
+    action_count="i8",  # That it has asked for at this step.
+    default_at="i8",  # Where among them the built-in policy's go, or -1 if it has not asked for those.
+    notes=("f8", NOTES),
     # Salience: a ring of the last world points that were looked at, by observation.
     observations="i8",
     fixations=("f8", (FIXATIONS, 3)),

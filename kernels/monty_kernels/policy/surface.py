@@ -7,7 +7,6 @@ from monty_kernels.kinematics.actions import MOVE_FORWARD, MOVE_TANGENTIALLY, OR
 from monty_kernels.maths import random
 from monty_kernels.maths.geometry import quat, rotate, unrotate, vec
 from monty_kernels.policy import heading
-from monty_kernels.policy.state import CURVATURE
 from monty_kernels.sense.surface import BACKGROUND
 
 ADVANCED, FACED_ACROSS, FACED, SLID = range(4)  # The cycle's last move.
@@ -66,7 +65,7 @@ def cycle(rules: Record, motor: Record, percept: Record, body: Record, streams: 
         _face(action, ORIENT_VERTICAL, y, z, percept.mean_depth)
         motor.last_move = FACED
     else:
-        if rules.kind == CURVATURE:
+        if rules.follows_curvature:
             heading.follow_curvature(rules, motor, percept, rotation, streams)
         else:
             heading.drift(rules, motor, streams)

@@ -43,6 +43,7 @@ PERCEPT = record(
 
 MOST_TRANSFORMS = 16
 
+# With the numbers of the `sensing` settings, and the fixes; see MATCHING_RULES.
 SENSING_RULES = record(
     reach="f8",  # Depths from here on are off the object.
     is_surface="?",  # Report depths and a placeholder normal even when the centre is off the object.
@@ -50,13 +51,7 @@ SENSING_RULES = record(
     is_flat="?",  # It is the 2D module.
     tap_count="i8",  # Of the colour's blur; 0 for none.
     taps=("f4", MOST_TAPS),
-    depth_noise="f8",
-    location_noise="f8",
-    pose_noise="f8",  # Degrees.
-    flip_chance="f8",
     filter="i8",
-    filter_distance="f8",
-    filter_steps="i8",
     pixel_start="i8",  # Where the sensor's pixels lie in `Rules.pixels`.
     pixel_count="i8",
     # Users' functions, by address.
@@ -66,13 +61,6 @@ SENSING_RULES = record(
     images="i8",  # Bits: those that they read.
     transform_count="i8",
     transforms=("i8", MOST_TRANSFORMS),
-    # Fixes to Monty's behaviour.
-    normal_fit="?",
-    curvature_fit="?",
-    placeholder_normal="?",
-    background_noise="?",
-    flat_poses="?",
-    flat_drift="?",
 )
 
 DISTINCT_CURVATURES = 10.0  # Per metre. A smaller gap leaves their directions undefined.

@@ -24,7 +24,7 @@ class Collect(Task):
 
     def __init__(self, setup: Setup, mode: str) -> None:
         steps = setup.config.collected_steps
-        super().__init__(setup, mode, max_total_steps=steps, max_exploratory_steps=steps)
+        super().__init__(setup, mode, max_total_steps=steps, max_exploratory_steps=steps, matches=False)
         settings, world, self.watch = self.config.collection, self.plan.empty_world, self._record
         self._sensor_ids = settings.sensors or list(world.sensor_ids)
         for name in self._sensor_ids:

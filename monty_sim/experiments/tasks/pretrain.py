@@ -39,7 +39,8 @@ class Pretrain(Task):
         modules = setup.config.each_module
         self._supervised = setup.config.supervised or range(len(modules))
         self.builds_on_earlier = setup.config.learns_parents  # Children must match before they can send.
-        super().__init__(setup, mode, by_epoch=True, explores_after_matching=self.builds_on_earlier)
+        limits = {"explores_after_matching": True} if self.builds_on_earlier else {"matches": False}
+        super().__init__(setup, mode, by_epoch=True, **limits)
         if self.plan.frames:
             raise InputError("pretraining needs each object's true pose, which frames lack; pretrain on meshes")
         if setup.config.keeps_children_matching:

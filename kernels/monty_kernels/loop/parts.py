@@ -1,0 +1,73 @@
+"""The step as a table. Each role lists its parts in the order in which they run, and the settings that call for each.
+
+A part of the first four roles is chosen by a module's `learner` settings, and one of the last by a `PolicyChoice`.
+Those named `users_` call the function that a user gave.
+"""
+
+from typing import Any, NamedTuple
+
+from monty_kernels.jit.parts import Role, prepare_helpers
+from monty_kernels.loop import acting
+from monty_kernels.loop.state import Rules
+from monty_kernels.loop.users_decisions import users_goal, users_verdict
+from monty_kernels.loop.users_policy import users_policy
+from monty_kernels.loop.users_update import users_update
+from monty_kernels.match import goals, update, verdict, voting
+
+# The built-in policies, and the agent that each drives.
+POLICIES = dict.fromkeys(("random_walk", "spiral", "salience", "vocus2"), "distant")
+POLICIES |= dict.fromkeys(("surface", "curvature"), "surface")
+
+
+class PolicyChoice(NamedTuple):
+    name: str  # Among the POLICIES.
+    act: Any  # A user's function, or None.
+    on_frames: bool
+
+
+# part(update: Update, index: int), for each object, when a module has processed a percept.
+UPDATE = Role(
+    "update_parts",
+    {
+        update.score_and_sample: lambda learner: True,
+        users_update: lambda learner: learner.update,
+        update.record_slopes: lambda learner: learner.burst_sampling,
+    },
+)
+
+# part(lm: LearningModule), after that module's update. It leaves the goal in the module's state.
+GOAL = Role("goal_parts", {goals.propose: lambda learner: learner.goals, users_goal: lambda learner: learner.goal})
+
+# part(learners: Learners, percepts: Array), once, after all updates of a run in which some module takes votes.
+VOTE = Role("vote_parts", {voting.exchange: lambda learner: True})
+
+# part(lm: LearningModule, is_due: bool), after the votes. It leaves its `verdict` in the module's state.
+VERDICT = Role("verdict_parts", {verdict.judge: lambda learner: True, users_verdict: lambda learner: learner.verdict})
+
+# part(agent: Agent) returns whether it has chosen the next actions.
+POLICY = Role(
+    "policy_parts",
+    {
+        users_policy: lambda policy: policy.act,
+        acting.follow_spiral: lambda policy: policy.name == "spiral",
+        acting.follow_surface: lambda policy: POLICIES[policy.name] == "surface",
+        acting.saccade_by_salience: lambda policy: policy.on_frames and policy.name == "salience",
+        acting.saccade_to_goal: lambda policy: policy.on_frames and policy.name in ("random_walk", "vocus2"),
+        acting.look_by_salience: lambda policy: not policy.on_frames and policy.name == "salience",
+        acting.look_by_vocus2: lambda policy: not policy.on_frames and policy.name == "vocus2",
+        acting.jump_to_goal: lambda policy: not policy.on_frames and policy.name == "random_walk",
+        acting.walk: lambda policy: policy.name in ("random_walk", "salience", "vocus2"),
+    },
+    takes_first=True,
+)
+
+LEARNER_ROLES = UPDATE, GOAL, VOTE, VERDICT
+run_update, run_goal, run_vote, run_verdict, run_policy = (role.run for role in (*LEARNER_ROLES, POLICY))
+
+
+def prepare(rules: Rules) -> None:
+    """Once the loop has been compiled or loaded: do the same for the parts that these rules choose."""
+    prepare_helpers(rules)
+    POLICY.prepare(rules.policy)
+    for role in LEARNER_ROLES if rules.limits["matches"][0] else ():
+        role.prepare(rules.matching)
