@@ -4,7 +4,7 @@ Its fields are annotated with their numba types, as in `Annotated[int, types.int
 `space.evidence *= 0.9` does, writes into that array.
 """
 
-from functools import cache
+from functools import cache, wraps
 from types import FunctionType
 from typing import Annotated, Any
 
@@ -60,7 +60,7 @@ def _type_class(handle: Any) -> Any:
 
 
 def _implemented_by(function: Any) -> Any:
-    return lambda self, *arguments, **named: function
+    return wraps(function)(lambda *_, **__: function)
 
 
 def type_of(handle: Any, **replaced: Any) -> Any:
