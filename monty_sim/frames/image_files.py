@@ -15,6 +15,7 @@ from monty_sim.frames.masks import at_depth_size, check_size, labelled_masks
 from monty_sim.objects.formats.images import open_image
 
 MILLIMETRE = 0.001
+FORMATS = ("PNG", "JPEG", "TIFF", "PPM", "BMP", "WEBP")  # Those that Pillow may read.
 
 
 class Calibration(NamedTuple):
@@ -45,7 +46,7 @@ def read_json(path: Path, kind: type = dict) -> Any:
     return content
 
 
-def _check_pixels(path: Path, pixels: int) -> None:
+def check_pixels(path: Path, pixels: int) -> None:
     if pixels > MOST_PIXELS:
         raise InputError(f"{path} has {pixels:,} pixels; the limit is {MOST_PIXELS:,}")
 
@@ -57,7 +58,7 @@ def _npy(path: Path) -> np.ndarray:
         raise InputError(f"{path} is damaged, or not an .npy array of numbers; pickles are never read") from None
     if array.dtype.kind not in "biuf" or array.ndim not in (2, 3) or array.shape[2:] > (4,) or not array.size:
         raise InputError(f"{path} holds {array.dtype} of the shape {array.shape}, which is no image")
-    _check_pixels(path, array.shape[0] * array.shape[1])
+    check_pixels(path, array.shape[0] * array.shape[1])
     return np.array(array[..., 0] if array.shape[2:] == (1,) else array)
 
 
@@ -71,7 +72,7 @@ def _exr(path: Path) -> np.ndarray:
         ) from None
     try:
         low, high = OpenEXR.File(str(path), header_only=True).header()["dataWindow"]
-        _check_pixels(path, int(np.prod(high.astype(float) - low + 1)))
+        check_pixels(path, int(np.prod(high.astype(float) - low + 1)))
         channels = {name: each.pixels for name, each in OpenEXR.File(str(path), True).channels().items()}
     except InputError:
         raise
@@ -92,17 +93,10 @@ def read_pixels(path: Path, apply_palette: bool = True) -> np.ndarray:
         return _npy(path)
     if path.suffix.lower() == ".exr":
         return _exr(path)
-    try:
-        with open_image(path, formats=("PNG", "JPEG", "TIFF", "PPM", "BMP", "WEBP")) as image:
-            _check_pixels(path, image.width * image.height)
-            is_plain = image.mode in ("L", "I", "F", "RGB", "RGBA") or image.mode.startswith("I;16")
-            return np.asarray(image if is_plain or (image.mode == "P" and not apply_palette) else image.convert("RGBA"))
-    except InputError:
-        raise
-    except PermissionError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except (OSError, SyntaxError, ValueError, EOFError):
-        raise InputError(f"{path} is damaged, or not a PNG, JPEG, TIFF or .npy image") from None
+    with open_image(path, path, FORMATS, expected="a PNG, JPEG, TIFF or .npy image") as image:
+        check_pixels(path, image.width * image.height)
+        is_plain = image.mode in ("L", "I", "F", "RGB", "RGBA") or image.mode.startswith("I;16")
+        return np.asarray(image if is_plain or (image.mode == "P" and not apply_palette) else image.convert("RGBA"))
 
 
 def read_colour(path: Path) -> np.ndarray:

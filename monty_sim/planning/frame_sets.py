@@ -12,7 +12,8 @@ import numpy as np
 
 from monty_sim.config.schema import Config
 from monty_sim.errors import InputError, unknown
-from monty_sim.frames.frame import MOST_PIXELS, Frame
+from monty_sim.frames.frame import Frame
+from monty_sim.frames.image_files import check_pixels
 from monty_sim.objects.download import data_folder
 from monty_sim.objects.formats.images import open_image
 
@@ -21,18 +22,11 @@ LAYOUT = "<n>_<object>/rgb_<v>.png and depth_<v>.data"
 
 
 def _read_colors(path: Path) -> np.ndarray:
-    try:
-        with open_image(path) as image:
-            if image.width * image.height > MOST_PIXELS:
-                raise InputError(f"{path} has {image.width * image.height:,} pixels; the limit is {MOST_PIXELS:,}")
-            if image.mode not in ("RGB", "RGBA", "P"):
-                raise InputError(f"{path} must be an RGB or RGBA image, but its mode is {image.mode}")
-            return np.asarray(image.convert("RGBA"))
-    except InputError:
-        raise
-    except (OSError, SyntaxError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or "it is damaged or not an image"
-        raise InputError(f"cannot read {path}: {reason}") from None
+    with open_image(path, path) as image:
+        check_pixels(path, image.width * image.height)
+        if image.mode not in ("RGB", "RGBA", "P"):
+            raise InputError(f"{path} must be an RGB or RGBA image, but its mode is {image.mode}")
+        return np.asarray(image.convert("RGBA"))
 
 
 def _read_depth(path: Path, height: int, width: int) -> np.ndarray:

@@ -1,8 +1,8 @@
-"""Opening image files, and textures from them."""
+"""The one reader of image files, and textures by way of it."""
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,7 +12,7 @@ from monty_sim.errors import InputError
 from monty_sim.objects.geometry import checks
 
 
-def _opened(file: IO[bytes], formats: tuple[str, ...] | None) -> Any:
+def _open(file: IO[bytes], formats: tuple[str, ...] | None) -> Any:
     from PIL import Image, JpegImagePlugin, PngImagePlugin
 
     # `Image.open` applies Pillow's limit on size, which is below that of our textures and is global to the process.
@@ -24,30 +24,38 @@ def _opened(file: IO[bytes], formats: tuple[str, ...] | None) -> Any:
 
 
 @contextmanager
-def open_image(source: Path | bytes, formats: tuple[str, ...] | None = None) -> Iterator[Any]:
-    """A PNG or JPEG image of any size, or one in `formats` within Pillow's limit. Check its size before decoding."""
-    from PIL import Image
+def open_image(
+    source: Any, name: object, formats: tuple[str, ...] | None = None, expected: str = "an image"
+) -> Iterator[Any]:
+    """Yield the Pillow image for a path, a file's bytes or a Pillow image. Check its size before decoding it.
 
-    with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
-        try:
-            with _opened(file, formats) as image:
-                yield image
-        except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-            what = "the image" if isinstance(source, bytes) else source
-            raise InputError(f"{what} has more than Pillow's limit of {Image.MAX_IMAGE_PIXELS:,} pixels") from None
-
-
-def texture_of(name: str, source: Any, mode: str = "RGB") -> np.ndarray:
-    """Pixels from a file's bytes, or from a Pillow image."""
+    A PNG or JPEG may have any size; one in other `formats` must be within Pillow's limit. A failure to read or to
+    decode it, also within the block, becomes an InputError that gives its `name`.
+    """
     from PIL import Image
 
     try:
-        with open_image(source) if isinstance(source, bytes) else nullcontext(source) as image:
-            checks.check_texture_size(image.height, image.width)
-            if image.mode.startswith("I;16"):  # Pillow would clip 16-bit grey, not scale it.
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            return np.asarray(image.convert(mode))
-    except (InputError, Image.DecompressionBombError) as error:
-        raise InputError(f"{name}: {error}") from None
-    except (OSError, SyntaxError, ValueError):
-        raise InputError(f"the texture {name} is damaged or not an image") from None
+        if isinstance(source, bytes | Path):
+            with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
+                yield _open(file, formats)
+        else:
+            yield source
+    except InputError:
+        raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise InputError(f"{name} has more than Pillow's limit of {Image.MAX_IMAGE_PIXELS:,} pixels") from None
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        if isinstance(error, OSError) and error.filename:
+            raise InputError(f"cannot read {name}: {error.strerror}") from None
+        raise InputError(f"{name} is damaged, or not {expected}") from None
+
+
+def texture_of(name: str, source: Any, mode: str = "RGB") -> np.ndarray:
+    """Return the pixels of anything that `open_image` takes."""
+    from PIL import Image
+
+    with open_image(source, name) as image:
+        checks.check_texture_size(image.height, image.width, name)
+        if image.mode.startswith("I;16"):  # Pillow would clip 16-bit grey, not scale it.
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        return np.asarray(image.convert(mode))

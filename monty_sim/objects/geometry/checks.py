@@ -17,9 +17,9 @@ def check_triangle_count(count: int) -> None:
         raise InputError(f"the mesh has {count:,} triangles; the limit is {MAX_TRIANGLES:,}")
 
 
-def check_texture_size(height: int, width: int) -> None:
+def check_texture_size(height: int, width: int, name: str = "the texture") -> None:
     if not (0 < height <= MAX_TEXTURE_SIDE and 0 < width <= MAX_TEXTURE_SIDE):
-        raise InputError(f"the texture is {width}x{height}; each side must be 1 to {MAX_TEXTURE_SIDE} pixels")
+        raise InputError(f"{name} is {width}x{height}; each side must be 1 to {MAX_TEXTURE_SIDE} pixels")
 
 
 def numbers(what: str, values: ArrayLike, shape: Shape) -> np.ndarray:

@@ -42,10 +42,7 @@ def _rgba(image: Any) -> np.ndarray:
     from PIL import Image
 
     if isinstance(image, str | os.PathLike):
-        try:
-            return texture_of(os.fspath(image), Path(image).expanduser().read_bytes(), "RGBA")
-        except OSError as error:
-            raise InputError(f"cannot read the sticker {os.fspath(image)}: {error.strerror}") from None
+        return texture_of(f"the sticker {os.fspath(image)}", Path(image).expanduser(), "RGBA")
     if isinstance(image, Image.Image):
         return texture_of("the sticker", image, "RGBA")
     if not (
