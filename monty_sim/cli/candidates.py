@@ -19,7 +19,7 @@ from monty_sim.memory.archive import MODEL_FILE
 from monty_sim.memory.memory import Memory
 from monty_sim.memory.photographing import photographed
 from monty_sim.objects import BUILT_IN, ObjectLibrary, WorldObject
-from monty_sim.objects.folders.bop import MODELS_INFO
+from monty_sim.objects.folders.layouts import MODELS_INFO
 from monty_sim.objects.symmetry import symmetries
 from monty_sim.planning.setup import Progress, Setup
 

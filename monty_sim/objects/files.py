@@ -17,8 +17,7 @@ from monty_sim.objects.formats.stl import read_stl
 def _read_obj(content: bytes, path: Path, sources: Sources) -> list[Part]:
     obj = parse_obj(content)
     sources.leave_out(path, obj.left_out)
-    whole = Part(obj.vertices, obj.faces, obj.normals, obj.uv, obj.colors)
-    return split_by_look(whole, read_looks(obj, path, sources), obj.face_materials, path, sources)
+    return split_by_look(obj.whole, read_looks(obj, path, sources), obj.face_materials, path, sources)
 
 
 READERS = {".obj": _read_obj, ".glb": read_gltf, ".gltf": read_gltf, ".ply": read_ply, ".stl": read_stl}
@@ -26,6 +25,7 @@ SUFFIXES = tuple(READERS)
 
 
 def read_file(path: Path, sources: Sources) -> dict[str, Any]:
+    """Return the arguments of a `Mesh`, from the reader for the file's suffix."""
     content = sources.read(path)
     if content is None:
         raise InputError("the file is missing")

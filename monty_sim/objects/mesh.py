@@ -46,16 +46,9 @@ class Mesh:
         face_materials: ArrayLike | None = None,
     ) -> None:
         self._store(vertices, faces, normals, uv, colors, materials, face_materials)
-        fixed = repair(self.vertices, self.faces, self.normals)
-        self._store(
-            self.vertices[fixed.vertex_source],
-            fixed.faces,
-            fixed.normals,
-            self.uv[fixed.vertex_source],
-            self.colors[fixed.vertex_source],
-            self.materials,
-            self.face_materials[fixed.face_source],
-        )
+        faces, normals, vertex_source, face_source = repair(self.vertices, self.faces, self.normals)
+        vertices, uv, colors = (array[vertex_source] for array in (self.vertices, self.uv, self.colors))
+        self._store(vertices, faces, normals, uv, colors, self.materials, self.face_materials[face_source])
 
     @classmethod
     def from_trimesh(cls, source: Any) -> "Mesh":
@@ -72,6 +65,10 @@ class Mesh:
         if digest is not None:
             vars(mesh)["digest"] = digest
         return mesh
+
+    def _changed(self, digest: str | None = None, **fields: Any) -> "Mesh":
+        """Return a `prepared` mesh that differs from this one in the given fields."""
+        return Mesh.prepared(digest, **{name: getattr(self, name) for name in (*ARRAYS, "materials")} | fields)
 
     def _store(
         self,

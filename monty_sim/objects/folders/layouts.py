@@ -10,9 +10,16 @@ import numpy as np
 
 from monty_sim.errors import InputError
 from monty_sim.objects.files import SUFFIXES, read_file
-from monty_sim.objects.folders.bop import MODELS_INFO, in_metres
 from monty_sim.objects.folders.cache import Reader
-from monty_sim.objects.folders.metadata import HABITAT_SUFFIX, METADATA, Alignment, metadata_of, read_frame, read_json
+from monty_sim.objects.folders.metadata import (
+    HABITAT_SUFFIX,
+    METADATA,
+    Alignment,
+    metadata_of,
+    read_alignment,
+    read_json,
+)
+from monty_sim.objects.folders.units import LARGEST_LIKELY
 from monty_sim.objects.formats.looks import TEXTURE
 from monty_sim.objects.formats.sources import Sources
 from monty_sim.objects.geometry import checks
@@ -20,25 +27,27 @@ from monty_sim.objects.geometry.normals import unit
 from monty_sim.objects.mesh import Mesh
 
 MESH = "textured.obj"
+MODELS_INFO = "models_info.json"  # It marks the `models` folder of a BOP data set, which is in millimetres.
 
 Listing = dict[str, tuple[Path, Reader]]
 
 
-def _placed(arguments: dict[str, Any], frame: Alignment) -> Mesh:
-    """The mesh with each vertex v moved to scale * rotation^-1 (v - origin)."""
-    (origin, rotation, scale), faces = frame, arguments["faces"]
-    moved = {"vertices": (arguments["vertices"] - origin) @ rotation * scale}
-    moved |= {
-        "normals": unit(arguments["normals"] @ rotation / scale),
-        "faces": faces if scale.prod() > 0 else faces[:, ::-1],
-    }
-    return Mesh(**arguments | moved)
+def _placed(arguments: dict[str, Any], alignment: Alignment) -> Mesh:
+    """Return the mesh with each vertex v moved to scale * rotation^-1 (v - origin)."""
+    origin, rotation, scale = alignment
+    vertices = (arguments["vertices"] - origin) @ rotation * scale
+    normals = unit(arguments["normals"] @ rotation / scale)
+    faces = arguments["faces"] if scale.prod() > 0 else arguments["faces"][:, ::-1]
+    return Mesh(**arguments | {"vertices": vertices, "normals": normals, "faces": faces})
 
 
 def read_object(path: Path, sources: Sources) -> Mesh:
     """A mesh file, placed by <its name>.metadata.json beside it, or else by the folder's metadata.json."""
-    mesh = _placed(read_file(path, sources), read_frame(metadata_of(path, sources), sources))
-    return mesh if sources.read(path.with_name(MODELS_INFO)) is None else in_metres(mesh)
+    mesh = _placed(read_file(path, sources), read_alignment(metadata_of(path, sources), sources))
+    # One of BOP's models may be in metres already, as after a metadata.json.
+    if sources.read(path.with_name(MODELS_INFO)) is not None and np.ptp(mesh.bounds, axis=0).max() > LARGEST_LIKELY:
+        return mesh._changed(f"{mesh.digest}/1000", vertices=mesh.vertices / 1000)
+    return mesh
 
 
 def read_habitat_object(path: Path, sources: Sources) -> Mesh:

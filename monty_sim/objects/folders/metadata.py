@@ -40,7 +40,8 @@ def metadata_of(mesh: Path, sources: Sources) -> Path:
     return own if sources.read(own) is not None else mesh.with_name(METADATA)
 
 
-def read_frame(path: Path, sources: Sources) -> Alignment:
+def read_alignment(path: Path, sources: Sources) -> Alignment:
+    """Return what a metadata file says, with defaults for what it leaves out."""
     given = read_json(path, sources)
     for key in sorted(given.keys() - METADATA_DEFAULTS.keys()):
         # A misspelt key would leave the mesh misplaced. Any other is for another tool.

@@ -9,13 +9,12 @@ import numpy as np
 
 from monty_sim.errors import InputError
 from monty_sim.objects.formats.gltf_data import Document, Json, fractions
-from monty_sim.objects.formats.gltf_materials import Surfaces
+from monty_sim.objects.formats.gltf_materials import Materials
 from monty_sim.objects.formats.gltf_skins import joint_matrices, skinned
 from monty_sim.objects.formats.looks import mended_colors, to_srgb
 from monty_sim.objects.formats.parts import Part
 from monty_sim.objects.formats.sources import Sources
 from monty_sim.objects.geometry import checks
-from monty_sim.objects.geometry.normals import unit
 from monty_sim.objects.geometry.polygons import strip_triangles
 
 TRIANGLES, STRIP, FAN = 4, 5, 6  # The modes below these are points and lines.
@@ -26,18 +25,38 @@ UNDERSTOOD |= {f"KHR_materials_{name}" for name in ("pbrSpecularGlossiness", "un
 
 
 def read_gltf(content: bytes, path: Path, sources: Sources) -> list[Part]:
+    """Return a part for each primitive that the file's scene draws, in the scene's frame."""
     document = Document(content, path, sources)
-    tree, surfaces = document.tree, Surfaces(document)
-    for name in tree.get("extensionsRequired", ()):
+    _check_extensions(document)
+    materials, nodes, parts = Materials(document), document.tree.get("nodes", ()), []
+    parents = {child: index for index, node in enumerate(nodes) for child in node.get("children", ())}
+    to_scene = partial(_to_scene, document, parents)
+    joints_of = cache(lambda skin: joint_matrices(document, document.item("skins", skin), to_scene))
+    for node, matrix, primitive in _drawn_primitives(document):
+        weights = node.get("weights") or document.item("meshes", node["mesh"]).get("weights") or []
+        part = _part(document, materials, primitive, weights)
+        if node.get("skin") is None:
+            parts.append(part.transformed(matrix))
+        else:
+            parts.append(skinned(document, part, primitive["attributes"], joints_of(node["skin"])))
+    sources.leave_out(path, document.left_out)
+    return parts
+
+
+def _check_extensions(document: Document) -> None:
+    """Refuse a file that needs what cannot be read, and note what else of it cannot be shown."""
+    for name in document.tree.get("extensionsRequired", ()):
         if name not in UNDERSTOOD and not name.startswith(("KHR_materials_", "KHR_lights_")):
             raise InputError(f"it needs the glTF extension {name}, which cannot be read; export it without")
-    document.left_out += [name for name in tree.get("extensionsUsed", ()) if name not in UNDERSTOOD]
-    document.left_out += ["animations"] if tree.get("animations") else []
+    document.left_out += [name for name in document.tree.get("extensionsUsed", ()) if name not in UNDERSTOOD]
+    document.left_out += ["animations"] if document.tree.get("animations") else []
 
+
+def _drawn_primitives(document: Document) -> list[tuple[Json, np.ndarray, Json]]:
+    """Return the node, matrix and primitive of each that has triangles, which are counted before any is read."""
     drawn, count = [], 0
     for node, matrix in _nodes(document):
-        mesh = document.item("meshes", node["mesh"]) if "mesh" in node else {"primitives": ()}
-        for primitive in mesh["primitives"]:
+        for primitive in document.item("meshes", node["mesh"])["primitives"] if "mesh" in node else ():
             if (mode := primitive.get("mode", TRIANGLES)) < TRIANGLES:
                 document.left_out.append("points and lines")
             elif "POSITION" in primitive["attributes"]:
@@ -45,21 +64,8 @@ def read_gltf(content: bytes, path: Path, sources: Sources) -> list[Part]:
                 if corners["count"] >= 3:
                     count += corners["count"] // 3 if mode == TRIANGLES else corners["count"] - 2
                     checks.check_triangle_count(count)
-                    drawn.append(
-                        (primitive, node.get("weights") or mesh.get("weights") or [], matrix, node.get("skin"))
-                    )
-    parents = {child: index for index, node in enumerate(tree.get("nodes", ())) for child in node.get("children", ())}
-    to_scene = partial(_to_scene, document, parents)
-    joints_of = cache(lambda skin: joint_matrices(document, document.item("skins", skin), to_scene))
-    parts = []
-    for primitive, weights, matrix, skin in drawn:
-        part = _part(document, surfaces, primitive, weights)
-        if skin is None:
-            parts.append(_moved(part, matrix))
-        else:
-            parts.append(skinned(document, part, primitive["attributes"], joints_of(skin)))
-    sources.leave_out(path, document.left_out)
-    return parts
+                    drawn.append((node, matrix, primitive))
+    return drawn
 
 
 def _nodes(document: Document) -> Iterator[tuple[Json, np.ndarray]]:
@@ -105,16 +111,6 @@ def _matrix(node: Json) -> np.ndarray:
     return matrix
 
 
-def _moved(part: Part, matrix: np.ndarray) -> Part:
-    linear = matrix[:3, :3]
-    return replace(
-        part,
-        vertices=part.vertices @ linear.T + matrix[:3, 3],
-        normals=None if part.normals is None else unit(part.normals @ np.linalg.pinv(linear)),
-        faces=part.faces if np.linalg.det(linear) > 0 else part.faces[:, ::-1],
-    )
-
-
 def _faces(document: Document, primitive: Json, count: int) -> np.ndarray:
     indices = document.array(primitive["indices"]).ravel() if "indices" in primitive else np.arange(count)
     indices = checks.indices("faces", indices, (None,), count, "vertices")
@@ -125,7 +121,7 @@ def _faces(document: Document, primitive: Json, count: int) -> np.ndarray:
     return indices[: len(indices) // 3 * 3].reshape(-1, 3)
 
 
-def _part(document: Document, surfaces: Surfaces, primitive: Json, weights: list[float]) -> Part:
+def _part(document: Document, materials: Materials, primitive: Json, weights: list[float]) -> Part:
     attributes = primitive["attributes"]
     count = document.item("accessors", attributes["POSITION"])["count"]
 
@@ -144,10 +140,10 @@ def _part(document: Document, surfaces: Surfaces, primitive: Json, weights: list
     part = Part(attribute("POSITION", 3), _faces(document, primitive, count), normals, None, colors)
     if "material" not in primitive:
         return part
-    surface = surfaces[primitive["material"]]
-    if surface.textured and surface.uv_name in attributes:
-        uv = attribute(surface.uv_name, 2) @ surface.uv_matrix[:, :2].T + surface.uv_matrix[:, 2]
-        return replace(part, uv=uv, look=surface.textured)
-    if surface.textured:
-        document.left_out.append(f"a texture on faces without {surface.uv_name}")
-    return replace(part, look=surface.plain) if paint is None else replace(part, colors=to_srgb(paint * surface.factor))
+    spec = materials.read(primitive["material"])
+    if spec.textured and spec.uv_name in attributes:
+        uv = attribute(spec.uv_name, 2) @ spec.uv_matrix[:, :2].T + spec.uv_matrix[:, 2]
+        return replace(part, uv=uv, look=spec.textured)
+    if spec.textured:
+        document.left_out.append(f"a texture on faces without {spec.uv_name}")
+    return replace(part, look=spec.plain) if paint is None else replace(part, colors=to_srgb(paint * spec.factor))

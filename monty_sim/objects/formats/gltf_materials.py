@@ -1,5 +1,6 @@
 """glTF materials as looks. Factors and vertex colours are linear there, and textures are sRGB."""
 
+from functools import cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -27,21 +28,16 @@ class MaterialSpec(NamedTuple):
     uv_matrix: np.ndarray  # (2, 3): from (u, v, 1) as stored, to coordinates with v up.
 
 
-class Surfaces:
+class Materials:
     """A document's materials, each read once. Those that show the same texture alike share it."""
 
     def __init__(self, document: Document) -> None:
         self._document = document
-        self._surfaces: dict[int, MaterialSpec] = {}
         self._looks: dict[tuple, Look] = {}
+        self.read = cache(self._read)
 
-    def __getitem__(self, index: int) -> MaterialSpec:
-        if index not in self._surfaces:
-            self._surfaces[index] = self._read(self._document.item("materials", index))
-        return self._surfaces[index]
-
-    def _read(self, material: Json) -> MaterialSpec:
-        factor, info = self._base_color(material)
+    def _read(self, index: int) -> MaterialSpec:
+        factor, info = self._base_color(self._document.item("materials", index))
         plain = Look(tuple(to_srgb(factor)))
         if info is None:
             return MaterialSpec(factor, plain, None, "", np.eye(2, 3))

@@ -18,9 +18,8 @@ def joint_matrices(document: Document, skin: Json, to_scene: Callable[[int], np.
     if "inverseBindMatrices" not in skin:
         return matrices
     inverses = document.array(skin["inverseBindMatrices"])[: len(matrices)]
-    return matrices @ checks.floats("inverseBindMatrices", inverses, (len(matrices), 16)).reshape(-1, 4, 4).swapaxes(
-        1, 2
-    )
+    inverses = checks.floats("inverseBindMatrices", inverses, (len(matrices), 16))
+    return matrices @ inverses.reshape(-1, 4, 4).mT
 
 
 def skinned(document: Document, part: Part, attributes: Json, joints: np.ndarray) -> Part:

@@ -61,13 +61,13 @@ def read_looks(obj: Obj, path: Path, sources: Sources) -> list[Look]:
             look = textured(folder, TEXTURE)
         if lacks_texture:
             texture = _split_options(statements["map_kd"])[1]
-            sources.lacks(library, f"texture {texture}", look is not None or is_painted(obj.colors))
+            sources.lacks(library, f"texture {texture}", look is not None or is_painted(obj.whole.colors))
         if look is None and name not in definitions:
             if missing:
-                sources.lacks(path, f"material file {missing[0]}", is_painted(obj.colors))
+                sources.lacks(path, f"material file {missing[0]}", is_painted(obj.whole.colors))
             elif name and definitions:
                 sources.warn(f"{path} uses the material {name}, which is not defined")
-            elif has_uv and obj.colors is None:
+            elif has_uv and obj.whole.colors is None:
                 sources.warn(f"the texture {folder / TEXTURE} is missing")
         looks.append(look or (_plain(definition) if "kd" in statements else PLAIN))
     return looks

@@ -1,17 +1,18 @@
 """Wavefront OBJ geometry. Read here because trimesh misreads negative indices across several blocks."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
 from monty_sim.errors import InputError
 from monty_sim.objects.formats.looks import mended_colors
+from monty_sim.objects.formats.parts import Part
 from monty_sim.objects.formats.text import decode, join_continued, parse_numbers, plain_nans
 from monty_sim.objects.geometry import checks
 from monty_sim.objects.geometry.polygons import triangulate
-from monty_sim.objects.geometry.topology import number_rows
+from monty_sim.objects.geometry.topology import unique_rows
 
 KEYWORDS = "v|vt|vn|f|usemtl|mtllib|p|l|curv|surf"
 # Consecutive lines with one keyword, which are handled together for speed.
@@ -24,24 +25,23 @@ INDEXED = ("vertex", "texture coordinate", "normal")  # What the numbers in a co
 class Obj:
     """An OBJ file's triangles, with one vertex for each combination of position, uv and normal."""
 
-    vertices: np.ndarray
-    faces: np.ndarray
-    normals: np.ndarray  # Zero where the file gives none.
-    uv: np.ndarray
-    colors: np.ndarray | None
+    whole: Part  # Its normals are zero where the file gives none.
     libraries: list[str]  # What follows each `mtllib`.
     materials: list[tuple[str, bool]]  # Each one's name ("" for none), and whether its faces have uv.
     face_materials: np.ndarray
     left_out: list[str]  # What the file holds or names that cannot be drawn.
 
 
-def parse_obj(content: bytes) -> Obj:
-    checks.check_triangle_count(content.count(b"\nf "))
-    runs: dict[str, list[str]] = defaultdict(list)  # By keyword, its lines without it.
+def _gather_lines(content: bytes) -> tuple[dict[str, str], Counter[str], np.ndarray, list[str]]:
+    """Return each keyword's lines and their number, the context of each face, and the materials' names.
+
+    A face's context is how many v, vt and vn lines precede it, and its material.
+    """
+    runs: dict[str, list[str]] = {keyword: [] for keyword in KEYWORDS.split("|")}
     counts: Counter[str] = Counter()
     names = {"": 0}
     material = 0
-    context = []  # Per run of faces: how many v, vt and vn precede it, its material, and its length.
+    context = []  # For each run of faces, with the run's length at the end.
     for run in RUN.finditer(join_continued("\n" + decode(plain_nans(content)).replace("\t", " "), KEYWORDS)):
         keyword, lines = run[2], run[0].replace(run[1], "\n")
         length = lines.count("\n")
@@ -53,14 +53,21 @@ def parse_obj(content: bytes) -> Obj:
         counts[keyword] += length
     if not counts["v"] or not counts["f"]:
         raise InputError(f"the mesh is empty: it has {counts['v']} vertices and {counts['f']} faces")
+    per_run = np.array(context)
+    texts = {keyword: "".join(lines) for keyword, lines in runs.items()}
+    return texts, counts, per_run[:, :4].repeat(per_run[:, 4], axis=0), list(names)
 
-    v, vt, vn, f = (re.sub("#.*", "", "".join(runs[keyword])) for keyword in ("v", "vt", "vn", "f"))
+
+def parse_obj(content: bytes) -> Obj:
+    """Return the triangles in an OBJ file's bytes."""
+    checks.check_triangle_count(content.count(b"\nf "))
+    lines, counts, per_face, names = _gather_lines(content)
+    v, vt, vn, f = (re.sub("#.*", "", lines[keyword]) for keyword in ("v", "vt", "vn", "f"))
     positions, colors = _positions_and_colors(v)
     uv, normals = _table("vt", vt, 1, 2), _table("vn", vn, 3, 3)
     normals[~np.isfinite(normals).all(axis=1)] = 0  # Exporters write NaN for normals that they lack.
     corners, sizes = _corners(f)
-    per_run = np.array(context)
-    per_corner = per_run.repeat(per_run[:, 4], axis=0).repeat(sizes, axis=0)
+    per_corner = per_face.repeat(sizes, axis=0)
     left_out = [name for keyword, name in NOT_DRAWN.items() if counts[keyword]]
     if (dangling := (corners[:, 2] > len(normals)) | (corners[:, 2] < -per_corner[:, 2])).any():
         corners[dangling, 2] = 0
@@ -68,21 +75,22 @@ def parse_obj(content: bytes) -> Obj:
     corners = _resolve(corners, per_corner[:, :3], (len(positions), len(uv), len(normals)))
     triangles = triangulate(positions[corners[:, 0]], sizes)
 
-    vertex_of_corner = number_rows(corners)
-    chosen = np.empty((vertex_of_corner.max() + 1, 3), np.int64)
-    chosen[vertex_of_corner] = corners
-    has_uv = (corners[triangles, 1] >= 0).all(axis=1)
-    kinds, face_materials = np.unique(2 * per_corner[triangles[:, 0], 3] + has_uv, return_inverse=True)
-    name_of = list(names)
-    return Obj(
-        vertices=positions[chosen[:, 0]],
+    distinct, vertex_of_corner = unique_rows(corners)
+    position_index, uv_index, normal_index = corners[distinct].T
+    whole = Part(
+        vertices=positions[position_index],
         faces=vertex_of_corner[triangles],
         # The index -1, for none, picks an added row of zeros.
-        normals=np.vstack([normals, [0, 0, 0]])[chosen[:, 2]],
-        uv=np.vstack([uv, [0, 0]])[chosen[:, 1]],
-        colors=None if colors is None else colors[chosen[:, 0]],
-        libraries=[without_comment(line) for line in "".join(runs["mtllib"]).split("\n")[1:]],
-        materials=[(name_of[kind // 2], bool(kind % 2)) for kind in kinds],
+        normals=np.vstack([normals, [0, 0, 0]])[normal_index],
+        uv=np.vstack([uv, [0, 0]])[uv_index],
+        colors=None if colors is None else colors[position_index],
+    )
+    has_uv = (corners[triangles, 1] >= 0).all(axis=1)
+    kinds, face_materials = np.unique(2 * per_corner[triangles[:, 0], 3] + has_uv, return_inverse=True)
+    return Obj(
+        whole=whole,
+        libraries=[without_comment(line) for line in lines["mtllib"].split("\n")[1:]],
+        materials=[(names[kind // 2], bool(kind % 2)) for kind in kinds],
         face_materials=face_materials,
         left_out=left_out,
     )

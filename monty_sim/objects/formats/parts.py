@@ -12,6 +12,7 @@ from monty_sim.objects.formats.looks import PLAIN, Look, as_repeating
 from monty_sim.objects.formats.sources import Sources
 from monty_sim.objects.geometry import checks
 from monty_sim.objects.geometry.material import GREY, Material
+from monty_sim.objects.geometry.normals import unit
 
 WHITE = (1.0, 1.0, 1.0)
 UNPAINTED = (1.0, 0.75)  # The greys that exporters give to every vertex of a mesh that nobody painted.
@@ -19,6 +20,8 @@ UNPAINTED = (1.0, 0.75)  # The greys that exporters give to every vertex of a me
 
 @dataclass(frozen=True)
 class Part:
+    """Triangles with one material, as a file gives them. An array that the file lacks is None."""
+
     vertices: np.ndarray
     faces: np.ndarray
     normals: np.ndarray | None = None
@@ -31,6 +34,16 @@ class Part:
         arrays = (None if array is None else array[vertices] for array in (self.normals, self.uv, self.colors))
         normals, uv, colors = arrays
         return Part(self.vertices[vertices], faces, normals, uv, colors, self.look)
+
+    def transformed(self, matrix: np.ndarray) -> "Part":
+        """Return the part moved by a 4×4 matrix. Its faces keep their outer side, even if that mirrors them."""
+        linear = matrix[:3, :3]
+        return replace(
+            self,
+            vertices=self.vertices @ linear.T + matrix[:3, 3],
+            normals=None if self.normals is None else unit(self.normals @ np.linalg.pinv(linear)),
+            faces=self.faces if np.linalg.det(linear) > 0 else self.faces[:, ::-1],
+        )
 
 
 def is_painted(colors: np.ndarray | None) -> bool:
@@ -55,7 +68,9 @@ def split_by_look(whole: Part, looks: list[Look], face_looks: np.ndarray, path: 
     return parts
 
 
-def _joined(parts: list[Part]) -> dict[str, np.ndarray]:
+def concatenate(parts: list[Part]) -> dict[str, Any]:
+    """Return the parts' arrays end to end, by name, with defaults for those that a part lacks."""
+
     def attribute(name: str, default: tuple[float, ...]) -> np.ndarray:
         given = ((getattr(part, name), len(part.vertices)) for part in parts)
         return np.concatenate([np.tile(default, (count, 1)) if array is None else array for array, count in given])
@@ -64,7 +79,7 @@ def _joined(parts: list[Part]) -> dict[str, np.ndarray]:
     return {
         "vertices": np.concatenate([part.vertices for part in parts]),
         "faces": np.concatenate([part.faces + start for part, start in zip(parts, starts, strict=False)]),
-        "normals": np.nan_to_num(attribute("normals", (0, 0, 0)), posinf=0, neginf=0),
+        "normals": attribute("normals", (0, 0, 0)),
         "uv": attribute("uv", (0, 0)),
         "colors": attribute("colors", WHITE),
     }
@@ -79,7 +94,8 @@ def join(parts: list[Part]) -> dict[str, Any]:
         groups[part.look, part.colors is None].append(part)
     merged, materials = [], []
     for (look, is_bare), group in groups.items():
-        arrays, texture = _joined(group), look.texture
+        arrays, texture = concatenate(group), look.texture
+        arrays["normals"] = np.nan_to_num(arrays["normals"], posinf=0, neginf=0)
         if texture is not None:
             checks.floats("texture coordinates", arrays["uv"], (None, 2))
             texture, arrays["uv"], is_exact = as_repeating(texture, look, arrays["uv"])
@@ -88,6 +104,6 @@ def join(parts: list[Part]) -> dict[str, Any]:
         else:  # They are never read, so NaN does no harm.
             arrays["uv"] = np.nan_to_num(arrays["uv"], posinf=0, neginf=0)
         materials.append(Material(look.color or (GREY if is_bare and texture is None else WHITE), texture))
-        merged.append(Part(arrays["vertices"], arrays["faces"], arrays["normals"], arrays["uv"], arrays["colors"]))
+        merged.append(Part(**arrays))
     face_materials = np.arange(len(merged)).repeat([len(part.faces) for part in merged])
-    return _joined(merged) | {"materials": materials, "face_materials": face_materials}
+    return concatenate(merged) | {"materials": materials, "face_materials": face_materials}

@@ -14,7 +14,7 @@ from monty_sim.objects.formats.ply_elements import Column, read_elements
 from monty_sim.objects.formats.sources import Sources
 from monty_sim.objects.geometry import checks
 from monty_sim.objects.geometry.polygons import strip_triangles, triangulate
-from monty_sim.objects.geometry.topology import number_rows
+from monty_sim.objects.geometry.topology import unique_rows
 
 COLOR_NAMES = ("red green blue", "diffuse_red diffuse_green diffuse_blue", "r g b")
 UV_NAMES = ("s t", "u v", "texture_u texture_v", "texture_s texture_t")
@@ -106,9 +106,7 @@ def _colors(element: Element) -> np.ndarray | None:
 
 def _with_corner_values(part: Part, name: str, values: np.ndarray) -> Part:
     """The part with an attribute that is given for each corner. A vertex is copied where its corners differ."""
-    numbers = number_rows(np.column_stack([part.faces.ravel(), values]))
-    corner = np.empty(numbers.max() + 1, int)
-    corner[numbers] = np.arange(len(numbers))
+    corner, numbers = unique_rows(np.column_stack([part.faces.ravel(), values]))
     part = part.select(part.faces.ravel()[corner], numbers.reshape(-1, 3))
     return replace(part, uv=values[corner]) if name == "uv" else replace(part, colors=values[corner])
 

@@ -2,10 +2,10 @@
 
 import re
 import struct
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from monty_sim.errors import InputError
 from monty_sim.objects.formats.text import decode, parse_numbers, plain_nans
@@ -48,9 +48,10 @@ def read_elements(content: bytes) -> tuple[dict[str, dict[str, Column]], list[st
     for name, count, properties in declared:
         if count > 0 and properties:
             try:
-                elements[name], position = _read_rows(body, position, count, properties)
+                columns, position = _read_rows(body, position, count, properties)
             except (struct.error, EOFError):
                 raise InputError(f"it is truncated: its header promises {count:,} rows of {name}") from None
+            elements[name] = {each.name: column for each, column in zip(properties, columns, strict=True)}
     return elements, [line.strip()[8:].strip() for line in lines if line.strip().startswith("comment")]
 
 
@@ -76,65 +77,46 @@ def _unpacker(dtype: np.dtype) -> struct.Struct:
     return struct.Struct(dtype.str[0].replace("|", "=") + dtype.char)
 
 
-def _walk(body: bytes, position: int, count: int, properties: list[_Property]) -> tuple[np.ndarray, int]:
-    """The number of values (count, properties) in each of some rows, and where they end."""
-    steps = [(None if each.length is None else _unpacker(each.length), each.stored.itemsize) for each in properties]
-    lengths = []
+def _walk(body: bytes, position: int, count: int, properties: list[_Property]) -> tuple[list[Column], int]:
+    """Read rows one by one, as lists of different lengths require. Return the columns, and where they end."""
+    heads = [None if each.length is None else _unpacker(each.length) for each in properties]
+    columns = [(bytearray(), list[int]()) for _ in properties]
     for _ in range(count):
-        for head, size in steps:
+        for each, head, (data, lengths) in zip(properties, heads, columns, strict=True):
             length = 1
             if head:
                 length, position = int(head.unpack_from(body, position)[0]), position + head.size
-            position += length * size
-            if length < 0 or position > len(body):
+            end = position + length * each.stored.itemsize
+            if length < 0 or end > len(body):
                 raise EOFError
+            data += body[position:end]
             lengths.append(length)
-    return np.reshape(lengths, (count, -1)), position
+            position = end
+    pairs = zip(properties, columns, strict=True)
+    return [_column(each, np.frombuffer(data, each.stored), lengths) for each, (data, lengths) in pairs], position
 
 
-def _places(start: int, lengths: np.ndarray, properties: list[_Property]) -> Iterator[np.ndarray]:
-    """For each property, where its values start in every row. A list's length stands just before them."""
-    heads = [0 if each.length is None else each.length.itemsize for each in properties]
-    sizes = [each.stored.itemsize for each in properties]
-    rows = lengths @ sizes + sum(heads)
-    offsets = start + np.cumsum(rows) - rows
-    for head, size, own in zip(heads, sizes, lengths.T, strict=True):
-        yield offsets + head
-        offsets += head + own * size
-
-
-def _at(body: bytes, offsets: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    return np.ndarray(max(len(body) - dtype.itemsize + 1, 0), dtype, body, strides=(1,))[offsets]
-
-
-def _lengths(body: bytes, start: int, count: int, properties: list[_Property]) -> tuple[np.ndarray, int]:
-    """What `_walk` returns. Most often every row is laid out as the first is, and no other need be walked."""
+def _read_rows(body: bytes, start: int, count: int, properties: list[_Property]) -> tuple[list[Column], int]:
+    """Return what `_walk` does. Most often every row is laid out as the first is, and all can be read at once."""
     first, first_end = _walk(body, start, 1, properties)
-    if (end := start + count * (first_end - start)) <= len(body):
-        lengths = np.broadcast_to(first, (count, len(properties)))
-        if all(
-            each.length is None or (_at(body, offsets - each.length.itemsize, each.length) == length).all()
-            for each, offsets, length in zip(properties, _places(start, lengths, properties), first[0], strict=True)
-        ):
-            return lengths, end
-    return _walk(body, start, count, properties)
-
-
-def _read_rows(body: bytes, start: int, count: int, properties: list[_Property]) -> tuple[dict[str, Column], int]:
-    """The columns, and where they end."""
-    columns, (lengths, end) = {}, _lengths(body, start, count, properties)
-    for each, offsets, own in zip(properties, _places(start, lengths, properties), lengths.T, strict=True):
+    if (end := start + count * (first_end - start)) > len(body):
+        return _walk(body, start, count, properties)
+    rows, columns = np.frombuffer(body, np.uint8, end - start, start).reshape(count, -1), []
+    for each, sample in zip(properties, first, strict=True):
+        length = len(sample.values)
         if each.length is not None:
-            within = np.arange(own.sum()) - (np.cumsum(own) - own).repeat(own)
-            offsets = offsets.repeat(own) + within * each.stored.itemsize
-        values = _as_declared(_at(body, offsets, each.stored), each)
-        columns[each.name] = Column(values, None if each.length is None else own)
-    return columns, end
+            heads, rows = np.hsplit(rows, [each.length.itemsize])
+            if (heads != heads[0]).any():
+                return _walk(body, start, count, properties)
+        data, rows = np.hsplit(rows, [length * each.stored.itemsize])
+        columns.append((each, data.ravel().view(each.stored), np.full(count, length)))
+    return [_column(*column) for column in columns], end
 
 
-def _as_declared(values: np.ndarray, column: _Property) -> np.ndarray:
+def _column(of: _Property, stored: np.ndarray, lengths: ArrayLike) -> Column:
+    """Return the values in the type that the header declares."""
     with np.errstate(invalid="ignore", over="ignore"):
-        converted = values.astype(column.declared)
-    if column.declared.kind != "f" and (converted != values).any():
-        raise InputError(f"its {column.name} holds {values[converted != values][0]:g}, which is no {column.declared}")
-    return converted
+        values = stored.astype(of.declared)
+    if of.declared.kind != "f" and (values != stored).any():
+        raise InputError(f"its {of.name} holds {stored[values != stored][0]:g}, which is no {of.declared}")
+    return Column(values, None if of.length is None else np.asarray(lengths))

@@ -23,5 +23,13 @@ class Material:
         if self.texture is not None:
             object.__setattr__(self, "texture", checks.texture(self.texture))
 
+    def _tinted(self, colors: np.ndarray, uv: np.ndarray) -> np.ndarray:
+        """Return `colors` times this colour and the texture's pixel at each `uv`, in the type of `colors`."""
+        tinted = (colors * self.color).astype(colors.dtype)
+        if self.texture is not None:
+            (height, width), (u, v) = self.texture.shape[:2], uv.T
+            tinted *= self.texture[(-v % 1 * height).astype(int) % height, (u % 1 * width).astype(int) % width] / 255
+        return tinted
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Material, (self.color, None if self.texture is None else np.asarray(self.texture))

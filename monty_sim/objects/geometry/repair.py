@@ -1,27 +1,22 @@
 """Make any triangles drawable: turn them outwards, give sheets a back, and give each vertex one normal."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from monty_sim.objects.geometry.normals import area_vectors, smooth_normals, unit
-from monty_sim.objects.geometry.topology import number_rows
+from monty_sim.objects.geometry.topology import unique_rows
 from monty_sim.objects.geometry.winding import orient
 
 
-class Repair(NamedTuple):
-    faces: np.ndarray
-    normals: np.ndarray
-    vertex_source: np.ndarray  # For each vertex, the given vertex that it is or copies.
-    face_source: np.ndarray  # The same for faces.
+def repair(
+    vertices: np.ndarray, faces: np.ndarray, normals: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return new faces and normals, and the given vertex and face that each new one is or copies.
 
-
-def repair(vertices: np.ndarray, faces: np.ndarray, normals: np.ndarray) -> Repair:
-    """Repair checked arrays. A normal of zero length stands for one that is missing."""
+    The arrays must have been checked. A normal of zero length stands for one that is missing.
+    """
     # Seams in a texture split vertices, but the surface carries on across them.
-    welded = number_rows(vertices)
-    points = np.empty((welded.max() + 1, 3))
-    points[welded] = vertices
+    distinct, welded = unique_rows(vertices)
+    points = vertices[distinct].astype(np.float64)
     reverse, needs_back = orient(points, welded[faces])
     faces = np.where(reverse[:, None], faces[:, ::-1], faces).astype(np.int64)
 
@@ -43,7 +38,7 @@ def repair(vertices: np.ndarray, faces: np.ndarray, normals: np.ndarray) -> Repa
     table = np.concatenate([table, -table])
 
     faces, vertex_source, vertex_rows = _split_vertices(len(vertices), faces, rows)
-    return Repair(faces, table[vertex_rows], vertex_source, face_source)
+    return faces, table[vertex_rows], vertex_source, face_source
 
 
 def _split_vertices(count: int, faces: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:

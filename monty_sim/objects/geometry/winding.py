@@ -7,9 +7,9 @@ from monty_sim.objects.geometry.topology import (
     components,
     has_three_corners,
     next_corner,
-    number_rows,
     shared_edges,
     sum_rows,
+    unique_rows,
 )
 
 # A piece still has an inside while its holes are at most this share of its area, as in scans.
@@ -40,7 +40,7 @@ def orient(points: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 def _has_back(faces: np.ndarray) -> np.ndarray:
     """The faces whose reversed copy is there already."""
-    triangle = number_rows(np.sort(faces, axis=1))
+    _, triangle = unique_rows(np.sort(faces, axis=1))
     rising = (faces < np.roll(faces, -1, axis=1)).sum(axis=1) == 2
     return ((np.bincount(triangle, rising) > 0) & (np.bincount(triangle, ~rising) > 0))[triangle]
 
@@ -68,7 +68,7 @@ def _hole_areas(points: np.ndarray, faces: np.ndarray, piece: np.ndarray, pieces
     if faces.size == 0:
         return np.zeros(pieces)
     owner = np.repeat(piece, 3)
-    edge = number_rows(np.stack([np.minimum(start, end) << 32 | np.maximum(start, end), owner], axis=1))
+    _, edge = unique_rows(np.stack([np.minimum(start, end) << 32 | np.maximum(start, end), owner], axis=1))
     border = (np.bincount(edge, np.sign(end - start)) != 0)[edge]
     if not border.any():
         return np.zeros(pieces)

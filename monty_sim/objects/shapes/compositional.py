@@ -10,7 +10,7 @@ import numpy as np
 from monty_sim.objects.mesh import Material, Mesh
 from monty_sim.objects.shapes import artwork
 from monty_sim.objects.shapes.stickers import Sticker, stuck_on
-from monty_sim.objects.shapes.surfaces import Surface, cube_sides, curve, join, revolve, rounded_box, tube
+from monty_sim.objects.shapes.surfaces import Surface, cube_sides, curve, cylinder, join, revolve, rounded_box, tube
 from monty_sim.objects.world_object import WorldObject
 from monty_sim.sticker_sets import LONE_STICKERS, RANDOM_LOCS
 
@@ -23,9 +23,7 @@ FRONT, BACK = np.array([0.0, 0, 1]), np.array([0.0, 0, -1])
 _MARBLE_AXES = np.array([(0.8, 0.1, -0.6), (-0.35, 0.85, -0.4)]) / 130  # Aslant, so that no flat side is streaked.
 
 
-def _cylinder(radius: float, half: float) -> Surface:
-    top = np.linspace((0, half), (radius, half), 4)
-    return revolve(np.concatenate([top, np.linspace(top[-1], (radius, -half), 5), top[::-1] * (1, -1)]), 96)
+_cylinder = functools.partial(cylinder, cells=3, rows=4, segments=96)
 
 
 def _disk(radius: float, half: float) -> Surface:
@@ -34,8 +32,7 @@ def _disk(radius: float, half: float) -> Surface:
 
 
 def _box(*half: float) -> Surface:
-    points, faces = cube_sides((4, 4, 4))
-    return Surface(points * half, faces)
+    return cube_sides((4, 4, 4)).scaled(half)
 
 
 def _mug() -> Surface:

@@ -8,14 +8,10 @@ import numpy as np
 
 from monty_sim.errors import InputError
 from monty_sim.objects.mesh import Mesh
-from monty_sim.objects.shapes.surfaces import Surface, cube_sides, revolve
+from monty_sim.objects.shapes.surfaces import Surface, cube_sides, cylinder, revolve
 from monty_sim.objects.world_object import Scale, WorldObject
 
 SEGMENTS = 128
-
-
-def _box() -> Surface:
-    return cube_sides((1, 1, 1))
 
 
 def _capsule(half_length: float = 1) -> Surface:
@@ -26,21 +22,17 @@ def _capsule(half_length: float = 1) -> Surface:
     return revolve(np.concatenate([top, side, top[-2::-1] * (1, -1)]), SEGMENTS)
 
 
-def _sphere() -> Surface:
-    return _capsule(0)
-
-
-def _cylinder() -> Surface:
-    top = np.linspace((0, 1), (1, 1), 17)
-    return revolve(np.concatenate([top, np.linspace((1, 1), (1, -1), 33), top[::-1] * (1, -1)]), SEGMENTS)
-
-
 def _cone() -> Surface:
     side, base = np.linspace((0, 1), (1, -1), 49), np.linspace((1, -1), (0, -1), 17)
     return revolve(np.concatenate([side, base]), SEGMENTS)
 
 
-class Kind(NamedTuple):
+_box = functools.partial(cube_sides, (1, 1, 1))
+_sphere = functools.partial(_capsule, 0)
+_cylinder = functools.partial(cylinder, 1, 1, cells=16, rows=32, segments=SEGMENTS)
+
+
+class PrimitiveSpec(NamedTuple):
     shape: Callable[..., Surface]
     axes: tuple[int, int, int]  # Which entry of a placement's scale applies to X, to Y and to Z.
     radius: float = 1  # At scale 1, metres.
@@ -49,26 +41,24 @@ class Kind(NamedTuple):
 
 # MuJoCo's shapes lie along Z and are turned upright, which swaps the last two sizes of a box or ellipsoid.
 PRIMITIVES = {
-    "box": Kind(_box, (0, 2, 1)),
-    "sphere": Kind(_sphere, (0, 0, 0)),
-    "ellipsoid": Kind(_sphere, (0, 2, 1)),
-    "cylinder": Kind(_cylinder, (0, 1, 0)),
-    "capsule": Kind(_capsule, (0, 1, 0)),
-    "cubeSolid": Kind(_box, (0, 2, 1), 0.1, 0.1),
-    "cylinderSolid": Kind(_cylinder, (0, 1, 0), 0.1, 0.1),
-    "capsule3DSolid": Kind(_capsule, (0, 1, 0), 0.1, 0.075),
-    "coneSolid": Kind(_cone, (0, 1, 0), 0.1, 0.1),
+    "box": PrimitiveSpec(_box, (0, 2, 1)),
+    "sphere": PrimitiveSpec(_sphere, (0, 0, 0)),
+    "ellipsoid": PrimitiveSpec(_sphere, (0, 2, 1)),
+    "cylinder": PrimitiveSpec(_cylinder, (0, 1, 0)),
+    "capsule": PrimitiveSpec(_capsule, (0, 1, 0)),
+    "cubeSolid": PrimitiveSpec(_box, (0, 2, 1), 0.1, 0.1),
+    "cylinderSolid": PrimitiveSpec(_cylinder, (0, 1, 0), 0.1, 0.1),
+    "capsule3DSolid": PrimitiveSpec(_capsule, (0, 1, 0), 0.1, 0.075),
+    "coneSolid": PrimitiveSpec(_cone, (0, 1, 0), 0.1, 0.1),
 }
 
 
 @functools.lru_cache(maxsize=64)
-def _mesh(kind: Kind, elongation: float) -> Mesh:
+def _mesh(kind: PrimitiveSpec, elongation: float) -> Mesh:
     if kind.shape is _capsule:
-        points, faces = _capsule(elongation * kind.half_length / kind.radius)
-        surface = Surface(points * kind.radius, faces)
+        surface = _capsule(elongation * kind.half_length / kind.radius).scaled(kind.radius)
     else:
-        points, faces = kind.shape()
-        surface = Surface(points * (kind.radius, kind.half_length, kind.radius), faces)
+        surface = kind.shape().scaled((kind.radius, kind.half_length, kind.radius))
     return Mesh.prepared(vertices=surface.points, faces=surface.faces, normals=surface.normals)
 
 

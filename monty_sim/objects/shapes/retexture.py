@@ -1,10 +1,8 @@
 """One object's shape with another's colours."""
 
-from typing import Any
-
 import numpy as np
 
-from monty_sim.objects.mesh import ARRAYS, Material, Mesh
+from monty_sim.objects.mesh import Material, Mesh
 
 
 def _texture(mesh: Mesh) -> Material | None:
@@ -18,12 +16,7 @@ def vertex_colors(mesh: Mesh) -> np.ndarray:
     colors = mesh.colors.copy()
     for index, material in enumerate(mesh.materials):
         used = np.unique(mesh.faces[mesh.face_materials == index])
-        colors[used] = mesh.colors[used] * material.color
-        if material.texture is not None:
-            (height, width), (u, v) = material.texture.shape[:2], mesh.uv[used].T
-            colors[used] *= (
-                material.texture[(-v % 1 * height).astype(int) % height, (u % 1 * width).astype(int) % width] / 255
-            )
+        colors[used] = material._tinted(mesh.colors[used], mesh.uv[used])
     return colors
 
 
@@ -40,6 +33,4 @@ def retextured(shape: Mesh, donor: Mesh) -> Mesh:
     material, colors = _texture(donor), None
     if material is None or _texture(shape) is None:
         material, colors = Material(), vertex_colors(donor)[KDTree(_in_unit_box(donor)).query(_in_unit_box(shape))[1]]
-    arrays: dict[str, Any] = {name: getattr(shape, name) for name in ARRAYS}
-    arrays.update(colors=colors, materials=[material], face_materials=None)
-    return Mesh.prepared(**arrays)
+    return shape._changed(colors=colors, materials=[material], face_materials=None)

@@ -123,13 +123,8 @@ def _albedo(points: np.ndarray, material_numbers: np.ndarray, materials: tuple[M
     """From 0 to 255, at points that have a skin's columns."""
     colors = 255 * points[:, COLOR]
     for number in np.unique(material_numbers):
-        material, own = materials[number], material_numbers == number
-        colors[own] *= material.color
-        if material.texture is not None:
-            (height, width), (u, v) = material.texture.shape[:2], points[own, UV].T
-            colors[own] *= (
-                material.texture[(-v % 1 * height).astype(int) % height, (u % 1 * width).astype(int) % width] / 255
-            )
+        own = material_numbers == number
+        colors[own] = materials[number]._tinted(colors[own], points[own, UV])
     return colors
 
 

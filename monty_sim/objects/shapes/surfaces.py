@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from monty_sim.objects.geometry.normals import area_vectors, mean_normals, unit
-from monty_sim.objects.geometry.topology import has_three_corners, number_rows
+from monty_sim.objects.geometry.topology import has_three_corners, unique_rows
 
 
 class Surface(NamedTuple):
@@ -19,6 +19,9 @@ class Surface(NamedTuple):
 
     def moved(self, offset: ArrayLike) -> "Surface":
         return Surface(self.points + np.asarray(offset), self.faces)
+
+    def scaled(self, factors: ArrayLike) -> "Surface":
+        return Surface(self.points * np.asarray(factors), self.faces)
 
 
 def join(*surfaces: Surface) -> Surface:
@@ -57,6 +60,13 @@ def revolve(profile: np.ndarray, segments: int) -> Surface:
     return loft(np.stack(np.broadcast_arrays(radius * cos, y, radius * sin), axis=-1))
 
 
+def cylinder(radius: float, half_length: float, cells: int, rows: int, segments: int) -> Surface:
+    """A cylinder along Y, with this many `cells` from the axis to the rim, and `rows` of them on its side."""
+    top = np.linspace((0, half_length), (radius, half_length), cells + 1)
+    side = np.linspace((radius, half_length), (radius, -half_length), rows + 1)
+    return revolve(np.concatenate([top, side, top[::-1] * (1, -1)]), segments)
+
+
 def tube(path: np.ndarray, radii: np.ndarray, segments: int) -> Surface:
     """A tube along (x, y) points, whose radii in that plane and along Z fall to zero at both ends."""
     cos, sin = circle(segments)
@@ -91,8 +101,7 @@ def cube_sides(cells: tuple[int, int, int]) -> Surface:
 def rounded_box(half: ArrayLike, radius: float, cells: tuple[int, int, int]) -> Surface:
     """A box with these half extents and round edges. With the radius as large as they are, it is a ball."""
     sides = cube_sides(cells)
-    welded = number_rows(sides.points)
-    points = np.empty((welded.max() + 1, 3))
-    points[welded] = sides.points * np.asarray(half)
+    distinct, welded = unique_rows(sides.points)
+    points = sides.points[distinct] * np.asarray(half)
     core = points.clip(radius - np.asarray(half), np.asarray(half) - radius)
     return Surface(core + radius * unit(points - core), welded[sides.faces])
