@@ -1,7 +1,8 @@
-"""Where caches live, and how files are written so that none is ever half there."""
+"""Where caches live, how JSON is read, and how files are written so that none is ever half there."""
 
 import errno
 import filecmp
+import json
 import os
 import sys
 import tempfile
@@ -9,10 +10,12 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from monty_kernels.jit.cache import cache_root
+from monty_sim.errors import InputError
 
-__all__ = ["atomic", "cache_root", "has_locks", "write_text"]
+__all__ = ["atomic", "cache_root", "has_locks", "read_json", "write_text"]
 
 
 @contextmanager
@@ -43,6 +46,19 @@ def has_locks(folder: Path) -> bool:
         except OSError as error:
             return error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP)
     return True
+
+
+def read_json(path: Path, kind: type = dict) -> Any:
+    """Return the content of a user's JSON file, which must be of this `kind`: dict or list."""
+    try:
+        content = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from None
+    if not isinstance(content, kind):
+        raise InputError(f"{path} must hold a JSON {'object' if kind is dict else 'list'}")
+    return content
 
 
 def write_text(path: Path, text: str) -> None:

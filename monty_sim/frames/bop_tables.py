@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from monty_sim.errors import InputError
-from monty_sim.frames.image_files import MILLIMETRE, naming, read_json
+from monty_sim.frames.image_files import MILLIMETRE, naming
 from monty_sim.frames.pose_errors import symmetry_set, transform
 from monty_sim.objects.folders.units import LARGEST_LIKELY
+from monty_sim.storage import read_json
 
 TargetList = dict[tuple[int, int], dict[int, int] | None]  # By scene and frame: how many of each object, if it says.
 

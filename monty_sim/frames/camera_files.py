@@ -8,7 +8,8 @@ import numpy as np
 import yaml
 
 from monty_sim.errors import InputError
-from monty_sim.frames.image_files import MILLIMETRE, Calibration, naming, read_json, read_pixels
+from monty_sim.frames.image_files import MILLIMETRE, Calibration, naming, read_pixels
+from monty_sim.storage import read_json
 
 _CAMERA_FORMS = "fx,fy,cx,cy or the nine numbers of a camera matrix"
 _MATRIX_KEYS = ("cam_K", "intrinsic_matrix", "projection_matrix", "P", "p", "camera_matrix", "K", "k")

@@ -1,6 +1,5 @@
 """A frame's parts from files. Each reads as expected or is refused by name."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,19 +33,8 @@ def naming(what: object) -> Iterator[None]:
         raise InputError(f"{what}: {error}") from None
 
 
-def read_json(path: Path, kind: type = dict) -> Any:
-    try:
-        content = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}") from None
-    if not isinstance(content, kind):
-        raise InputError(f"{path} must hold a JSON {'object' if kind is dict else 'list'}")
-    return content
-
-
 def check_pixels(path: Path, pixels: int) -> None:
+    """Refuse an image that is too large to be a frame."""
     if pixels > MOST_PIXELS:
         raise InputError(f"{path} has {pixels:,} pixels; the limit is {MOST_PIXELS:,}")
 

@@ -11,14 +11,7 @@ import numpy as np
 from monty_sim.errors import InputError
 from monty_sim.objects.files import SUFFIXES, read_file
 from monty_sim.objects.folders.cache import Reader
-from monty_sim.objects.folders.metadata import (
-    HABITAT_SUFFIX,
-    METADATA,
-    Alignment,
-    metadata_of,
-    read_alignment,
-    read_json,
-)
+from monty_sim.objects.folders.metadata import HABITAT_SUFFIX, METADATA, Alignment, metadata_of, read_alignment
 from monty_sim.objects.folders.units import LARGEST_LIKELY
 from monty_sim.objects.formats.looks import TEXTURE
 from monty_sim.objects.formats.sources import Sources
@@ -52,7 +45,7 @@ def read_object(path: Path, sources: Sources) -> Mesh:
 
 def read_habitat_object(path: Path, sources: Sources) -> Mesh:
     """The render asset of a Habitat object config: centred, with its `up` turned to Y and its `front` to -Z."""
-    config = read_json(path, sources)
+    config = sources.read_json(path)
     if not isinstance(name := config.get("render_asset"), str):
         raise InputError("it names no render_asset")
     # An .orig file is the asset before its textures were compressed.

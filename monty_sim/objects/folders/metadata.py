@@ -1,9 +1,8 @@
 """metadata.json, which gives a mesh file its origin, its orientation and its scale."""
 
 import difflib
-import json
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,18 +21,6 @@ class Alignment(NamedTuple):
     scale: np.ndarray
 
 
-def read_json(path: Path, sources: Sources) -> dict[str, Any]:
-    """The object in a JSON file; an empty one if there is no file."""
-    content = sources.read(path)
-    try:
-        given = {} if content is None else json.loads(content)
-    except ValueError as error:
-        raise InputError(f"{path.name} is not valid JSON: {error}") from None
-    if not isinstance(given, dict):
-        raise InputError(f"{path.name} must hold a JSON object")
-    return given
-
-
 def metadata_of(mesh: Path, sources: Sources) -> Path:
     """<its name>.metadata.json beside a mesh file if there is one, or else the folder's metadata.json."""
     own = mesh.with_suffix(f".{METADATA}")
@@ -42,7 +29,7 @@ def metadata_of(mesh: Path, sources: Sources) -> Path:
 
 def read_alignment(path: Path, sources: Sources) -> Alignment:
     """Return what a metadata file says, with defaults for what it leaves out."""
-    given = read_json(path, sources)
+    given = sources.read_json(path)
     for key in sorted(given.keys() - METADATA_DEFAULTS.keys()):
         # A misspelt key would leave the mesh misplaced. Any other is for another tool.
         if near := difflib.get_close_matches(key.lower(), METADATA_DEFAULTS, cutoff=0.75):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from monty_sim.errors import InputError
-from monty_sim.objects.folders.metadata import HABITAT_SUFFIX, METADATA, metadata_of, read_json
+from monty_sim.objects.folders.metadata import HABITAT_SUFFIX, METADATA, metadata_of
 from monty_sim.objects.formats.sources import Sources
 from monty_sim.objects.mesh import Mesh
 from monty_sim.objects.world_object import Scale, WorldObject
@@ -32,7 +32,7 @@ def find_unit(path: Path) -> Unit:
     try:
         file, key = (path, "units_to_meters") if is_habitat else (metadata_of(path, sources), "scale")
         alone = f" (or in a copy of that named {path.stem}.{METADATA}, for this mesh alone)" * (file.name == METADATA)
-        return Unit(f"{file}{alone}", key, read_json(file, sources).get(key) is not None)
+        return Unit(f"{file}{alone}", key, sources.read_json(file).get(key) is not None)
     except InputError:  # Loading the mesh reports it.
         return Unit("", "", False)
 
@@ -81,7 +81,7 @@ class FileObject(WorldObject):
         return None
 
     def with_texture_of(self, donor: WorldObject) -> WorldObject:
-        return FileObject(self.name, lambda: donor._lent_to(self), self._find_unit)
+        return FileObject(self.name, lambda: donor._texture_applied_to(self), self._find_unit)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FileObject, (*super().__reduce__()[1], partial(Unit, *self._unit))

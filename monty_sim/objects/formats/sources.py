@@ -5,8 +5,10 @@ import os
 import unicodedata
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from monty_sim.errors import InputError
+from monty_sim.storage import read_json
 
 # Where else a named file may lie. The last is where Google Scanned Objects keep their textures.
 NEARBY = ("textures", "../textures", "../materials/textures")
@@ -31,6 +33,10 @@ class Sources:
             raise InputError(f"cannot read {path}: {error.strerror}") from None
         self.digests[str(path)] = None if content is None else hashlib.sha256(content).hexdigest()
         return content
+
+    def read_json(self, path: Path) -> dict[str, Any]:
+        """Return the object in a JSON file, or an empty one if there is no such file."""
+        return {} if self.read(path) is None else read_json(path)
 
     def find(self, folder: Path, name: str) -> tuple[Path, bytes] | None:
         """The file that a mesh names. Exporters leave other machines' paths, and Windows ignores case."""
