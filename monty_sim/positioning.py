@@ -41,16 +41,20 @@ class Procedure:
     """A positioning procedure is a value: stepping it returns its successor. Subclass it, or just match it."""
 
     def start(self, target_id: int) -> "Procedure":
-        """The procedure as it begins, for the object with this semantic id."""
+        """Return the procedure as it begins, for the object with this semantic id."""
         return self
 
     def step(self, observations: Any, state: Any) -> tuple[Decision, "Procedure"]:
+        """Return the decision for these observations, and the procedure for the next step."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`steps` counts every look, or is None where a world positioned itself; `success` is the last verdict."""
+    """How positioning went.
+
+    `steps` counts every observation, or is None where a world positioned itself; `success` is the last verdict.
+    """
 
     steps: int | None
     success: bool
@@ -58,6 +62,8 @@ class Outcome:
 
 
 class Prepared(NamedTuple):
+    """The world after positioning, how that went, and the reason if it failed."""
+
     world: Any
     outcome: Outcome
     error: str | None
@@ -89,9 +95,11 @@ class GetGoodView(Procedure):
             raise InputError(f"good_view_percentage is a share from 0 to 1, not {self.good_view_percentage}")
 
     def start(self, target_id: int) -> "GetGoodView":
+        """Return the procedure as it begins, for the object with this semantic id."""
         return replace(self, _target_id=whole_number("target_id", target_id, 0, 2**31 - 1))
 
     def step(self, observations: Observations, state: Any) -> tuple[Decision, "GetGoodView"]:
+        """Return the next move towards a good view, or the verdict, and the procedure for the next step."""
         agent_id = next((name for name, seen in observations.items() if self.sensor_id in seen), None)
         if agent_id is None:
             raise unknown("sensor", self.sensor_id, (name for seen in observations.values() for name in seen))

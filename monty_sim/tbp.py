@@ -127,6 +127,7 @@ class Simulator:
         return ObjectInfo(object_id=len(self.scene.placements) - 1, semantic_id=self.scene.placements[-1].semantic_id)
 
     def remove_all_objects(self) -> None:
+        """Empty the scene. The agents stay where they are."""
         self._show(Scene())
 
     def step(self, actions: Iterable[Any]) -> tuple[Observations, ProprioceptiveState]:
@@ -153,10 +154,12 @@ class Simulator:
 
     @property
     def observations(self) -> Observations:
+        """What every sensor sees now, by agent and sensor."""
         return Observations({name: agent.observations() for name, agent in self._agents.items()})
 
     @property
     def states(self) -> ProprioceptiveState:
+        """Each agent's pose in the world, and its sensors' poses relative to it."""
         return ProprioceptiveState({name: agent.state() for name, agent in self._agents.items()})
 
     def close(self) -> None:

@@ -34,7 +34,7 @@ def default_folders() -> list[Path]:
     return [folder for folder in folders if any(any(folder.glob(pattern)) for pattern in patterns)][:1]
 
 
-class _Bar:
+class _ProgressBar:
     """A progress bar as Pooch drives one."""
 
     def __init__(self, show: Callable[[str, int, int], object]) -> None:
@@ -55,7 +55,7 @@ def _download(url: str, sha256: str | None, work: Path, progress: Callable[[str,
     import pooch
 
     pooch.get_logger().setLevel("WARNING")
-    downloader = pooch.HTTPDownloader(progressbar=_Bar(progress), chunk_size=2**16)
+    downloader = pooch.HTTPDownloader(progressbar=_ProgressBar(progress), chunk_size=2**16)
     try:
         return pooch.retrieve(url, sha256, "archive", work, downloader=downloader)
     except (OSError, ValueError) as error:

@@ -6,9 +6,9 @@ from typing import Any
 
 from monty_sim.errors import InputError
 from monty_sim.objects.formats.gltf import read_gltf
-from monty_sim.objects.formats.mtl import read_looks
+from monty_sim.objects.formats.mtl import read_materials
 from monty_sim.objects.formats.obj import parse_obj
-from monty_sim.objects.formats.parts import Part, join, split_by_look
+from monty_sim.objects.formats.parts import Part, join, split_by_material
 from monty_sim.objects.formats.ply import read_ply
 from monty_sim.objects.formats.sources import Sources
 from monty_sim.objects.formats.stl import read_stl
@@ -17,7 +17,7 @@ from monty_sim.objects.formats.stl import read_stl
 def _read_obj(content: bytes, path: Path, sources: Sources) -> list[Part]:
     obj = parse_obj(content)
     sources.leave_out(path, obj.left_out)
-    return split_by_look(obj.whole, read_looks(obj, path, sources), obj.face_materials, path, sources)
+    return split_by_material(obj.whole, read_materials(obj, path, sources), obj.face_materials, path, sources)
 
 
 READERS = {".obj": _read_obj, ".glb": read_gltf, ".gltf": read_gltf, ".ply": read_ply, ".stl": read_stl}

@@ -52,12 +52,12 @@ class Mesh:
 
     @classmethod
     def from_trimesh(cls, source: Any) -> "Mesh":
-        """One mesh from a `trimesh.Trimesh` or a whole `trimesh.Scene`, with its colours and textures."""
+        """Return one mesh from a `trimesh.Trimesh` or a whole `trimesh.Scene`, with its colours and textures."""
         return cls(**mesh_arguments(source))
 
     @classmethod
     def prepared(cls, digest: str | None = None, **fields: Any) -> "Mesh":
-        """A mesh that comes with outward faces and unit normals. It is checked, but not repaired."""
+        """Return a mesh from arrays with outward faces and unit normals. It is checked, but not repaired."""
         mesh = cls.__new__(cls)
         mesh._store(**fields)
         if np.abs(np.linalg.norm(mesh.normals, axis=1) - 1).max() > 1e-4:

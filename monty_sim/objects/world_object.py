@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from monty_sim.errors import InputError
 from monty_sim.objects.mesh import Mesh
 from monty_sim.objects.shapes.retexture import retextured
-from monty_sim.objects.shapes.stickers import checked_sticker, stuck_on
+from monty_sim.objects.shapes.stickers import apply_sticker, checked_sticker
 
 Scale = tuple[float, float, float]
 
@@ -35,24 +35,24 @@ class WorldObject:
         return self._loaded
 
     def at_scale(self, scale: Scale) -> tuple[Mesh, Scale]:
-        """The mesh to draw for a placement's scale, and the scale still to apply along each of its axes."""
+        """Return the mesh to draw for a placement's scale, and the scale still to apply along each of its axes."""
         return self.mesh, scale
 
     def with_texture_of(self, donor: "WorldObject") -> "WorldObject":
-        """This object's name and shape, with the donor's texture or colours."""
-        return WorldObject(self.name, lambda: donor._lent_to(self))
+        """Return this object's name and shape, with the donor's texture or colours."""
+        return WorldObject(self.name, lambda: donor._texture_applied_to(self))
 
-    def _lent_to(self, shape: "WorldObject") -> Mesh:
+    def _texture_applied_to(self, shape: "WorldObject") -> Mesh:
         return retextured(shape._loaded, self._loaded)
 
     def with_sticker(
         self, image: Any, width: float, *, offset: ArrayLike = (0, 0), side: ArrayLike = (0, 0, 1), turn: float = 0
     ) -> "WorldObject":
-        """This object with an image, which may have alpha, projected onto the surface that is seen from `side`.
+        """Return this object with an image, which may have alpha, projected onto the surface seen from `side`.
 
         `width` and `offset` (right and up from the middle) are metres at scale 1; `turn` is degrees anticlockwise.
         """
-        return WorldObject(self.name, stuck_on(self.mesh, checked_sticker(image, width, offset, side, turn)))
+        return WorldObject(self.name, apply_sticker(self.mesh, checked_sticker(image, width, offset, side, turn)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The receiver may not see the files, so the mesh travels, or else the reason why there is none.

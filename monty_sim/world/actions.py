@@ -59,7 +59,7 @@ class Action:
 
     @staticmethod
     def from_dict(data: Mapping[str, Any]) -> "Action":
-        """An action from Monty's JSON form, such as `{"action": "turn_left", "rotation_degrees": 5}`."""
+        """Return the action in Monty's JSON form, such as `{"action": "turn_left", "rotation_degrees": 5}`."""
         arguments = dict(data)
         name = arguments.pop("action", None)
         if name not in _BY_NAME:
@@ -67,13 +67,13 @@ class Action:
         return _BY_NAME[name](**_BY_NAME[name]._complete(arguments))
 
     def to_dict(self) -> dict[str, Any]:
-        """Monty's JSON form."""
+        """Return the action in Monty's JSON form."""
         arguments = {key: getattr(self, key) for key in self._arguments}
         return {"action": self.name, "agent_id": self.agent_id or "agent_id_0"} | arguments
 
     @classmethod
     def array(cls, *args: ArrayLike, **kwargs: ArrayLike) -> np.ndarray:
-        """This action for many episodes. Each argument has a leading episode axis, or is shared by all."""
+        """Return this action for many episodes. Each argument has a leading episode axis, or is shared by all."""
         if len(args) > len(cls._arguments):
             raise InputError(f"{cls.name} takes only {', '.join(cls._arguments)}")
         arguments = cls._complete(dict(zip(cls._arguments, args, strict=False)) | kwargs)
@@ -115,21 +115,21 @@ class MoveTangentially(Action):
 
 @dataclass(frozen=True)
 class TurnLeft(Action):
-    """Yaw the agent about its own Y."""
+    """Turn the agent left about its own Y."""
 
     rotation_degrees: float
 
 
 @dataclass(frozen=True)
 class TurnRight(Action):
-    """Yaw the agent about its own Y."""
+    """Turn the agent right about its own Y."""
 
     rotation_degrees: float
 
 
 @dataclass(frozen=True)
 class LookUp(Action):
-    """Pitch the head; its total pitch stays within the constraint."""
+    """Pitch the head up; its total pitch stays within the constraint."""
 
     rotation_degrees: float
     constraint_degrees: float = 90.0
@@ -137,7 +137,7 @@ class LookUp(Action):
 
 @dataclass(frozen=True)
 class LookDown(Action):
-    """Pitch the head; its total pitch stays within the constraint."""
+    """Pitch the head down; its total pitch stays within the constraint."""
 
     rotation_degrees: float
     constraint_degrees: float = 90.0

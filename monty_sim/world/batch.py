@@ -84,7 +84,7 @@ class Batch:
         channels: Iterable[str] | None = None,
         out: Any = None,
     ) -> dict[str, np.ndarray]:
-        """One sensor's channels, each with a leading episode axis. Pass an earlier result as `out` to reuse it.
+        """Return a sensor's channels, each with a leading episode axis. Pass an earlier result as `out` to reuse it.
 
         The channels are `depth`, `rgba` and `semantic` by default; `location` and `value` need no scene.
         With a GPU, the images in `out` may be arrays that lie there, such as PyTorch's.
@@ -119,15 +119,15 @@ class Batch:
 
     @property
     def positions(self) -> np.ndarray:
-        """(episodes, 3): the agents in the world."""
+        """The agents' positions in the world, with the shape (episodes, 3)."""
         return self._arrays.bodies["position"].copy()
 
     @property
     def rotations(self) -> np.ndarray:
-        """(episodes, 4): the agents in the world."""
+        """The agents' rotations in the world, as quaternions with the shape (episodes, 4)."""
         return self._arrays.bodies["rotation"].copy()
 
     def sensor_poses(self, sensor_id: str) -> tuple[np.ndarray, np.ndarray]:
-        """A sensor's positions (episodes, 3) and rotations (episodes, 4) in the world."""
+        """Return a sensor's positions (episodes, 3) and rotations (episodes, 4) in the world."""
         poses = self._arrays.poses()[:, self._worlds[0].sensor_index(sensor_id)]
         return poses[:, 7:10], poses[:, 10:]

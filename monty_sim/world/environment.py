@@ -80,11 +80,11 @@ class Environment:
         return world._look(poses), world._state(poses), world
 
     def reset(self) -> "Environment":
-        """The world as it was configured."""
+        """Return the world as it was configured."""
         return self._changed(_body=self._start_body, scene=self._start_scene, _has_looked=False)
 
     def with_scene(self, scene: Scene) -> "Environment":
-        """The same agent, where it stands, in another scene. A reset brings back the configured one."""
+        """Return the same agent, where it stands, in another scene. A reset brings back the configured one."""
         _check_type("scene", scene, Scene)
         return self._changed(scene=scene, _has_looked=False)
 
@@ -101,6 +101,7 @@ class Environment:
         return self._state(self._arrays().poses()[0])
 
     def sensor_index(self, sensor_id: str) -> int:
+        """Return a sensor's place in `sensor_ids`."""
         if sensor_id not in self.sensor_ids:
             raise unknown("sensor", sensor_id, self.sensor_ids)
         return self.sensor_ids.index(sensor_id)

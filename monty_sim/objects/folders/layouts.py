@@ -13,7 +13,7 @@ from monty_sim.objects.files import SUFFIXES, read_file
 from monty_sim.objects.folders.cache import Reader
 from monty_sim.objects.folders.metadata import HABITAT_SUFFIX, METADATA, Alignment, metadata_of, read_alignment
 from monty_sim.objects.folders.units import LARGEST_LIKELY
-from monty_sim.objects.formats.looks import TEXTURE
+from monty_sim.objects.formats.materials import TEXTURE
 from monty_sim.objects.formats.sources import Sources
 from monty_sim.objects.geometry import checks
 from monty_sim.objects.geometry.normals import unit

@@ -7,7 +7,7 @@ import numpy as np
 
 from monty_sim.errors import InputError
 from monty_sim.objects.formats.images import texture_of
-from monty_sim.objects.formats.looks import mended_colors
+from monty_sim.objects.formats.materials import fill_missing_colors
 from monty_sim.objects.formats.parts import WHITE, Part, concatenate
 from monty_sim.objects.geometry import checks
 from monty_sim.objects.geometry.material import GREY, Material
@@ -33,7 +33,7 @@ def _paint(visual: Any) -> np.ndarray | None:
         colors = visual.vertex_colors if visual.kind == "vertex" else visual.face_colors
     elif (colors := getattr(visual, "vertex_attributes", {}).get("color")) is None:
         return None
-    if (colors := mended_colors(np.asarray(colors)[:, :3])) is None:
+    if (colors := fill_missing_colors(np.asarray(colors)[:, :3])) is None:
         return None
     return colors / np.iinfo(colors.dtype).max if colors.dtype.kind == "u" else colors.clip(0, 1)
 

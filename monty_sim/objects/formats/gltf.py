@@ -11,7 +11,7 @@ from monty_sim.errors import InputError
 from monty_sim.objects.formats.gltf_data import Document, Json, fractions
 from monty_sim.objects.formats.gltf_materials import Materials
 from monty_sim.objects.formats.gltf_skins import joint_matrices, skinned
-from monty_sim.objects.formats.looks import mended_colors, to_srgb
+from monty_sim.objects.formats.materials import fill_missing_colors, to_srgb
 from monty_sim.objects.formats.parts import Part
 from monty_sim.objects.formats.sources import Sources
 from monty_sim.objects.geometry import checks
@@ -135,7 +135,7 @@ def _part(document: Document, materials: Materials, primitive: Json, weights: li
         return checks.numbers(name, values, (count, width))
 
     normals = attribute("NORMAL", 3) if "NORMAL" in attributes else None
-    paint = mended_colors(attribute("COLOR_0", 3)) if "COLOR_0" in attributes else None
+    paint = fill_missing_colors(attribute("COLOR_0", 3)) if "COLOR_0" in attributes else None
     colors = None if paint is None else to_srgb(paint)
     part = Part(attribute("POSITION", 3), _faces(document, primitive, count), normals, None, colors)
     if "material" not in primitive:
@@ -143,7 +143,7 @@ def _part(document: Document, materials: Materials, primitive: Json, weights: li
     spec = materials.read(primitive["material"])
     if spec.textured and spec.uv_name in attributes:
         uv = attribute(spec.uv_name, 2) @ spec.uv_matrix[:, :2].T + spec.uv_matrix[:, 2]
-        return replace(part, uv=uv, look=spec.textured)
+        return replace(part, uv=uv, material=spec.textured)
     if spec.textured:
         document.left_out.append(f"a texture on faces without {spec.uv_name}")
-    return replace(part, look=spec.plain) if paint is None else replace(part, colors=to_srgb(paint * spec.factor))
+    return replace(part, material=spec.plain) if paint is None else replace(part, colors=to_srgb(paint * spec.factor))

@@ -1,4 +1,4 @@
-"""glTF materials as looks. Factors and vertex colours are linear there, and textures are sRGB."""
+"""The materials of a glTF file. Factors and vertex colours are linear there, and textures are sRGB."""
 
 from functools import cache
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 from monty_sim.errors import InputError
 from monty_sim.objects.formats.gltf_data import Document, Json
 from monty_sim.objects.formats.images import texture_of
-from monty_sim.objects.formats.looks import Look, Wrap, to_linear, to_srgb
+from monty_sim.objects.formats.materials import FileMaterial, Wrap, to_linear, to_srgb
 from monty_sim.objects.geometry import checks
 
 WRAPS: dict[int, Wrap] = {10497: "repeat", 33071: "clamp", 33648: "mirror"}
@@ -22,8 +22,8 @@ class MaterialSpec(NamedTuple):
     """What a material asks of the primitives that use it."""
 
     factor: np.ndarray  # Linear RGB.
-    plain: Look  # The factor alone.
-    textured: Look | None  # The texture times the factor.
+    plain: FileMaterial  # The factor alone.
+    textured: FileMaterial | None  # The texture times the factor.
     uv_name: str  # The attribute that holds its coordinates.
     uv_matrix: np.ndarray  # (2, 3): from (u, v, 1) as stored, to coordinates with v up.
 
@@ -33,12 +33,12 @@ class Materials:
 
     def __init__(self, document: Document) -> None:
         self._document = document
-        self._looks: dict[tuple, Look] = {}
+        self._shared: dict[tuple, FileMaterial] = {}
         self.read = cache(self._read)
 
     def _read(self, index: int) -> MaterialSpec:
         factor, info = self._base_color(self._document.item("materials", index))
-        plain = Look(tuple(to_srgb(factor)))
+        plain = FileMaterial(tuple(to_srgb(factor)))
         if info is None:
             return MaterialSpec(factor, plain, None, "", np.eye(2, 3))
         transform = info.get("extensions", {}).get("KHR_texture_transform", {})
@@ -68,15 +68,15 @@ class Materials:
             factor = (1, 1, 1)
         return checks.floats(f"a {prefix}Factor", factor, (3,)).astype(float).clip(0, 1), info
 
-    def _textured(self, index: int, factor: np.ndarray) -> Look:
+    def _textured(self, index: int, factor: np.ndarray) -> FileMaterial:
         texture = self._document.item("textures", index)
         source = texture.get("extensions", {}).get("EXT_texture_webp", texture).get("source")
         sampler = self._document.item("samplers", texture["sampler"]) if "sampler" in texture else {}
         wrap = WRAPS[sampler.get("wrapS", 10497)], WRAPS[sampler.get("wrapT", 10497)]
         is_sharp = sampler.get("magFilter") == NEAREST
-        if (key := (source, wrap, is_sharp, *factor)) not in self._looks:
-            self._looks[key] = Look(None, _tinted(self._image(source), factor), wrap, is_sharp)
-        return self._looks[key]
+        if (key := (source, wrap, is_sharp, *factor)) not in self._shared:
+            self._shared[key] = FileMaterial(None, _tinted(self._image(source), factor), wrap, is_sharp)
+        return self._shared[key]
 
     def _image(self, source: int | None) -> np.ndarray:
         document = self._document

@@ -9,7 +9,7 @@ import numpy as np
 
 from monty_sim.errors import InputError
 from monty_sim.objects.formats.images import texture_of
-from monty_sim.objects.formats.looks import PLAIN, TEXTURE, Look, Wrap, to_srgb
+from monty_sim.objects.formats.materials import PLAIN, TEXTURE, FileMaterial, Wrap, to_srgb
 from monty_sim.objects.formats.obj import Obj, without_comment
 from monty_sim.objects.formats.parts import is_painted
 from monty_sim.objects.formats.sources import Sources
@@ -27,7 +27,7 @@ class Definition(NamedTuple):
     is_linear: bool = False  # Blender writes its colours so; other tools write sRGB.
 
 
-def read_looks(obj: Obj, path: Path, sources: Sources) -> list[Look]:
+def read_materials(obj: Obj, path: Path, sources: Sources) -> list[FileMaterial]:
     """One for each of the materials that `obj` uses. A texture shows untinted, as it does in MuJoCo.
 
     Monty ignores .mtl files, so `TEXTURE` serves an object's only material and any that is undefined.
@@ -38,7 +38,7 @@ def read_looks(obj: Obj, path: Path, sources: Sources) -> list[Look]:
         definitions[""] = next(iter(definitions.values()))
 
     @functools.cache
-    def textured(start: Path, statement: str) -> Look | None:
+    def textured(start: Path, statement: str) -> FileMaterial | None:
         options, name = _split_options(statement)
         if (found := sources.find(start, name)) is None:
             return None
@@ -48,29 +48,29 @@ def read_looks(obj: Obj, path: Path, sources: Sources) -> list[Look]:
             tuple(map(float, [*options.get(key, ()), default, default][:2]))
             for key, default in (("s", "1"), ("o", "0"))
         )
-        return Look(None, texture_of(found[0].name, found[1]), (wrap, wrap), uv_scale=scale, uv_offset=offset)
+        return FileMaterial(None, texture_of(found[0].name, found[1]), (wrap, wrap), uv_scale=scale, uv_offset=offset)
 
-    looks = []
+    materials = []
     for name, has_uv in obj.materials:
         definition = definitions.get(name, Definition(path, {}))
         library, statements, _ = definition
         sources.leave_out(library, _left_out(statements, has_uv))
-        look = textured(library.parent, statements["map_kd"]) if has_uv and "map_kd" in statements else None
-        lacks_texture = look is None and has_uv and "map_kd" in statements
-        if look is None and has_uv and (name not in definitions or len(obj.materials) == 1):
-            look = textured(folder, TEXTURE)
+        material = textured(library.parent, statements["map_kd"]) if has_uv and "map_kd" in statements else None
+        lacks_texture = material is None and has_uv and "map_kd" in statements
+        if material is None and has_uv and (name not in definitions or len(obj.materials) == 1):
+            material = textured(folder, TEXTURE)
         if lacks_texture:
             texture = _split_options(statements["map_kd"])[1]
-            sources.lacks(library, f"texture {texture}", look is not None or is_painted(obj.whole.colors))
-        if look is None and name not in definitions:
+            sources.lacks(library, f"texture {texture}", material is not None or is_painted(obj.whole.colors))
+        if material is None and name not in definitions:
             if missing:
                 sources.lacks(path, f"material file {missing[0]}", is_painted(obj.whole.colors))
             elif name and definitions:
                 sources.warn(f"{path} uses the material {name}, which is not defined")
             elif has_uv and obj.whole.colors is None:
                 sources.warn(f"the texture {folder / TEXTURE} is missing")
-        looks.append(look or (_plain(definition) if "kd" in statements else PLAIN))
-    return looks
+        materials.append(material or (_plain(definition) if "kd" in statements else PLAIN))
+    return materials
 
 
 def _split_options(statement: str) -> tuple[dict[str, list[str]], str]:
@@ -114,7 +114,7 @@ def _read_libraries(lines: list[str], folder: Path, sources: Sources) -> tuple[d
     return definitions, missing
 
 
-def _plain(definition: Definition) -> Look:
+def _plain(definition: Definition) -> FileMaterial:
     kd = definition.statements["kd"]
     try:
         color = np.broadcast_to(np.array(kd.partition("#")[0].split()[:3], float), 3)
@@ -122,4 +122,4 @@ def _plain(definition: Definition) -> Look:
         raise InputError(f"'Kd {kd[:60]}' in {definition.library.name} is not a colour") from None
     if not np.isfinite(color).all():
         return PLAIN
-    return Look(tuple(to_srgb(color) if definition.is_linear else color.clip(0, 1)))
+    return FileMaterial(tuple(to_srgb(color) if definition.is_linear else color.clip(0, 1)))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from monty_sim.errors import InputError
-from monty_sim.objects.formats.looks import mended_colors
+from monty_sim.objects.formats.materials import fill_missing_colors
 from monty_sim.objects.formats.parts import Part
 from monty_sim.objects.formats.text import decode, join_continued, parse_numbers, plain_nans
 from monty_sim.objects.geometry import checks
@@ -146,10 +146,10 @@ def _positions_and_colors(text: str) -> tuple[np.ndarray, np.ndarray | None]:
     if not (finite := np.isfinite(positions).all(axis=1)).all():
         raise InputError(f"vertex {finite.argmin() + 1} holds NaN or infinity")
     colored = ~((given < 0) & np.isfinite(given)).any(axis=1)
-    if (mended := mended_colors(given[colored])) is None:
+    if (filled := fill_missing_colors(given[colored])) is None:
         return positions, None
     colors = np.ones_like(positions)
-    colors[colored] = np.minimum(mended / (255 if mended.max() >= 2 else 1), 1)
+    colors[colored] = np.minimum(filled / (255 if filled.max() >= 2 else 1), 1)
     return positions, colors
 
 

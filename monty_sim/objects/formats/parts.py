@@ -1,4 +1,4 @@
-"""The pieces that a file describes, each with one look, and how they are joined into the arguments of a `Mesh`."""
+"""The pieces that a file describes, each with one material, and how they are joined into the arguments of a `Mesh`."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from monty_sim.errors import InputError
-from monty_sim.objects.formats.looks import PLAIN, Look, as_repeating
+from monty_sim.objects.formats.materials import PLAIN, FileMaterial, as_repeating
 from monty_sim.objects.formats.sources import Sources
 from monty_sim.objects.geometry import checks
 from monty_sim.objects.geometry.material import GREY, Material
@@ -27,13 +27,13 @@ class Part:
     normals: np.ndarray | None = None
     uv: np.ndarray | None = None  # v up
     colors: np.ndarray | None = None  # sRGB, from 0 to 1
-    look: Look = PLAIN
+    material: FileMaterial = PLAIN
 
     def select(self, vertices: np.ndarray, faces: np.ndarray) -> "Part":
         """A part with these of its vertices, and faces that index the selection."""
         arrays = (None if array is None else array[vertices] for array in (self.normals, self.uv, self.colors))
         normals, uv, colors = arrays
-        return Part(self.vertices[vertices], faces, normals, uv, colors, self.look)
+        return Part(self.vertices[vertices], faces, normals, uv, colors, self.material)
 
     def transformed(self, matrix: np.ndarray) -> "Part":
         """Return the part moved by a 4×4 matrix. Its faces keep their outer side, even if that mirrors them."""
@@ -50,20 +50,22 @@ def is_painted(colors: np.ndarray | None) -> bool:
     return colors is not None and all(np.abs(colors - grey).max() > 0.005 for grey in UNPAINTED)
 
 
-def split_by_look(whole: Part, looks: list[Look], face_looks: np.ndarray, path: Path, sources: Sources) -> list[Part]:
-    """The parts of an OBJ or PLY file. A texture shows alone; else painted vertices do; else the look's colour.
+def split_by_material(
+    whole: Part, materials: list[FileMaterial], face_materials: np.ndarray, path: Path, sources: Sources
+) -> list[Part]:
+    """The parts of an OBJ or PLY file. A texture shows alone; else painted vertices do; else the material's colour.
 
     Exporters write all three whether or not they were in use, so their product would be too dark.
     """
-    parts, order = [], np.argsort(face_looks, kind="stable")
-    indices, starts = np.unique(face_looks[order], return_index=True)
+    parts, order = [], np.argsort(face_materials, kind="stable")
+    indices, starts = np.unique(face_materials[order], return_index=True)
     for index, chosen in zip(indices, np.split(order, starts[1:]), strict=True):
         used, faces = np.unique(whole.faces[chosen].ravel(), return_inverse=True)
-        part, look = whole.select(used, faces.reshape(-1, 3)), looks[index]
-        if look.texture is not None and is_painted(part.colors):
+        part, material = whole.select(used, faces.reshape(-1, 3)), materials[index]
+        if material.texture is not None and is_painted(part.colors):
             sources.leave_out(path, ["vertex colours where it has a texture"])
-        if look.texture is not None or (look.color is not None and not is_painted(part.colors)):
-            part = replace(part, colors=None, look=look)
+        if material.texture is not None or (material.color is not None and not is_painted(part.colors)):
+            part = replace(part, colors=None, material=material)
         parts.append(part)
     return parts
 
@@ -86,24 +88,24 @@ def concatenate(parts: list[Part]) -> dict[str, Any]:
 
 
 def join(parts: list[Part]) -> dict[str, Any]:
-    """The arguments of a `Mesh` with one material for each look."""
+    """Return the arguments of a `Mesh`, with a `Material` for each of the file's."""
     if not parts:
         raise InputError("the mesh has no triangles; points and lines cannot be drawn")
-    groups: dict[tuple[Look, bool], list[Part]] = defaultdict(list)
+    groups: dict[tuple[FileMaterial, bool], list[Part]] = defaultdict(list)
     for part in parts:
-        groups[part.look, part.colors is None].append(part)
-    merged, materials = [], []
-    for (look, is_bare), group in groups.items():
-        arrays, texture = concatenate(group), look.texture
+        groups[part.material, part.colors is None].append(part)
+    merged, drawable = [], []
+    for (material, is_bare), group in groups.items():
+        arrays, texture = concatenate(group), material.texture
         arrays["normals"] = np.nan_to_num(arrays["normals"], posinf=0, neginf=0)
         if texture is not None:
             checks.floats("texture coordinates", arrays["uv"], (None, 2))
-            texture, arrays["uv"], is_exact = as_repeating(texture, look, arrays["uv"])
+            texture, arrays["uv"], is_exact = as_repeating(texture, material, arrays["uv"])
             if not is_exact:
                 raise InputError("a clamped or mirrored texture is sampled too far beyond its edge; make it repeat")
         else:  # They are never read, so NaN does no harm.
             arrays["uv"] = np.nan_to_num(arrays["uv"], posinf=0, neginf=0)
-        materials.append(Material(look.color or (GREY if is_bare and texture is None else WHITE), texture))
+        drawable.append(Material(material.color or (GREY if is_bare and texture is None else WHITE), texture))
         merged.append(Part(**arrays))
     face_materials = np.arange(len(merged)).repeat([len(part.faces) for part in merged])
-    return concatenate(merged) | {"materials": materials, "face_materials": face_materials}
+    return concatenate(merged) | {"materials": drawable, "face_materials": face_materials}

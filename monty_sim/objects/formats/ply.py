@@ -8,8 +8,8 @@ import numpy as np
 
 from monty_sim.errors import InputError
 from monty_sim.objects.formats.images import texture_of
-from monty_sim.objects.formats.looks import PLAIN, TEXTURE, Look, mended_colors
-from monty_sim.objects.formats.parts import Part, is_painted, split_by_look
+from monty_sim.objects.formats.materials import PLAIN, TEXTURE, FileMaterial, fill_missing_colors
+from monty_sim.objects.formats.parts import Part, is_painted, split_by_material
 from monty_sim.objects.formats.ply_elements import Column, read_elements
 from monty_sim.objects.formats.sources import Sources
 from monty_sim.objects.geometry import checks
@@ -59,12 +59,12 @@ def read_ply(content: bytes, path: Path, sources: Sources) -> list[Part]:
         uv[has_uv[row]] = texcoord.values[has_uv.repeat(texcoord.lengths)].reshape(-1, 2)
         whole = _with_corner_values(whole, "uv", uv[corners.ravel()])
 
-    looks = _looks(comments, whole, path, sources)
+    materials = _materials(comments, whole, path, sources)
     numbers = face["texnumber"].values.astype(int) if "texnumber" in face else np.zeros(len(has_uv), int)
-    if looks and numbers.max() >= len(looks):
+    if materials and numbers.max() >= len(materials):
         raise InputError(f"a face has texture number {numbers.max()}, which no TextureFile comment names")
-    numbers = np.where(has_uv & (numbers >= 0) & (numbers < len(looks)), numbers, len(looks))
-    return split_by_look(whole, [*looks, PLAIN], numbers[rows], path, sources)
+    numbers = np.where(has_uv & (numbers >= 0) & (numbers < len(materials)), numbers, len(materials))
+    return split_by_material(whole, [*materials, PLAIN], numbers[rows], path, sources)
 
 
 def _polygons(points: np.ndarray, indices: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -100,7 +100,7 @@ def _fractions(values: np.ndarray) -> np.ndarray:
 
 def _colors(element: Element) -> np.ndarray | None:
     table = _table(element, *COLOR_NAMES)
-    colors = None if table is None else mended_colors(table)
+    colors = None if table is None else fill_missing_colors(table)
     return None if colors is None else _fractions(colors)
 
 
@@ -111,20 +111,20 @@ def _with_corner_values(part: Part, name: str, values: np.ndarray) -> Part:
     return replace(part, uv=values[corner]) if name == "uv" else replace(part, colors=values[corner])
 
 
-def _looks(comments: list[str], whole: Part, path: Path, sources: Sources) -> list[Look]:
+def _materials(comments: list[str], whole: Part, path: Path, sources: Sources) -> list[FileMaterial]:
     """One for each texture, in the order that a face's `texnumber` counts."""
     named = (re.match(r"(?i)TextureFile\s+(.+)", comment) for comment in comments)
     names = [match[1].replace("<this>", path.stem) for match in named if match]
     if whole.uv is None:
         sources.leave_out(path, [f"{name} on faces without texture coordinates" for name in names])
         return []
-    looks = []
+    materials = []
     for name in names or ([] if is_painted(whole.colors) else [TEXTURE]):
         if found := sources.find(path.parent, name):
-            looks.append(Look(texture=texture_of(found[0].name, found[1])))
+            materials.append(FileMaterial(texture=texture_of(found[0].name, found[1])))
         elif names:
-            looks.append(PLAIN)
+            materials.append(PLAIN)
             sources.lacks(path, f"texture {name}", is_painted(whole.colors))
         else:
             sources.warn(f"{path} has texture coordinates, but no TextureFile comment and no {TEXTURE} beside it")
-    return looks
+    return materials

@@ -9,7 +9,7 @@ import numpy as np
 
 from monty_sim.objects.mesh import Material, Mesh
 from monty_sim.objects.shapes import artwork
-from monty_sim.objects.shapes.stickers import Sticker, stuck_on
+from monty_sim.objects.shapes.stickers import Sticker, apply_sticker
 from monty_sim.objects.shapes.surfaces import Surface, cube_sides, curve, cylinder, join, revolve, rounded_box, tube
 from monty_sim.objects.world_object import WorldObject
 from monty_sim.sticker_sets import LONE_STICKERS, RANDOM_LOCS
@@ -69,7 +69,7 @@ def _lone(words: list[str]) -> Mesh:
         surface = _box(500 * width, 500 * width * image.shape[0] / image.shape[1], 0.5)
     else:
         image, width, surface = artwork.symbol(words[0][:2]), LONE_WIDTH, _disk(500 * LONE_WIDTH, 0.5)
-    return stuck_on(_mesh(surface, Material()), Sticker(image, width, np.zeros(2), FRONT, 0))
+    return apply_sticker(_mesh(surface, Material()), Sticker(image, width, np.zeros(2), FRONT, 0))
 
 
 def _moved_slots(rng: random.Random) -> np.ndarray:
@@ -102,7 +102,7 @@ def _make(name: str) -> Mesh:
     mesh = _shape(words[0])
     middle = mesh.bounds[:, 0].mean()  # A mug's handle takes it off the axis.
     for sticker in stickers_of(name):
-        mesh = stuck_on(mesh, sticker._replace(offset=sticker.offset - (middle * sticker.side[2], 0)))
+        mesh = apply_sticker(mesh, sticker._replace(offset=sticker.offset - (middle * sticker.side[2], 0)))
     return mesh
 
 
@@ -110,6 +110,6 @@ class Compositional(WorldObject):
     def __init__(self, name: str) -> None:
         super().__init__(name, functools.partial(_make, name))
 
-    def _lent_to(self, shape: WorldObject) -> Mesh:
+    def _texture_applied_to(self, shape: WorldObject) -> Mesh:
         """A twin with moved stickers takes its original's place whole."""
-        return self.mesh if RANDOM_LOCS.get(shape.name) == self.name else super()._lent_to(shape)
+        return self.mesh if RANDOM_LOCS.get(shape.name) == self.name else super()._texture_applied_to(shape)

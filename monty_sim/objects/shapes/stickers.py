@@ -32,7 +32,7 @@ class Sticker(NamedTuple):
     turn: float  # Degrees anticlockwise.
 
 
-class _Skin(NamedTuple):
+class _CutMesh(NamedTuple):
     vertices: np.ndarray  # (V, 14): the columns from POINT to STICKER
     faces: np.ndarray  # (F, 3)
     face_materials: np.ndarray  # (F,)
@@ -71,13 +71,13 @@ def _sticker_coordinates(mesh: Mesh, sticker: Sticker) -> np.ndarray:
     return np.column_stack([turned.real, turned.imag * columns / rows, seen[:, 2]])
 
 
-def _are_facing(skin: _Skin, faces: np.ndarray, side: np.ndarray) -> np.ndarray:
-    return unit(area_vectors(skin.vertices[:, POINT], skin.faces[faces])) @ side > LEAST_FACING
+def _are_facing(cut: _CutMesh, faces: np.ndarray, side: np.ndarray) -> np.ndarray:
+    return unit(area_vectors(cut.vertices[:, POINT], cut.faces[faces])) @ side > LEAST_FACING
 
 
-def _cut(skin: _Skin, column: int, at: float, side: np.ndarray) -> _Skin:
+def _cut(cut: _CutMesh, column: int, at: float, side: np.ndarray) -> _CutMesh:
     """Split the faces under the sticker where they cross a plane. Their neighbours split too, so no crack opens."""
-    vertices, faces, materials = skin
+    vertices, faces, materials = cut
     ends = np.stack([faces, np.roll(faces, -1, axis=1)])  # (2, F, 3): the edges.
     gaps = vertices[:, column] - at
     signs = np.sign(gaps) * (np.abs(gaps) > ON_EDGE)
@@ -85,7 +85,7 @@ def _cut(skin: _Skin, column: int, at: float, side: np.ndarray) -> _Skin:
     low, high = np.where(gaps[ends[0, face, edge]] < 0, ends[:, face, edge], ends[::-1, face, edge])
     crossings = vertices[low] + (gaps[low] / (gaps[low] - gaps[high]))[:, None] * (vertices[high] - vertices[low])
     corners = vertices[faces[face], STICKER][..., :2]
-    is_under = ((corners.min(axis=1) < 1) & (corners.max(axis=1) > -1)).all(axis=1) & _are_facing(skin, face, side)
+    is_under = ((corners.min(axis=1) < 1) & (corners.max(axis=1) > -1)).all(axis=1) & _are_facing(cut, face, side)
     places = np.unique(crossings[:, POINT], axis=0, return_inverse=True)[1]
     wanted = np.isin(places, places[is_under])
     middles = np.full(faces.shape, -1)  # The new vertex on each edge.
@@ -100,7 +100,7 @@ def _cut(skin: _Skin, column: int, at: float, side: np.ndarray) -> _Skin:
             [middles[~split], np.column_stack([none, none, ca]), np.column_stack([none, bc, none])]
         )
         materials = np.concatenate([materials[~split], materials[split], materials[split]])
-    return _Skin(np.concatenate([vertices, crossings[wanted]]), faces, materials)
+    return _CutMesh(np.concatenate([vertices, crossings[wanted]]), faces, materials)
 
 
 def _nearest_faces(corners: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -120,7 +120,7 @@ def _nearest_faces(corners: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, n
 
 
 def _albedo(points: np.ndarray, material_numbers: np.ndarray, materials: tuple[Material, ...]) -> np.ndarray:
-    """From 0 to 255, at points that have a skin's columns."""
+    """From 0 to 255, at points that have the columns of a `_CutMesh`."""
     colors = 255 * points[:, COLOR]
     for number in np.unique(material_numbers):
         own = material_numbers == number
@@ -136,21 +136,21 @@ def _resized(image: np.ndarray) -> np.ndarray:
     return np.asarray(Image.fromarray(image).resize(tuple(size.tolist()), Image.Resampling.BILINEAR))
 
 
-def _painted(skin: _Skin, materials: tuple[Material, ...], sticker: Sticker) -> tuple[np.ndarray, np.ndarray]:
+def _painted(cut: _CutMesh, materials: tuple[Material, ...], sticker: Sticker) -> tuple[np.ndarray, np.ndarray]:
     """The faces that the viewer sees within the sticker's edges, and their texture."""
     from scipy.ndimage import distance_transform_edt
 
     image = _resized(sticker.image)
-    size, coordinates = np.array(image.shape[1::-1]), skin.vertices[:, STICKER]
-    within = np.flatnonzero((np.abs(coordinates[:, :2]) < 1 + 2 * ON_EDGE).all(axis=1)[skin.faces].all(axis=1))
-    within = within[_are_facing(skin, within, sticker.side)]
-    corners = coordinates[skin.faces[within]]
+    size, coordinates = np.array(image.shape[1::-1]), cut.vertices[:, STICKER]
+    within = np.flatnonzero((np.abs(coordinates[:, :2]) < 1 + 2 * ON_EDGE).all(axis=1)[cut.faces].all(axis=1))
+    within = within[_are_facing(cut, within, sticker.side)]
+    corners = coordinates[cut.faces[within]]
     corners[..., :2] = (corners[..., :2] * (1, -1) + 1) / 2 * (size - 1)
     texels, top, weights = _nearest_faces(corners, size)
     if not len(texels):
         raise InputError("the sticker misses the mesh; check its offset and side")
-    points = np.einsum("nk,nkj->nj", weights, skin.vertices[skin.faces[within[top]]])
-    under = _albedo(points, skin.face_materials[within[top]], materials)
+    points = np.einsum("nk,nkj->nj", weights, cut.vertices[cut.faces[within[top]]])
+    under = _albedo(points, cut.face_materials[within[top]], materials)
     found = np.full(image.shape[:2], -1)  # Each texel's point; a bare texel takes the nearest one.
     found.flat[texels] = np.arange(len(texels))
     found = found[tuple(distance_transform_edt(found < 0, return_distances=False, return_indices=True))]
@@ -163,24 +163,24 @@ def _painted(skin: _Skin, materials: tuple[Material, ...], sticker: Sticker) -> 
     return within[is_seen], texture.round().clip(0, 255).astype(np.uint8)
 
 
-def stuck_on(mesh: Mesh, sticker: Sticker) -> Mesh:
+def apply_sticker(mesh: Mesh, sticker: Sticker) -> Mesh:
     columns = mesh.vertices, mesh.normals, mesh.uv, mesh.colors, _sticker_coordinates(mesh, sticker)
-    skin = _Skin(np.column_stack(columns), mesh.faces, mesh.face_materials)
+    cut = _CutMesh(np.column_stack(columns), mesh.faces, mesh.face_materials)
     for column in (STICKER.start, STICKER.start + 1):
-        skin = _cut(_cut(skin, column, -1, sticker.side), column, 1, sticker.side)
-    covered, texture = _painted(skin, mesh.materials, sticker)
-    used, corners = np.unique(skin.faces[covered], return_inverse=True)
-    copies, size = skin.vertices[used], np.array(texture.shape[1::-1])
+        cut = _cut(_cut(cut, column, -1, sticker.side), column, 1, sticker.side)
+    covered, texture = _painted(cut, mesh.materials, sticker)
+    used, corners = np.unique(cut.faces[covered], return_inverse=True)
+    copies, size = cut.vertices[used], np.array(texture.shape[1::-1])
     copies[:, UV], copies[:, COLOR] = 0.5 + copies[:, STICKER][:, :2] / 2 * (size - 1) / size, 1
-    skin.faces[covered] = len(skin.vertices) + corners.reshape(-1, 3)
-    skin.face_materials[covered] = len(mesh.materials)
-    vertices = np.concatenate([skin.vertices, copies])
+    cut.faces[covered] = len(cut.vertices) + corners.reshape(-1, 3)
+    cut.face_materials[covered] = len(mesh.materials)
+    vertices = np.concatenate([cut.vertices, copies])
     return Mesh.prepared(
         vertices=vertices[:, POINT],
-        faces=skin.faces,
+        faces=cut.faces,
         normals=unit(vertices[:, NORMAL]),
         uv=vertices[:, UV],
         colors=vertices[:, COLOR].clip(0, 1),
         materials=[*mesh.materials, Material(texture=texture)],
-        face_materials=skin.face_materials,
+        face_materials=cut.face_materials,
     )

@@ -19,7 +19,9 @@ Wrap = Literal["repeat", "clamp", "mirror"]
 
 
 @dataclass(frozen=True, eq=False)
-class Look:
+class FileMaterial:
+    """A material with the sampling that its file asks for, which a `Material` lacks."""
+
     color: tuple[float, float, float] | None = None  # sRGB; None where the file gives none.
     texture: np.ndarray | None = None
     wrap: tuple[Wrap, Wrap] = ("repeat", "repeat")  # Along u and v.
@@ -28,7 +30,7 @@ class Look:
     uv_offset: tuple[float, ...] = (0, 0)
 
 
-PLAIN = Look()
+PLAIN = FileMaterial()
 
 
 def to_srgb(linear: ArrayLike) -> np.ndarray:
@@ -40,7 +42,7 @@ def to_linear(srgb: np.ndarray) -> np.ndarray:
     return np.where(srgb <= 0.04045, srgb / 12.92, ((srgb + 0.055) / 1.055) ** 2.4)
 
 
-def mended_colors(colors: np.ndarray) -> np.ndarray | None:
+def fill_missing_colors(colors: np.ndarray) -> np.ndarray | None:
     """Rows that hold NaN or infinity take the mean of the others. None if there are no others."""
     known = np.isfinite(colors).all(axis=1)
     if not known.any():
@@ -48,14 +50,14 @@ def mended_colors(colors: np.ndarray) -> np.ndarray | None:
     return colors if known.all() else np.where(known[:, None], colors, colors[known].mean(axis=0))
 
 
-def as_repeating(texture: np.ndarray, look: Look, uv: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
-    """A repeating texture and coordinates in it that show what `look` shows at `uv`, and whether exactly so."""
-    if look.is_sharp and (factor := SHARP_SIDE // max(texture.shape[:2])) > 1:
+def as_repeating(texture: np.ndarray, material: FileMaterial, uv: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
+    """A repeating texture and coordinates in it that show what `material` shows at `uv`, and whether exactly so."""
+    if material.is_sharp and (factor := SHARP_SIDE // max(texture.shape[:2])) > 1:
         texture = texture.repeat(factor, axis=0).repeat(factor, axis=1)
-    uv = uv * look.uv_scale + look.uv_offset
+    uv = uv * material.uv_scale + material.uv_offset
     # Flipped, the image's rows run with v as its columns do with u.
-    texture, u, is_u_exact = _extend(texture[::-1], 1, uv[:, 0], look.wrap[0])
-    texture, v, is_v_exact = _extend(texture, 0, uv[:, 1], look.wrap[1])
+    texture, u, is_u_exact = _extend(texture[::-1], 1, uv[:, 0], material.wrap[0])
+    texture, v, is_v_exact = _extend(texture, 0, uv[:, 1], material.wrap[1])
     return texture[::-1], np.stack([u, v], axis=1), is_u_exact and is_v_exact
 
 
