@@ -40,3 +40,11 @@ def test_other_formats_are_held_to_pillows_limit(tmp_path, monkeypatch, read):
 def test_a_texture_of_the_greatest_size_is_read():
     Image.new("1", (16384, 16384)).save(png := io.BytesIO(), "png")
     assert texture_of("a.png", png.getvalue(), "L").shape == (16384, 16384)
+
+
+@pytest.mark.parametrize("read", READERS)
+def test_a_truncated_image_is_refused_by_name(tmp_path, read):
+    Image.effect_noise((40, 30), 50).convert("RGB").save(path := tmp_path / "a.png")
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(ms.InputError, match=r"a\.png is damaged"):
+        read(path)

@@ -87,7 +87,7 @@ class Materials:
         content = bytes(document.view(image["bufferView"])) if "bufferView" in image else document.resource(uri)
         if content is None:
             raise InputError(f"it names the texture {name}, which is missing; supply it, or export the mesh without it")
-        return texture_of(name, content)
+        return texture_of(f"the texture {name}", content)
 
 
 def _tinted(pixels: np.ndarray, factor: np.ndarray) -> np.ndarray:

@@ -48,7 +48,8 @@ def read_materials(obj: Obj, path: Path, sources: Sources) -> list[FileMaterial]
             tuple(map(float, [*options.get(key, ()), default, default][:2]))
             for key, default in (("s", "1"), ("o", "0"))
         )
-        return FileMaterial(None, texture_of(found[0].name, found[1]), (wrap, wrap), uv_scale=scale, uv_offset=offset)
+        texture = texture_of(f"the texture {found[0].name}", found[1])
+        return FileMaterial(None, texture, (wrap, wrap), uv_scale=scale, uv_offset=offset)
 
     materials = []
     for name, has_uv in obj.materials:

@@ -121,7 +121,7 @@ def _materials(comments: list[str], whole: Part, path: Path, sources: Sources) -
     materials = []
     for name in names or ([] if is_painted(whole.colors) else [TEXTURE]):
         if found := sources.find(path.parent, name):
-            materials.append(FileMaterial(texture=texture_of(found[0].name, found[1])))
+            materials.append(FileMaterial(texture=texture_of(f"the texture {found[0].name}", found[1])))
         elif names:
             materials.append(PLAIN)
             sources.lacks(path, f"texture {name}", is_painted(whole.colors))
