@@ -12,27 +12,12 @@ import numpy as np
 
 from monty_sim.config.schema import Config
 from monty_sim.errors import InputError, unknown
-from monty_sim.frames.frame import MOST_PIXELS, Frame
+from monty_sim.frames.frame import Frame
+from monty_sim.frames.image_files import naming, read_pixels
 from monty_sim.objects.download import data_folder
-from monty_sim.objects.formats.images import open_image
 
 _FILE = re.compile(r"rgb_(\d+)\.png|depth_(\d+)\.data")
 LAYOUT = "<n>_<object>/rgb_<v>.png and depth_<v>.data"
-
-
-def _read_colors(path: Path) -> np.ndarray:
-    try:
-        with open_image(path) as image:
-            if image.width * image.height > MOST_PIXELS:
-                raise InputError(f"{path} has {image.width * image.height:,} pixels; the limit is {MOST_PIXELS:,}")
-            if image.mode not in ("RGB", "RGBA", "P"):
-                raise InputError(f"{path} must be an RGB or RGBA image, but its mode is {image.mode}")
-            return np.asarray(image.convert("RGBA"))
-    except InputError:
-        raise
-    except (OSError, SyntaxError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or "it is damaged or not an image"
-        raise InputError(f"cannot read {path}: {reason}") from None
 
 
 def _read_depth(path: Path, height: int, width: int) -> np.ndarray:
@@ -51,7 +36,7 @@ def camera_matrix(hfov: float, height: int, width: int, is_exact: bool) -> np.nd
     return np.array([[fx, 0, (width - 1) / 2], [0, fy, (height - 1) / 2], [0, 0, 1]])
 
 
-class Files(NamedTuple):
+class FrameFiles(NamedTuple):
     """A frame in Monty's layout, which says nothing of the camera."""
 
     folder: Path
@@ -61,13 +46,13 @@ class Files(NamedTuple):
     is_exact: bool
 
     def read(self) -> Frame:
-        rgb, path = _read_colors(self.folder / f"rgb_{self.version}.png"), self.folder / f"depth_{self.version}.data"
+        colour, path = self.folder / f"rgb_{self.version}.png", self.folder / f"depth_{self.version}.data"
+        if (rgb := read_pixels(colour)).ndim != 3:
+            raise InputError(f"{colour} must be an RGB or RGBA image, but it is grey")
         height, width = rgb.shape[:2]
         depth = _read_depth(path, height, width)
-        try:
+        with naming(path):
             return Frame(depth, rgb, self.intrinsics or camera_matrix(self.hfov, height, width, self.is_exact))
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -75,17 +60,17 @@ class LabelledFrame:
     """A frame of an object. Files are read for each episode, so memory does not grow with their number."""
 
     object: str
-    source: Frame | Files | str  # Or why it could not be read.
+    source: Frame | FrameFiles | str  # Or why it could not be read.
 
     def frame(self) -> Frame:
         if isinstance(self.source, str):
             raise InputError(self.source)
-        return self.source.read() if isinstance(self.source, Files) else self.source
+        return self.source.read() if isinstance(self.source, FrameFiles) else self.source
 
     def digest(self) -> str:
         """Of its images. The camera of files is a setting."""
         frame = self.frame()
-        camera = b"" if isinstance(self.source, Files) else frame.intrinsics.tobytes()
+        camera = b"" if isinstance(self.source, FrameFiles) else frame.intrinsics.tobytes()
         return hashlib.sha256(frame.depth.tobytes() + frame.rgb.tobytes() + camera).hexdigest()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -112,7 +97,7 @@ def _in_folder(config: Config) -> dict[str, LabelledFrame]:
             if versions and not label:
                 raise InputError(f"{scene} names no object; the layout is {LAYOUT}")
             for version in sorted(versions, key=lambda version: (int(version), version)):
-                files = Files(scene, version, settings.hfov, settings.intrinsics, config.fixes.unprojection)
+                files = FrameFiles(scene, version, settings.hfov, settings.intrinsics, config.fixes.unprojection)
                 listed[f"{scene.name}/{version}"] = LabelledFrame(label, files)
     except OSError as error:
         raise InputError(f"cannot list {error.filename}: {error.strerror}") from None
@@ -141,12 +126,10 @@ def holds_frames(library: Mapping[str, Any] | None) -> bool:
 def choose_frames(config: Config, given: Mapping[str, Any] | None) -> dict[str, Any]:
     """The run's frames in order, each under the name that its rows give as `frame`."""
     listed = _in_folder(config) if given is None else _given(given)
+    if not config.objects:
+        return listed
     labels = dict.fromkeys(each.object for each in listed.values())
-    for name in config.objects or ():
+    for name in config.objects:
         if name not in labels:
             raise InputError(f"no frame shows it: {unknown('object', name, labels)}")
-    return (
-        {key: each for name in config.objects for key, each in listed.items() if each.object == name}
-        if config.objects
-        else listed
-    )
+    return {key: each for name in config.objects for key, each in listed.items() if each.object == name}

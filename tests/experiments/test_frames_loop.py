@@ -197,9 +197,17 @@ def test_a_bad_file_fails_its_own_episode(folder, tmp_path):
     (root / "0_banana/rgb_1.png").unlink()
     np.full((480, 640), 300, "<f4").tofile(root / "1_mug/depth_0.data")
     *errors, sound = collected(None, frames={"folder": root})
-    for error, cause in zip(errors, ["has 5 bytes", "rgb_1.png: No such file", "millimetres"], strict=True):
+    for error, cause in zip(
+        errors, ["has 5 bytes", f"no file at {root / '0_banana/rgb_1.png'}", "millimetres"], strict=True
+    ):
         assert cause in error
     assert sound["percept.valid"].all()
+
+
+def test_a_grey_image_is_refused_by_name(folder, tmp_path):
+    shutil.copytree(folder, root := tmp_path / "frames")
+    Image.new("L", (640, 480)).save(root / "0_banana/rgb_0.png")
+    assert "rgb_0.png must be an RGB or RGBA image" in collected(None, frames={"folder": root})[0]
 
 
 def test_frames_travel_with_their_images(folder, tmp_path):

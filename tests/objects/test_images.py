@@ -9,11 +9,10 @@ from PIL import Image, ImageFile
 import monty_sim as ms
 from monty_sim.frames.image_files import read_colour
 from monty_sim.objects.formats.images import texture_of
-from monty_sim.planning.frame_sets import _read_colors
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-READERS = [read_colour, _read_colors, lambda path: texture_of(path.name, path.read_bytes())]
+READERS = [read_colour, lambda path: texture_of(path.name, path.read_bytes())]
 LIMIT = 100  # So that an image of 40×30 is as far over it as a large texture is over the usual one.
 
 
