@@ -65,9 +65,9 @@ class Verdicts(NamedTuple):
         for index, memory in enumerate(self.memories):
             pairs = zip(self.object[:, index].tolist(), wanted[:, index].tolist(), strict=True)
             is_wrong[:, index] = [target not in memory.targets.get(name, ()) for name, target in pairs]
-        has_answer = self.object.astype(bool) & self.possible.any(axis=-1)
-        answered = np.where(self.is_final, RIGHT, RIGHT_MLH) + is_wrong
-        return np.where(self.has_sensed, np.where(has_answer, answered, UNMATCHED), OFF_OBJECT)
+        has_guess = self.object.astype(bool) & self.possible.any(axis=-1)
+        guessed = np.where(self.is_final, RIGHT, RIGHT_MLH) + is_wrong
+        return np.where(self.has_sensed, np.where(has_guess, guessed, UNMATCHED), OFF_OBJECT)
 
     def rotation_errors(self, labels: np.ndarray, poses: Poses | None) -> np.ndarray:
         """In degrees, of the guesses that name the right object."""
@@ -175,7 +175,7 @@ def users_verdicts(workspace: Workspace, slots: np.ndarray, fixes: FixSettings) 
     )
 
 
-def _spokesmen(labels: np.ndarray, by_majority: bool) -> tuple[np.ndarray, np.ndarray]:
+def _deciding_modules(labels: np.ndarray, by_majority: bool) -> tuple[np.ndarray, np.ndarray]:
     """The index of the module whose label is each episode's. By majority, correct must outnumber confused."""
     ranks = labels.astype(float)
     for right, wrong in ((RIGHT, WRONG), (RIGHT_MLH, WRONG_MLH)) if by_majority else ():
@@ -193,7 +193,7 @@ def _means(values: np.ndarray, digits: int, each_rounded: bool) -> list[float | 
 def episode_columns(verdicts: Verdicts, truth: Truth, by_majority: bool) -> dict[str, list[Any]]:
     """`COLUMNS`, each with a value for every episode."""
     labels, stepwise = verdicts.labels(truth.names), verdicts.labels(verdicts.stepwise_target)
-    best, best_stepwise = _spokesmen(labels, by_majority), _spokesmen(stepwise, by_majority)
+    best, best_stepwise = _deciding_modules(labels, by_majority), _deciding_modules(stepwise, by_majority)
     columns = dict.fromkeys(COLUMNS, [None] * len(labels)) | {
         "primary_performance": LABELS[labels[best]].tolist(),
         "stepwise_performance": LABELS[stepwise[best_stepwise]].tolist(),

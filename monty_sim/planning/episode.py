@@ -86,10 +86,12 @@ class Episode:
 
     @property
     def seed(self) -> int:
-        return monty_seed(self.key)
+        """The seed that Monty gives the episode with this key."""
+        return int.from_bytes(hashlib.sha256(self.key.encode()).digest()[-4:], "big")
 
     @property
     def target(self) -> Placement:
+        """The object to learn or recognise, as it is placed at the start."""
         if self.frame is not None:
             raise InputError("an episode on a frame has no target whose pose is known")
         assert self.world is not None and self.world.primary_target is not None
@@ -113,10 +115,6 @@ def world_or_spec(episode: Episode) -> Environment | WorldSpec | None:
 def target_of(episode: Episode) -> Placement | WorldSpec:
     """`episode.target`, without building its world."""
     return world if isinstance(world := world_or_spec(episode), WorldSpec) else episode.target
-
-
-def monty_seed(key: str) -> int:
-    return int.from_bytes(hashlib.sha256(key.encode()).digest()[-4:], "big")
 
 
 def build(settings: Pluggable, *arguments: Any, **defaults: Any) -> Any:
@@ -154,9 +152,8 @@ def subjects(config: Config, library: Mapping[str, Any] | None) -> tuple[Config,
         config = with_default_folders(config)
         library = ObjectLibrary(*config.folders)
     if given is not None:  # So that the stored config names no other frames.
-        config = config.model_copy(
-            update={"frames": config.frames.model_copy(update={"folder": None, "condition": None})}
-        )
+        frames = config.frames.model_copy(update={"folder": None, "condition": None})
+        config = config.model_copy(update={"frames": frames})
     on_frames = given is not None or config.frames.are_stored
     return config, choose_frames(config, given) if on_frames else choose_objects(config, library), library
 
@@ -337,9 +334,8 @@ class Plan:
             if is_users(settings.name):
                 procedures.append(build(settings))
             elif settings.name == "GetGoodView":
-                procedures.append(
-                    build(settings.model_copy(update={"name": GetGoodView}), multiple_objects_present=several)
-                )
+                built_in = settings.model_copy(update={"name": GetGoodView})
+                procedures.append(build(built_in, multiple_objects_present=several))
                 self.empty_world.sensor_index(procedures[-1].sensor_id)
             else:
                 raise unknown("positioning procedure", settings.name, ["GetGoodView"])

@@ -12,14 +12,6 @@ from monty_sim.planning.frame_sets import frames_folder
 from monty_sim.sticker_sets import WITH_STICKERS
 
 
-def model_files(config: Config) -> list[Path]:
-    """The file of the config's model, if it names one."""
-    if not isinstance(config.model, str):
-        return []
-    path = Path(config.model)
-    return [path if path.is_file() else path / MODEL_FILE]
-
-
 def code_files(config: Config) -> list[Path]:
     """Those that it names, but for saved functions, which go wherever the config goes."""
     named = [
@@ -35,7 +27,9 @@ def input_paths(config: Config, objects: Iterable[str]) -> list[Path]:
     folders = [Path(folder) for folder in config.folders]
     paths = folders + [place for name in objects for folder in folders if (place := folder / name).is_dir()]
     paths += [frames_folder(config)] if config.frames.are_stored else []
-    return paths + model_files(config) + code_files(config)
+    if isinstance(config.model, str):
+        paths.append(model if (model := Path(config.model)).is_file() else model / MODEL_FILE)
+    return paths + code_files(config)
 
 
 def stand_ins(config: Config, objects: Iterable[str], library: Mapping[str, WorldObject]) -> list[str]:
