@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monty_sim.frames.frame import Frame
+from monty_sim.frames.frame import Frame, Instance
 from monty_sim.frames.pose_errors import TrueShape, transform
 from monty_sim.frames.recognition import Recognition
-from monty_sim.frames.truth import Instance
 
 FOUND_WITHIN, AUC_RANGE = 0.02, 0.1  # Metres of ADD-S.
 TURNED_BY = 20  # Degrees.

@@ -6,8 +6,7 @@ import numpy as np
 
 from monty_sim.errors import InputError
 from monty_sim.frames.accuracy import LEAST_VISIBLE
-from monty_sim.frames.frame import NEAREST, Frame
-from monty_sim.frames.truth import Instance
+from monty_sim.frames.frame import NEAREST, Frame, Instance
 
 SLACK = 1.5  # A ratio of lengths that no flaw of a camera or of a pose explains.
 

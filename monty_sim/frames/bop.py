@@ -13,9 +13,8 @@ import numpy as np
 from monty_sim.errors import InputError, unknown
 from monty_sim.frames.bop_tables import TargetList, is_rotation, read_names, read_numbered, read_targets
 from monty_sim.frames.camera_files import calibration_of
-from monty_sim.frames.frame import NEAREST, Frame
+from monty_sim.frames.frame import NEAREST, Frame, Instance
 from monty_sim.frames.image_files import MILLIMETRE, Calibration, naming, read_frame, read_mask
-from monty_sim.frames.truth import Instance
 
 CAMERAS, TRUTH, TRUTH_INFO, NAMES = "scene_camera", "scene_gt", "scene_gt_info", "names.json"
 MASKS, SCORING_MODELS = "mask_visib", "models_eval"

@@ -25,7 +25,7 @@ def read_numbered(path: Path) -> dict[int, Any]:
     content = read_json(path)
     if odd := [key for key in content if not re.fullmatch(r"[0-9]{1,18}", key)]:
         raise InputError(f"the keys of {path} must be whole numbers, not {odd[0]!r}")
-    return dict(sorted(((int(key), value) for key, value in content.items()), key=lambda item: item[0]))
+    return {int(key): content[key] for key in sorted(content, key=int)}
 
 
 def read_names(path: Path) -> dict[int, str]:

@@ -8,12 +8,26 @@ from monty_kernels.frames.cloud import Cloud, fill_cells, spread_out
 from monty_kernels.jit.simd import LANES
 from monty_kernels.match.verifying import MASKED, PIXEL, PIXEL_LOOK, Pinhole
 from monty_sim.frames.frame import Frame
-from monty_sim.frames.looks import brightness_of, chroma_of
 from monty_sim.frames.planes import foreground
 
 CELL = 0.0025  # Metres across a cell in the nearer parts of a frame, or less if some object is tiny.
 MOST_CELLS = 320_000
 GREY = 3  # An image is grey if its channels hardly ever differ by more.
+DARK = 0.15  # Of the greatest brightness. Darker pixels have little colour or pattern to go by.
+SATURATED = 0.2  # Cameras differ most in saturation, so it is compressed from about here.
+_TO_CHROMA = np.array([(1, 0), (-0.5, 0.75**0.5), (-0.5, -(0.75**0.5))], np.float32)
+_TO_BRIGHTNESS = np.array([0.299, 0.587, 0.114], np.float32)  # As a grey camera sees it.
+
+
+def chroma_of(rgb: np.ndarray) -> np.ndarray:
+    """Hue and saturation as a point in the unit disc, which shading leaves alone. `rgb` is from 0 to 255."""
+    chroma, value = rgb @ _TO_CHROMA, np.maximum(np.maximum(rgb[..., 0], rgb[..., 1]), rgb[..., 2])
+    return chroma / (np.sqrt(chroma[..., 0] ** 2 + chroma[..., 1] ** 2) + SATURATED * value + 255 * DARK)[..., None]
+
+
+def brightness_of(rgb: np.ndarray) -> np.ndarray:
+    """A logarithm, so that the strength of the light only shifts it."""
+    return np.log(rgb @ _TO_BRIGHTNESS / 255 + DARK)
 
 
 def spread(locations: np.ndarray, count: int) -> np.ndarray:
@@ -36,7 +50,7 @@ class Cells:
         wanted = round(min(CELL, sizes.min() / 20) * fx / near)
         stride = min(max(wanted, int(np.ceil(np.sqrt(frame.depth.size / MOST_CELLS)))), *frame.depth.shape)
         self.frame, self.stride, first = frame, stride, stride // 2
-        depth = self.of_pixels(frame.depth).copy()
+        self.depth = depth = self.of_pixels(frame.depth).copy()
         focus = (cx - first) / stride, (cy - first) / stride
         camera = Pinhole(len(depth), depth.shape[1], fx / stride, fy / stride, *focus, skew / stride)
         rgb = np.asarray(Image.fromarray(frame.rgb).reduce(stride), np.float32)[: camera.height, : camera.width]
@@ -45,10 +59,7 @@ class Cells:
         pixels[..., PIXEL_LOOK : PIXEL_LOOK + 2], is_smooth = chroma_of(rgb), np.empty(depth.shape, bool)
         fill_cells(camera, depth, brightness_of(rgb), pixels, points, is_smooth)
         segments = ndimage.label(is_smooth, output=np.int32)[0]
-        self.cloud, self.depth = (
-            Cloud(camera, pixels, points, segments, np.bincount(segments.ravel()), np.zeros_like(is_smooth)),
-            depth,
-        )
+        self.cloud = Cloud(camera, pixels, points, segments, np.bincount(segments.ravel()), np.zeros_like(is_smooth))
         self.foreground, self.supports = foreground(points, sizes.max())
 
     def of_pixels(self, image: np.ndarray) -> np.ndarray:

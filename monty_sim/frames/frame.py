@@ -1,4 +1,4 @@
-"""One picture from a depth camera."""
+"""One picture from a depth camera, and the objects that it truly shows."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -121,6 +121,21 @@ class Frame:
 
     def __repr__(self) -> str:
         return f"<Frame of {self.depth.shape[1]}×{self.depth.shape[0]} pixels>"
+
+
+@dataclass(frozen=True, eq=False)
+class Instance:
+    """An object in a frame. `rotation` (3×3) and `position` take its own frame to the camera's, in OpenCV's axes.
+
+    `mask` has its visible pixels, and `visible` is their share of those that it would cover if nothing hid it and the
+    frame had no border. Either is None where a data set does not give it. Scoring reads this, and recognition does not.
+    """
+
+    object: str
+    rotation: np.ndarray
+    position: np.ndarray
+    mask: np.ndarray | None
+    visible: float | None
 
 
 def frame_layout(frame: Frame, depth: np.ndarray | None = None) -> Layout:

@@ -118,7 +118,6 @@ def lit(
     gloss, sharpness = np.array([random.random(count) ** 2.5, random.uniform(4, 16, count) ** 2], np.float32)
     gloss[len(casters) + 1 :] *= 0.4
     halfway = _unit(towards[:, None, None] - _unit(ideal.rays))
-    glint = (
-        reached * gloss[ideal.labels] * np.exp((sharpness[ideal.labels] * (_dot(ideal.normals, halfway) - 1)).clip(-20))
-    )
+    falloff = (sharpness[ideal.labels] * (_dot(ideal.normals, halfway) - 1)).clip(-20)
+    glint = reached * gloss[ideal.labels] * np.exp(falloff)
     return np.moveaxis(ideal.albedo, 2, 0).copy() * (shade / 255) + glint, glint

@@ -46,11 +46,8 @@ class OwnFeatures:
         area = np.square(depth / frame.intrinsics[0, 0]).sum(dtype=float)
         radius, places = float(np.clip(np.sqrt(area) / 5, RADIUS / 2, RADIUS)), np.argwhere(depth)
         places = np.random.default_rng(0).choice(places, min(len(places), PERCEPTS), replace=False)
-        layout, percepts, faults = (
-            frame_layout(frame, depth),
-            np.zeros(len(places), PERCEPT),
-            np.zeros((1, 3), np.int64),
-        )
+        layout = frame_layout(frame, depth)
+        percepts, faults = np.zeros(len(places), PERCEPT), np.zeros((1, 3), np.int64)
         sense_at(layout.records, np.ascontiguousarray(places), radius, self._module, percepts, faults[0])
         if fault := take_fault(faults):
             raise fault
@@ -61,9 +58,8 @@ class OwnFeatures:
         if not len(percepts):
             return 0.0
         named, total = self._network.named(percepts), 0.0
-        nodes = KDTree(graph.location).query(
-            named["location"] @ candidate["rotation"].T + candidate["eye"] + graph.origin
-        )[1]
+        in_graph = named["location"] @ candidate["rotation"].T + candidate["eye"] + graph.origin
+        nodes = KDTree(graph.location).query(in_graph)[1]
         for row in self.table:
             gaps = np.abs(named[row.name] - graph.features[row.name][nodes]).reshape(-1, row.width)
             gaps = np.where(np.equal(row.kind, "circular"), np.minimum(gaps, 1 - gaps), gaps)

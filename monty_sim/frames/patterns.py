@@ -53,6 +53,5 @@ def texture(kind: str, random: np.random.Generator, vivid: float = 1.0) -> np.nd
         return np.asarray(_markers(random) if kind == "markers" else _printed(random, vivid), np.uint8)
     stretch, strength = (random.choice([1, 4, 16]), random.uniform(0.04, 0.25)) if kind == "grained" else (1, 0.01)
     grain = blotches((SIDE // stretch, SIDE), random.uniform(1, 8), random).repeat(stretch, 0)
-    return (
-        ((1 + strength * grain[..., None]) * np.array(colour(random, vivid), np.float32)).clip(0, 255).astype(np.uint8)
-    )
+    rgb = (1 + strength * grain[..., None]) * np.array(colour(random, vivid), np.float32)
+    return rgb.clip(0, 255).astype(np.uint8)

@@ -1,6 +1,6 @@
 """Tables, floors and walls: planes that are wider than any object. A plane is a normal that faces us, and an offset."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -20,9 +20,14 @@ class Supports(NamedTuple):
     planes: np.ndarray
 
 
+def depth_noise(depth: Any) -> Any:
+    """The metres by which a camera and a scan may differ at this range, or at each of an array of them."""
+    return NOISE + NOISE_GROWTH * depth**2
+
+
 def _dominant_plane(points: np.ndarray) -> np.ndarray:
     """The plane that most of these shuffled rows of a location and a normal lie on."""
-    places, normals, noise = points[:, :3].astype(float), points[:, 3:], NOISE + NOISE_GROWTH * points[:, 2] ** 2
+    places, normals, noise = points[:, :3].astype(float), points[:, 3:], depth_noise(points[:, 2])
     offsets = -np.vecdot(places[:TRIALS], normals[:TRIALS])
     is_on = (np.abs(places @ normals[:TRIALS].T + offsets) < 3 * noise[:, None]) & (normals @ normals[:TRIALS].T > 0.9)
     inliers, normal, offset = is_on[:, (best := is_on.sum(axis=0).argmax())], normals[best], offsets[best]
@@ -41,7 +46,7 @@ def _dominant_plane(points: np.ndarray) -> np.ndarray:
 def foreground(cells: np.ndarray, widest: float) -> tuple[np.ndarray, Supports]:
     """Which of a cloud's (rows, columns, 6) points have a reading and lie on no such plane; and the planes."""
     points, depth, places, planes = cells.reshape(-1, 6), cells[..., 2].copy(), [], []
-    free, noise = depth > 0, NOISE + NOISE_GROWTH * depth**2
+    free, noise = depth > 0, depth_noise(depth)
     judges = np.random.default_rng(0).choice(np.flatnonzero(free), JUDGES * free.any())
     for _ in range(MOST_PLANES):
         if len(judges) < JUDGES / 20:

@@ -29,10 +29,10 @@ _local = threading.local()
 
 @dataclass(frozen=True, eq=False)
 class Recognition:
-    """One answer. `rotation` (3×3) and `position` take the object's own frame to the camera's, in OpenCV's axes.
+    """An object that `recognise` found, with its pose and its pixels in `mask`.
 
-    Where nothing in memory fits, those and `object` are None. `evidence` is the chance that the best fit is right.
-    `mask` has its pixels.
+    `rotation` (3×3) and `position` take the object's own frame to the camera's, in OpenCV's axes. Where nothing in
+    memory fits, those and `object` are None. `evidence` is the chance that the best fit is right.
     """
 
     object: str | None
@@ -69,7 +69,7 @@ def recognise(
     min_evidence: float = MIN_EVIDENCE,
     features: Iterable[Any] = (),
 ) -> list[Recognition]:
-    """An answer for each mask, which names no object if the best has less than `min_evidence`.
+    """Name and place objects in a frame. Each mask gets an answer, which names none below `min_evidence`.
 
     A mask or a box says where to look. With none, it searches the frame, and returns the objects that it can name, the
     surest first. `features` are the functions of any further features that the memory was learned with.

@@ -9,21 +9,21 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from monty_kernels.frames.cloud import DETAIL_REACH, NOISE, NOISE_GROWTH, NORMAL_REACH
+from monty_kernels.frames.cloud import DETAIL_REACH, NORMAL_REACH
 from monty_kernels.frames.judging import CANDIDATE, explain, fit
 from monty_kernels.frames.voting import KEYS, NODES, PAIRS, list_pairs
 from monty_kernels.jit.simd import LANES
 from monty_kernels.match.surfaces import SIDES, SKIN
 from monty_sim.frames.candidates import distinct
-from monty_sim.frames.cloud import GREY, spread
-from monty_sim.frames.looks import brightness_of, chroma_of
+from monty_sim.frames.cloud import GREY, brightness_of, chroma_of, spread
+from monty_sim.frames.planes import depth_noise
 from monty_sim.memory.graph import Graph
 from monty_sim.memory.skin import Skin
 from monty_sim.records import Layout
 
 MOST_POINTS = 4096
 CELLS_ACROSS, MARGIN = 48, 0.15  # Of the grid: along a skin's diameter, and round it in radii.
-USUAL_NOISE = NOISE + NOISE_GROWTH * 0.8**2  # A skin is smoothed as a frame is at this range.
+USUAL_NOISE = depth_noise(0.8)  # A skin is smoothed as a frame is at this range.
 THIN, THICK = 0.01, 0.025  # Metres. A depth camera may miss a part that is thin, but hardly one that is thick.
 STARTS, MOST_SYMMETRIES = 1000, 200
 
@@ -46,9 +46,8 @@ def _skin_of_nodes(graph: Graph) -> Skin:
     location, normal, hsv = graph.location[::every] - graph.origin, graph.pose_vectors[::every, 0], graph.hsv[::every]
     gaps = KDTree(location).query(location, [min(4, len(location))])[0]
     ways = np.cross(normal[:, None], np.random.default_rng(0).normal(size=(len(location), 6, 3)))
-    ways *= (
-        0.4 * np.minimum(gaps, np.quantile(gaps, 0.9))[..., None] / (np.linalg.norm(ways, axis=2, keepdims=True) + 1e-9)
-    )
+    radii = 0.4 * np.minimum(gaps, np.quantile(gaps, 0.9))
+    ways *= radii[..., None] / (np.linalg.norm(ways, axis=2, keepdims=True) + 1e-9)
     rgb = 255 * hsv_to_rgb(hsv.clip(0, 1))
     rgb = rgb if np.ptp(rgb, axis=1).max() > GREY else np.full_like(rgb, 128)  # Its shading is no pattern.
     return Skin((location[:, None] + ways).reshape(-1, 3), normal.repeat(6, axis=0), rgb.repeat(6, axis=0))
@@ -75,14 +74,8 @@ def _sample(skin: Skin) -> np.ndarray:
     smoothed, rgb = mean(normal, NORMAL_REACH), mean(rgb, 0.5)
     smoothed /= np.linalg.norm(smoothed, axis=1, keepdims=True) + 1e-9
     brightness = brightness_of(rgb)
-    columns = (
-        location,
-        smoothed,
-        chroma_of(rgb),
-        brightness,
-        brightness - mean(brightness, DETAIL_REACH),
-        _thickness(location, smoothed),
-    )
+    detail = brightness - mean(brightness, DETAIL_REACH)
+    columns = location, smoothed, chroma_of(rgb), brightness, detail, _thickness(location, smoothed)
     return np.pad(np.column_stack(columns), ((0, -len(location) % LANES), (0, 0)), "wrap").astype(np.float32, order="C")
 
 
@@ -132,13 +125,7 @@ def shape_of(graph: Graph) -> Shape:
     if graph not in _shapes:
         skin = graph.skin or _skin_of_nodes(graph)
         layout = _skin_layout(sample := _sample(skin))
-        is_coloured = bool(np.ptp(skin.rgb) > GREY)
-        _shapes[graph] = Shape(
-            layout,
-            _pairs_layout(layout),
-            _symmetries(layout, sample),
-            np.resize(sample[:, :3], (64, 3)),
-            bool(graph.skin),
-            is_coloured,
-        )
+        outline, is_coloured = np.resize(sample[:, :3], (64, 3)), bool(np.ptp(skin.rgb) > GREY)
+        symmetries = _symmetries(layout, sample)
+        _shapes[graph] = Shape(layout, _pairs_layout(layout), symmetries, outline, bool(graph.skin), is_coloured)
     return _shapes[graph]

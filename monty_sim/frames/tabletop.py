@@ -8,12 +8,11 @@ from scipy.spatial.transform import Rotation
 
 from monty_sim.errors import InputError
 from monty_sim.frames.flaws import measured_colour, measured_depth, reprinted
-from monty_sim.frames.frame import Frame
+from monty_sim.frames.frame import Frame, Instance
 from monty_sim.frames.ideal_images import Viewpoint, lit
 from monty_sim.frames.loose_masks import checked_kind, loosened
 from monty_sim.frames.props import made_up, room
 from monty_sim.frames.resting import set_out
-from monty_sim.frames.truth import Instance
 from monty_sim.objects import ObjectLibrary, WorldObject
 from monty_sim.objects.shapes.built_in import BUILT_IN
 from monty_sim.world.scene import Placement

@@ -11,9 +11,9 @@ from scipy.spatial.transform import Rotation
 import monty_sim as ms
 from monty_sim.frames.accuracy import Scorer
 from monty_sim.frames.bop_tables import read_models_info
+from monty_sim.frames.frame import Instance
 from monty_sim.frames.pose_errors import TrueShape, transform
 from monty_sim.frames.recognition import Recognition
-from monty_sim.frames.truth import Instance
 
 K = np.array([[250.0, 0, 159.5], [0, 260, 119.5], [0, 0, 1]])
 FRAME = ms.Frame(np.ones((240, 320)), np.zeros((240, 320, 3), np.uint8), K)

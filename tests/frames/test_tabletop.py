@@ -8,12 +8,12 @@ from scipy.spatial.transform import Rotation
 import monty_sim as ms
 from monty_sim.frames.accuracy import Scorer
 from monty_sim.frames.flaws import projector_shadow
+from monty_sim.frames.frame import Instance
 from monty_sim.frames.ideal_images import Viewpoint, lit
 from monty_sim.frames.loose_masks import loosened
 from monty_sim.frames.props import made_up
 from monty_sim.frames.recognition import Recognition
 from monty_sim.frames.resting import arrange, rest, set_out
-from monty_sim.frames.truth import Instance
 from monty_sim.objects import Mesh, WorldObject
 from monty_sim.objects.geometry.normals import area_vectors
 from monty_sim.objects.shapes.surfaces import rounded_box
