@@ -95,9 +95,7 @@ class FrameRun:
         self._sources, self._candidates, self._pictures = sources, candidates, pictures
         self._data = sources if isinstance(sources, DataSet) else None
         self._uses_masks = sources.uses_masks if isinstance(sources, DataSet) else sources[0].read()[1] is not None
-        self._scorer = Scorer(
-            candidates.points_of, symmetries_of=candidates.symmetries_of, diameters=candidates.diameters
-        )
+        self._scorer = Scorer(candidates.points_of, candidates.symmetries_of, candidates.diameters)
         self._counts, self._seconds = Counter[str](), 0.0
         self._first_error: str | None = None
 
@@ -197,17 +195,17 @@ class FrameRun:
             return lines
         self._counts["scored_frames"] += 1
         add = self._scorer.add_masked if self._uses_masks else self._scorer.add_searched
-        verdicts = add(stored.truth, answers, frame, stored.targets)
-        for index, (true, verdict) in enumerate(zip(stored.truth, verdicts, strict=True)):
-            row = {"instance": index, "object": true.object, "visible": true.visible, "result": verdict.answer}
-            row |= {key: getattr(verdict, key) for key in ("add_s", "rotation_error", "mssd", "mspd")}
-            self._add("true-instances.csv", stored, row | {"scored": verdict.is_scored})
+        grades = add(stored.truth, answers, frame, stored.targets)
+        for index, (true, grade) in enumerate(zip(stored.truth, grades, strict=True)):
+            row = {"instance": index, "object": true.object, "visible": true.visible, "result": grade.answer}
+            row |= {key: getattr(grade, key) for key in ("add_s", "rotation_error", "mssd", "mspd")}
+            self._add("true-instances.csv", stored, row | {"scored": grade.is_scored})
             if not self._uses_masks:
-                lines += [f"missed {true.object}"] * (verdict.add_s is None and verdict.is_scored)
-            elif verdict.add_s is None:
-                lines[index] += f"; {'missed' if verdict.answer is None else 'it is'} {true.object}"
+                lines += [f"missed {true.object}"] * (grade.add_s is None and grade.is_scored)
+            elif grade.add_s is None:
+                lines[index] += f"; {'missed' if grade.answer is None else 'it is'} {true.object}"
             else:
-                lines[index] += f"; ADD-S {verdict.add_s * 1000:.1f} mm, turned by {verdict.rotation_error:.0f} degrees"
+                lines[index] += f"; ADD-S {grade.add_s * 1000:.1f} mm, turned by {grade.rotation_error:.0f} degrees"
         return lines
 
     def _summary(self) -> dict[str, Any]:

@@ -152,10 +152,17 @@ def test_scores():
     def answer(name, x):
         return Recognition(name, turn @ flip, np.array([x, 0, 1]), 1.0, np.ones((1, 1), bool))
 
-    masked, searched = (Scorer(lambda name: BRICK - BRICK.mean(axis=0)) for _ in range(2))
+    masked, searched = (Scorer(lambda name: BRICK - BRICK.mean(axis=0), lambda name: None) for _ in range(2))
     verdicts = masked.add_masked(truth, [answer("a", 0.01), answer("a", 1.025), answer("a", 2), answer("a", 3)])
     assert [verdict.add_s for verdict in verdicts] == pytest.approx([0.01, 0.025, None, None])
     counts = {"instances": 3, "hidden_instances": 1}
+    # ADD-S forgives the flip, but with no symmetries given, the other scores do not.
+    counts |= {
+        "median_rotation_error": 180,
+        "turned_percent": 100,
+        "mssd_recall_percent": 0,
+        "mspd_recall_percent": None,
+    }
     shares = {"correct_percent": 200 / 3, "add_s_auc": (90 + 75) / 3, "found_percent": 100 / 3}
     assert masked.summary(True) == pytest.approx(counts | shares)
     searched.add_searched(truth, [answer("a", 0.015), answer("b", 2), answer("a", 0.01), answer("b", 0)])
