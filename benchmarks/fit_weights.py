@@ -21,7 +21,8 @@ from monty_sim.cli.candidates import learn
 from monty_sim.frames import evidence, search
 from monty_sim.frames.cloud import Cells
 from monty_sim.frames.loose_masks import loosened
-from monty_sim.frames.matching import Matcher, Shapes
+from monty_sim.frames.matching import Matcher
+from monty_sim.frames.shapes import Shapes
 
 PASSES = range(100), range(100, 400)  # Of seeds.
 SHOWN, LEFT_OUT = 8, 2  # Scans on a table, and the fewest of them that are not in memory.

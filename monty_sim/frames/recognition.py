@@ -13,7 +13,7 @@ from monty_sim.frames import search
 from monty_sim.frames.cloud import Cells
 from monty_sim.frames.frame import Frame
 from monty_sim.frames.masks import checked_masks
-from monty_sim.frames.matching import Shapes
+from monty_sim.frames.shapes import Shapes
 from monty_sim.functions.contents import digest
 from monty_sim.functions.marks import FEATURE
 from monty_sim.learner.network import load_function

@@ -8,7 +8,9 @@ from scipy.special import expit
 from monty_kernels.frames.judging import CANDIDATE
 from monty_sim.frames.candidates import first_of_each, joined, ranked
 from monty_sim.frames.cloud import Cells
-from monty_sim.frames.matching import Matcher, Shapes
+from monty_sim.frames.matching import Matcher
+from monty_sim.frames.polishing import polished
+from monty_sim.frames.shapes import Shapes
 
 FEWEST_CELLS = 12
 MASK_ROUNDS, MASK_PATCHES = 3, 10
@@ -27,7 +29,7 @@ def _second_look(matcher: Matcher, candidates: np.ndarray) -> np.ndarray:
     """Polishing is partly chance, so those that are in doubt get it again."""
     evidence = expit(candidates["score"])
     doubtful = candidates.compress((evidence > DOUBTFUL) & (evidence < CONVINCING))
-    return ranked(joined(candidates, matcher.polished(doubtful)))
+    return ranked(joined(candidates, polished(matcher, doubtful)))
 
 
 def in_mask(shapes: Shapes, cells: Cells, mask: np.ndarray) -> np.ndarray:
@@ -39,7 +41,7 @@ def in_mask(shapes: Shapes, cells: Cells, mask: np.ndarray) -> np.ndarray:
     for _ in range(MASK_ROUNDS if standing.sum() >= FEWEST_CELLS else 0):
         proposed = first_of_each(matcher.propose(MASK_PATCHES), "skin", 6)[:40]
         finalists = matcher.finalists(matcher.refined(proposed), matcher.rivals)
-        best = ranked(joined(best, matcher.polished(finalists)))
+        best = ranked(joined(best, polished(matcher, finalists)))
         if expit(best["score"][0]) > CONVINCING:
             break
     return _second_look(matcher, best[:1])
@@ -67,7 +69,7 @@ def everywhere(shapes: Shapes, cells: Cells, least: float) -> list[Find]:
             break
         proposed = first_of_each(matcher.propose(SEARCH_PATCHES), "patch", 4)[:160]
         finalists = matcher.finalists(matcher.refined(proposed), 20)
-        best = ranked(joined(best, matcher.polished(finalists)))
+        best = ranked(joined(best, polished(matcher, finalists)))
         if finds := _apart(matcher, best, CONVINCING):
             is_sure = expit(best["score"]) >= CONVINCING
             known = np.any([find.region for find in finds], axis=0)

@@ -1,7 +1,8 @@
 """What recognition prepares of an object: its skin as kernels read it, its pairs of nodes, and its near symmetries."""
 
 import weakref
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.colors import hsv_to_rgb
@@ -16,8 +17,11 @@ from monty_kernels.jit.simd import LANES
 from monty_kernels.match.surfaces import SIDES, SKIN
 from monty_sim.frames.candidates import distinct
 from monty_sim.frames.cloud import GREY, brightness_of, chroma_of, spread
+from monty_sim.frames.evidence import load_weights
+from monty_sim.frames.own_features import OwnFeatures
 from monty_sim.frames.planes import depth_noise
 from monty_sim.memory.graph import Graph
+from monty_sim.memory.memory import Memory
 from monty_sim.memory.skin import Skin
 from monty_sim.records import Layout
 
@@ -129,3 +133,15 @@ def shape_of(graph: Graph) -> Shape:
         symmetries = _symmetries(layout, sample)
         _shapes[graph] = Shape(layout, _pairs_layout(layout), symmetries, outline, bool(graph.skin), is_coloured)
     return _shapes[graph]
+
+
+class Shapes:
+    """A memory, ready for frames."""
+
+    def __init__(self, memory: Memory, features: Sequence[Any] = ()) -> None:
+        self.memory, self.features = memory, OwnFeatures(memory, features)
+        self.each, self.weights = [shape_of(graph) for graph in memory.values()], load_weights()
+        self.skins = np.hstack([shape.skin.records for shape in self.each], dtype=self.each[0].skin.records.dtype)
+        self.pairs = np.hstack([shape.pairs.records for shape in self.each], dtype=self.each[0].pairs.records.dtype)
+        self.outlines = np.array([shape.outline for shape in self.each])
+        self.sizes = 2 * self.skins["radius"]
