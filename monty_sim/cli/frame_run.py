@@ -78,12 +78,13 @@ def _nothing(mask: np.ndarray) -> Recognition:
 def _described(found: Recognition) -> str:
     if found.position is None:
         return "nothing in memory fits"
-    return "{:24} at ({:6.3f}, {:6.3f}, {:6.3f}) m, evidence {:.2f}".format(
-        found.object, *found.position, found.evidence
-    )
+    x, y, z = found.position
+    return f"{found.object:24} at ({x:6.3f}, {y:6.3f}, {z:6.3f}) m, evidence {found.evidence:.2f}"
 
 
 class FrameRun:
+    """One use of `monty-sim recognise`: its frames, its candidates and its running totals."""
+
     def __init__(
         self,
         sources: DataSet | list[ImagePair],
@@ -98,6 +99,7 @@ class FrameRun:
         self._scorer = Scorer(candidates.points_of, candidates.symmetries_of, candidates.diameters)
         self._counts, self._seconds = Counter[str](), 0.0
         self._first_error: str | None = None
+        self._tables: dict[str, Table] = {}
 
     def write(self, out: Path, overwrite: bool, inputs: list[Path]) -> None:
         with locked(out) as folder:
@@ -108,19 +110,14 @@ class FrameRun:
             self._place, self._ids = place_to_write(folder, inputs + self._candidates.inputs), self._candidates.ids()
             if self._candidates.is_learned:
                 self._candidates.memory.save(self._place)
-            with ExitStack() as self._files:
-                self._tables: dict[str, Table] = {}
-                self._bop = csv.writer(
-                    self._files.enter_context(
-                        (self._place / "bop-results.csv").open("w", newline="", encoding="utf-8")
-                    ),
-                    lineterminator="\n",
-                )
+            bop_file = self._place / "bop-results.csv"
+            with ExitStack() as self._files, bop_file.open("w", newline="", encoding="utf-8") as file:
+                self._bop = csv.writer(file, lineterminator="\n")
                 self._bop.writerow(BOP_COLUMNS)
                 for stored in self._sources:
                     self._take(stored)
             if self._data:
-                shutil.copyfile(self._place / "bop-results.csv", self._place / self._data.results_name())
+                shutil.copyfile(bop_file, self._place / self._data.results_name())
             summary = self._summary()
             publish(folder, self._place, summary, is_void=summary["failed_frames"] == summary["frames"])
         _print_summary(summary)
@@ -177,12 +174,10 @@ class FrameRun:
             if found.object is not None and found.rotation is not None and found.position is not None:
                 self._counts["answers"] += 1
                 pose = [*found.position.tolist(), *found.rotation.ravel().tolist()]
-                cells = [
-                    " ".join(f"{x:.9g}" for x in part.flat) for part in (found.rotation, found.position / MILLIMETRE)
-                ]
-                self._bop.writerow(
-                    [stored.scene, stored.number, self._ids[found.object], found.evidence, *cells, seconds]
-                )
+                ids = stored.scene, stored.number, self._ids[found.object]
+                parts = found.rotation, found.position / MILLIMETRE
+                cells = [" ".join(f"{x:.9g}" for x in part.flat) for part in parts]
+                self._bop.writerow([*ids, found.evidence, *cells, seconds])
             row = {"answer": index, "object": found.object, "evidence": found.evidence, "pixels": int(found.mask.sum())}
             origin, label = origins[index] if origins else (None, None)
             row |= dict(zip(POSE_COLUMNS, pose, strict=True))
