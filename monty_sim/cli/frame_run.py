@@ -78,12 +78,13 @@ def _nothing(mask: np.ndarray) -> Recognition:
 def _described(found: Recognition) -> str:
     if found.position is None:
         return "nothing in memory fits"
-    return "{:24} at ({:6.3f}, {:6.3f}, {:6.3f}) m, evidence {:.2f}".format(
-        found.object, *found.position, found.evidence
-    )
+    x, y, z = found.position
+    return f"{found.object:24} at ({x:6.3f}, {y:6.3f}, {z:6.3f}) m, evidence {found.evidence:.2f}"
 
 
 class FrameRun:
+    """One use of `monty-sim recognise`: its frames, its candidates and its running totals."""
+
     def __init__(
         self,
         sources: DataSet | list[ImagePair],
@@ -95,11 +96,10 @@ class FrameRun:
         self._sources, self._candidates, self._pictures = sources, candidates, pictures
         self._data = sources if isinstance(sources, DataSet) else None
         self._uses_masks = sources.uses_masks if isinstance(sources, DataSet) else sources[0].read()[1] is not None
-        self._scorer = Scorer(
-            candidates.points_of, symmetries_of=candidates.symmetries_of, diameters=candidates.diameters
-        )
+        self._scorer = Scorer(candidates.points_of, candidates.symmetries_of, candidates.diameters)
         self._counts, self._seconds = Counter[str](), 0.0
         self._first_error: str | None = None
+        self._tables: dict[str, Table] = {}
 
     def write(self, out: Path, overwrite: bool, inputs: list[Path]) -> None:
         with locked(out) as folder:
@@ -110,19 +110,14 @@ class FrameRun:
             self._place, self._ids = place_to_write(folder, inputs + self._candidates.inputs), self._candidates.ids()
             if self._candidates.is_learned:
                 self._candidates.memory.save(self._place)
-            with ExitStack() as self._files:
-                self._tables: dict[str, Table] = {}
-                self._bop = csv.writer(
-                    self._files.enter_context(
-                        (self._place / "bop-results.csv").open("w", newline="", encoding="utf-8")
-                    ),
-                    lineterminator="\n",
-                )
+            bop_file = self._place / "bop-results.csv"
+            with ExitStack() as self._files, bop_file.open("w", newline="", encoding="utf-8") as file:
+                self._bop = csv.writer(file, lineterminator="\n")
                 self._bop.writerow(BOP_COLUMNS)
                 for stored in self._sources:
                     self._take(stored)
             if self._data:
-                shutil.copyfile(self._place / "bop-results.csv", self._place / self._data.results_name())
+                shutil.copyfile(bop_file, self._place / self._data.results_name())
             summary = self._summary()
             publish(folder, self._place, summary, is_void=summary["failed_frames"] == summary["frames"])
         _print_summary(summary)
@@ -179,12 +174,10 @@ class FrameRun:
             if found.object is not None and found.rotation is not None and found.position is not None:
                 self._counts["answers"] += 1
                 pose = [*found.position.tolist(), *found.rotation.ravel().tolist()]
-                cells = [
-                    " ".join(f"{x:.9g}" for x in part.flat) for part in (found.rotation, found.position / MILLIMETRE)
-                ]
-                self._bop.writerow(
-                    [stored.scene, stored.number, self._ids[found.object], found.evidence, *cells, seconds]
-                )
+                ids = stored.scene, stored.number, self._ids[found.object]
+                parts = found.rotation, found.position / MILLIMETRE
+                cells = [" ".join(f"{x:.9g}" for x in part.flat) for part in parts]
+                self._bop.writerow([*ids, found.evidence, *cells, seconds])
             row = {"answer": index, "object": found.object, "evidence": found.evidence, "pixels": int(found.mask.sum())}
             origin, label = origins[index] if origins else (None, None)
             row |= dict(zip(POSE_COLUMNS, pose, strict=True))
@@ -197,17 +190,17 @@ class FrameRun:
             return lines
         self._counts["scored_frames"] += 1
         add = self._scorer.add_masked if self._uses_masks else self._scorer.add_searched
-        verdicts = add(stored.truth, answers, frame, stored.targets)
-        for index, (true, verdict) in enumerate(zip(stored.truth, verdicts, strict=True)):
-            row = {"instance": index, "object": true.object, "visible": true.visible, "result": verdict.answer}
-            row |= {key: getattr(verdict, key) for key in ("add_s", "rotation_error", "mssd", "mspd")}
-            self._add("true-instances.csv", stored, row | {"scored": verdict.is_scored})
+        grades = add(stored.truth, answers, frame, stored.targets)
+        for index, (true, grade) in enumerate(zip(stored.truth, grades, strict=True)):
+            row = {"instance": index, "object": true.object, "visible": true.visible, "result": grade.answer}
+            row |= {key: getattr(grade, key) for key in ("add_s", "rotation_error", "mssd", "mspd")}
+            self._add("true-instances.csv", stored, row | {"scored": grade.is_scored})
             if not self._uses_masks:
-                lines += [f"missed {true.object}"] * (verdict.add_s is None and verdict.is_scored)
-            elif verdict.add_s is None:
-                lines[index] += f"; {'missed' if verdict.answer is None else 'it is'} {true.object}"
+                lines += [f"missed {true.object}"] * (grade.add_s is None and grade.is_scored)
+            elif grade.add_s is None:
+                lines[index] += f"; {'missed' if grade.answer is None else 'it is'} {true.object}"
             else:
-                lines[index] += f"; ADD-S {verdict.add_s * 1000:.1f} mm, turned by {verdict.rotation_error:.0f} degrees"
+                lines[index] += f"; ADD-S {grade.add_s * 1000:.1f} mm, turned by {grade.rotation_error:.0f} degrees"
         return lines
 
     def _summary(self) -> dict[str, Any]:
