@@ -64,8 +64,8 @@ def render(
 
     camera = Camera((resolution, resolution), zoom)
     if run is not None:
-        from monty_sim.report.replay import replay
-        from monty_sim.report.stored import StoredRun
+        from monty_sim.reports.replay import replay
+        from monty_sim.reports.stored import StoredRun
 
         with common.progress_bar() as progress:
             frames = animations.episode_frames(
@@ -98,8 +98,8 @@ def report(
 ) -> None:
     """Write one self-contained HTML page. Replaying an episode runs any class or function that its config names."""
     common.start(None)
-    from monty_sim.report.page import write_report
-    from monty_sim.report.stored import StoredRun
+    from monty_sim.reports.page import write_report
+    from monty_sim.reports.stored import StoredRun
 
     runs, out = [StoredRun(folder, objects, model) for folder in folders], out or folders[0] / "report.html"
     with common.progress_bar() as progress:

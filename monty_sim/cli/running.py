@@ -49,7 +49,7 @@ def run(
     if len(sources) > 1:
         raise InputError(f"expected key=value, not {sources[1]!r}")
     if sources and sources[0] not in PRESETS and Path(sources[0]).is_dir():
-        from monty_sim.report.stored import StoredRun
+        from monty_sim.reports.stored import StoredRun
 
         if len(episode or ()) != 1:
             raise InputError(f"{sources[0]} is a folder; give one --episode to run again, or name its config.yaml")

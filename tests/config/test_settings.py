@@ -15,7 +15,7 @@ from monty_sim.config.presets import PRESETS
 from monty_sim.config.variants import TASK_FIXES
 from monty_sim.experiments.kinds import experiment_class
 from monty_sim.memory.graph import FIELDS
-from monty_sim.report.stored import StoredRun
+from monty_sim.reports.stored import StoredRun
 
 SMALL = {"objects": ["mug", "dice"], "agent.patch.resolution": [16, 16], "agent.view_finder.resolution": [32, 32]}
 # Turning a key off draws no warning, so each starts off.

@@ -11,9 +11,9 @@ from PIL import Image
 
 import monty_sim as ms
 from monty_sim.experiments.base import task_of
-from monty_sim.report.page import write_report
-from monty_sim.report.replay import replay
-from monty_sim.report.stored import StoredRun
+from monty_sim.reports.page import write_report
+from monty_sim.reports.replay import replay
+from monty_sim.reports.stored import StoredRun
 
 RECORDED = Path(__file__).parents[1] / "data" / "image_percepts.npz"
 PRESET, NAMES = "world_image_on_scanned_model", ["banana", "mug"]

@@ -6,8 +6,8 @@ import pytest
 
 import monty_sim as ms
 from monty_sim.experiments.tasks.swap import Swap
-from monty_sim.report.replay import replay
-from monty_sim.report.stored import StoredRun
+from monty_sim.reports.replay import replay
+from monty_sim.reports.stored import StoredRun
 from monty_sim.sweeps.tasks import Queue
 
 DISTANT, SURFACE = (f"unsupervised_inference_distinctobj_{agent}_agent" for agent in ("dist", "surf"))

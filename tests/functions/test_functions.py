@@ -13,7 +13,7 @@ import monty_sim as ms
 from monty_kernels.maths.exponential import exp
 from monty_sim.functions.contents import digest
 from monty_sim.functions.source import source_of
-from monty_sim.report.stored import StoredRun
+from monty_sim.reports.stored import StoredRun
 from tests.commands import monty_sim
 
 SMALL = {"objects": ["mug", "dice", "bowl"], "epochs": 2, "pretraining.settings": {"epochs": 6}}

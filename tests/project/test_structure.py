@@ -29,7 +29,7 @@ def test_neither_modules_nor_packages_import_in_a_cycle():
         own, *used = (".".join(each.split(".")[:2]) for each in (name, *others))
         packages.setdefault(own, set()).update(set(used) - {own})
     graphlib.TopologicalSorter(packages).prepare()
-    assert not packages["monty_sim.experiments"] & {"monty_sim.pictures", "monty_sim.report", "monty_sim.sweeps"}
+    assert not packages["monty_sim.experiments"] & {"monty_sim.pictures", "monty_sim.reports", "monty_sim.sweeps"}
     assert not [used for own in packages if "kernels" in own for used in packages[own] if "monty_sim" in used]
 
 

@@ -13,8 +13,8 @@ import trimesh
 
 import monty_sim as ms
 from monty_sim.cli.common import print_totals, split_arguments
-from monty_sim.report.page import write_report
-from monty_sim.report.stored import StoredRun
+from monty_sim.reports.page import write_report
+from monty_sim.reports.stored import StoredRun
 from monty_sim.results.folder import locked
 from monty_sim.results.tables import read_table
 from tests.cli.test_overwrite import COLLECT, SMALL, stop_after

@@ -14,7 +14,7 @@ import trimesh
 from scipy import stats
 
 import monty_sim as ms
-from monty_sim.report.stored import StoredRun
+from monty_sim.reports.stored import StoredRun
 from monty_sim.results.folder import locked
 from monty_sim.results.tables import read_table
 from monty_sim.sweeps.grid import parse_axis

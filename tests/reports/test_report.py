@@ -7,8 +7,8 @@ from PIL import Image
 
 import monty_sim as ms
 from monty_sim import charts
-from monty_sim.report.replay import replay
-from monty_sim.report.stored import StoredRun
+from monty_sim.reports.replay import replay
+from monty_sim.reports.stored import StoredRun
 from tests.commands import monty_sim, python
 from tests.worlds import LIBRARY
 

@@ -14,7 +14,7 @@ from monty_sim.pictures.animations import frame_picture
 from monty_sim.pictures.replays import Contender, Replay, ReplayStep
 from monty_sim.planning.episode import Episode
 from monty_sim.planning.setup import Progress
-from monty_sim.report.stored import StoredRun
+from monty_sim.reports.stored import StoredRun
 from monty_sim.results.tables import Row
 from monty_sim.world.arrays import WorldArrays
 

@@ -18,8 +18,8 @@ from monty_sim.pictures import animations
 from monty_sim.pictures.hypotheses import hypotheses_picture
 from monty_sim.pictures.replays import Replay
 from monty_sim.planning.setup import Progress
-from monty_sim.report.replay import replay
-from monty_sim.report.stored import StoredRun
+from monty_sim.reports.replay import replay
+from monty_sim.reports.stored import StoredRun
 from monty_sim.results.summary import CORRECT, RunTally
 from monty_sim.results.tables import Row
 from monty_sim.storage import write_text
@@ -138,7 +138,7 @@ def write_report(
     if len({run.name for run in runs}) < len(runs):
         sections = [section | {"name": str(run.folder)} for section, run in zip(sections, runs, strict=True)]
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("monty_sim", "report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.PackageLoader("monty_sim", "reports"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     write_text(out, templates.get_template("page.html").render(runs=sections, side=SIDE, titles=FIGURES))
     return out
