@@ -42,6 +42,7 @@ _EXPORTS = {
     "experiments.kinds": "run",
     "sweeps.running": "sweep",
     "results.recorder": "Results",
+    "reports.page": "Report report",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = sorted(_MODULES)

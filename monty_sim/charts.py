@@ -43,18 +43,17 @@ def intervals_picture(
     rows: Sequence[Mapping[str, Any]], names: Sequence[str], titles: Mapping[str, str]
 ) -> Image.Image:
     """A panel for each key of `titles`, in which each row has a dot and a bar from `<key>_low` to `<key>_high`."""
-    figure = Figure(figsize=(13, 1.1 + 0.3 * len(rows)), dpi=130, layout="constrained")
-    panels = figure.subplots(1, len(titles), sharey=True)
+    figure = Figure(figsize=(max(13, 2 * len(titles)), 1.1 + 0.3 * len(rows)), dpi=130, layout="constrained")
+    panels = figure.subplots(1, len(titles), sharey=True, squeeze=False)[0]
     for axes, (key, title) in zip(panels, titles.items(), strict=True):
         mean, low, high = (np.array([row[key + end] for row in rows], float) for end in ("", "_low", "_high"))
         axes.errorbar(mean, range(len(rows)), xerr=[mean - low, high - mean], fmt="o", capsize=3)
         if key.endswith("_difference"):
             axes.axvline(0, color="0.5", lw=0.8)
-        axes.set_title(title, fontsize=10)
+        axes.set_title(title, fontsize=10, parse_math=False)
         axes.grid(axis="y", color="0.92")
         axes.spines[["top", "right"]].set_visible(False)
-    panels[0].set_yticks(
-        range(len(rows)), [name if len(name) < 70 else f"…{name[-68:]}" for name in names], parse_math=False, fontsize=8
-    )
+    labels = [name if len(name) < 70 else f"…{name[-68:]}" for name in names]
+    panels[0].set_yticks(range(len(rows)), labels, parse_math=False, fontsize=8)
     panels[0].set_ylim(len(rows) - 0.5, -0.5)
     return picture_of(figure)

@@ -59,7 +59,7 @@ def render(
     common.start(None)
     from monty_sim.objects import ObjectLibrary
     from monty_sim.objects.download import default_folders
-    from monty_sim.pictures import animations, views
+    from monty_sim.pictures import episodes, views
     from monty_sim.world.values import Camera
 
     camera = Camera((resolution, resolution), zoom)
@@ -68,19 +68,15 @@ def render(
         from monty_sim.reports.stored import StoredRun
 
         with common.progress_bar() as progress:
-            frames = animations.episode_frames(
-                replay(StoredRun(run, objects, model), episode, camera.resolution[0], progress)
-            )
+            frames = episodes.episode_frames(replay(StoredRun(run, objects, model), episode, resolution, progress))
         out = out or Path(f"episode-{episode}.gif")
     elif model is not None:
         from monty_sim.memory.memory import Memory
 
         memory = Memory.load(model)
         name = name or next(iter(memory), "")
-        frames, out = (
-            animations.turntable(memory[name], camera.resolution[0]),
-            out or Path(f"{Path(name).name}-model.gif"),
-        )
+        frames = [memory[name].render(resolution, angle) for angle in range(0, 360, 10)]
+        out = out or Path(f"{Path(name).name}-model.gif")
     else:
         thing = ObjectLibrary(*objects or default_folders())[name or "mug"]
         frames, out = [views.portrait(thing, camera, rotation, distance)], out or Path(f"{thing.name}.png")
@@ -98,9 +94,9 @@ def report(
 ) -> None:
     """Write one self-contained HTML page. Replaying an episode runs any class or function that its config names."""
     common.start(None)
-    from monty_sim.reports.page import write_report
-    from monty_sim.reports.stored import StoredRun
+    from monty_sim.reports import page
 
-    runs, out = [StoredRun(folder, objects, model) for folder in folders], out or folders[0] / "report.html"
     with common.progress_bar() as progress:
-        print(f"Wrote {write_report(runs, out, episode, overwrite, progress)}")
+        moved = common.paths(objects, model)
+        written = page.report(folders, out=out, episodes=episode, overwrite=overwrite, progress=progress, **moved)
+    print(f"Wrote {written.path}")

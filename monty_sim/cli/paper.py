@@ -1,6 +1,5 @@
 """The command that regenerates the paper's figures."""
 
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -39,10 +38,10 @@ def paper(
     from monty_sim.objects.download import default_folders
     from monty_sim.paper.figures import FIGURES, make_figure
     from monty_sim.paper.study import Study
+    from monty_sim.pictures.views import save
     from monty_sim.results.folder import locked, refuse_results
     from monty_sim.results.summary import stand_in_notice
-    from monty_sim.results.tables import Table
-    from monty_sim.storage import atomic
+    from monty_sim.results.tables import write_table
 
     for number in set(figures or ()) - FIGURES.keys():
         raise InputError(f"there is no figure {number} here; choose from {min(FIGURES)} to {max(FIGURES)}")
@@ -55,11 +54,9 @@ def paper(
             for number in figures or FIGURES:
                 _refuse_users_files(out / f"figure-{number}.png")
             for number in figures or FIGURES:
-                with atomic(path := out / f"figure-{number}.png") as picture, atomic(path.with_suffix(".csv")) as rows:
-                    summaries = [run.summary for run in make_figure(study, number, picture)]
-                    with closing(Table(rows)) as table:
-                        for summary in summaries:
-                            table.add(summary)
+                picture, runs = make_figure(study, number)
+                write_table(out / f"figure-{number}.csv", summaries := [run.summary for run in runs])
+                save([picture], out / f"figure-{number}.png", overwrite=True)
                 lines += summaries
     for summary in lines:
         failed = f"; {summary['failed_episodes']} failed" * bool(summary["failed_episodes"])

@@ -19,6 +19,7 @@ def sweep(
     overwrite: common.Overwrite = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the grid and count its episodes.")] = False,
     baseline: Annotated[list[str] | None, typer.Option(metavar="key=value", help="Default: the first values.")] = None,
+    compare: Annotated[list[str] | None, typer.Option(metavar="COLUMN,...", help="Compare these numbers too.")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
     wait: Annotated[float, typer.Option(metavar="SECONDS", help="How long to wait for Dask workers.")] = 600,
 ) -> None:
@@ -33,13 +34,13 @@ def sweep(
     from monty_sim.config.loading import parse_overrides
     from monty_sim.sweeps import running
     from monty_sim.sweeps.grid import parse_axis
-    from monty_sim.sweeps.manifest import Manifest
 
     sources, assignments = common.split_arguments(arguments)
     if len(grid := dict(map(parse_axis, assignments))) < len(assignments):
         raise InputError("a key is given twice; list its values once, as key=a,b")
     options: dict[str, Any] = {"resume": resume, "overwrite": overwrite, "scheduler": scheduler, "wait": wait}
     options |= {"baseline": parse_overrides(baseline or [])} | common.paths(objects, model)
+    options["compare"] = list(filter(None, ",".join(compare).split(","))) if compare else None
     try:
         with common.progress_bar() as progress:
             results = running.sweep(sources or None, grid, out=out, dry_run=dry_run, progress=progress, **options)
@@ -50,23 +51,15 @@ def sweep(
         return
     common.print_totals(results.summary)
     print(f"Variant: {results.summary['variant']}")
-    _print_comparison(Manifest.read(results.folder), results.summary["comparison"])
+    _print_comparison(results.comparison_table, results.summary["comparison"][0]["seeds"])
     print(f"Results are in {results.folder}")
     if results.summary["failed_episodes"] == results.summary["episodes"]:
         raise typer.Exit(1)
 
 
-def _print_comparison(manifest: Any, rows: list[dict[str, Any]]) -> None:
-    from monty_sim.sweeps.comparison import FIGURES, labels, worded
-
-    names, lines = labels(manifest), [["Setting", *FIGURES.values()]]
-    for row in (row for row in rows if row["correct_percent"] is not None):
-        lines.append([names[row["setting"]], *(worded(row, key) for key in FIGURES)])
-        if row["correct_percent_difference"] is not None:
-            lines.append([f"  less {names[row['baseline']]}", *(worded(row, f"{key}_difference") for key in FIGURES)])
-    if lines[1:]:
+def _print_comparison(lines: list[list[str]], seeds: int) -> None:
+    if lines:
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         for line in lines:
             print("  ".join(text.ljust(width) for text, width in zip(line, widths, strict=True)).rstrip())
-        seeds = rows[0]["seeds"]
         print(f"95% intervals across {seeds} seeds." if seeds > 1 else "Intervals take several seeds: add seed=0..9.")

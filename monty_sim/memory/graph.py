@@ -5,13 +5,14 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from monty_kernels.jit.callbacks import LARGEST
 from monty_sim.errors import InputError
 from monty_sim.features import BUILT_IN, OBJECT_ID, Feature, checked_feature
 from monty_sim.memory.skin import Skin
 from monty_sim.read_only import read_only
-from monty_sim.world.values import Vec, assign, check_array, vector
+from monty_sim.world.values import Vec, assign, check_array, number, vector
 
 MAX_NODES = 1_000_000  # In one graph.
 HOME = (0.0, 1.5, 0.0)  # Where Monty's experiments put an object.
@@ -112,6 +113,15 @@ class Graph:
         ):
             raise InputError("a graph's inputs must map the numbers of modules to graphs that have no inputs")
         assign(self, features=features, table=table, origin=vector("origin", self.origin), inputs=dict(self.inputs))
+
+    def render(self, resolution: int = 512, angle: float = 0) -> Image.Image:
+        """Return a picture of the nodes in their colours, from `angle` degrees round the vertical.
+
+        It is a Pillow image of `resolution` pixels a side, which a notebook shows inline.
+        """
+        from monty_sim.drawing import points_picture  # Importing matplotlib takes a while.
+
+        return points_picture(self.location, self.pose_vectors[:, 0], self.hsv, resolution, number("angle", angle))
 
     def __len__(self) -> int:
         return len(self.location)

@@ -1,19 +1,18 @@
 """The paper's figures. Each function runs what it needs, draws it, and returns the runs."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from PIL import Image
 from scipy.cluster.hierarchy import dendrogram, linkage
 from scipy.spatial.distance import pdist
 
 from monty_sim.charts import picture_of
 from monty_sim.config.paper import CHECKPOINTS, MODULE_COUNTS
-from monty_sim.paper.measures import FinalEvidence, Measured, Symmetry, Work
-from monty_sim.paper.study import Run, Study
-from monty_sim.storage import atomic
+from monty_sim.paper.measures import FinalEvidence, Symmetry, Work
+from monty_sim.paper.study import PLAIN, Run, Study
 
 ROBUSTNESS = {  # What follows dist_agent_1lm in a run's name; its label, and its reported accuracy and median error.
     "": ("learned\nrotations", 98.6, 0),
@@ -33,9 +32,8 @@ def _reported(axes: Any, values: Sequence[float | None]) -> None:
 
 
 def _accuracy(axes: Any, runs: Sequence[Run], labels: Sequence[Any], xlabel: str = "") -> None:
-    mean, low, high = (
-        np.array([run.summary[f"correct_percent{end}"] for run in runs]) for end in ("", "_low", "_high")
-    )
+    summaries = [run.summary for run in runs]
+    mean, low, high = (np.array([each[f"correct_percent{end}"] for each in summaries]) for end in ("", "_low", "_high"))
     axes.bar(range(len(runs)), mean, yerr=np.abs([mean - low, high - mean]), color="lightsteelblue", ecolor="0.4")
     every = -(-len(runs) // 12)
     axes.set_xticks(range(0, len(runs), every), list(labels)[::every])
@@ -54,7 +52,7 @@ def _by_powers(axes: Any) -> None:
 
 
 def _column(runs: Sequence[Run], column: str) -> list[list[float]]:
-    return [[row[column] for row in run.rows if row.get(column) is not None] for run in runs]
+    return [run.values(column) for run in runs]
 
 
 def robustness(study: Study, figure: Figure) -> list[Run]:
@@ -110,7 +108,7 @@ def policies(study: Study, figure: Figure) -> list[Run]:
 
 def voting(study: Study, figure: Figure) -> list[Run]:
     # Figure 4 shares the run with one module.
-    runs = [study.run(f"dist_agent_{n}lm_randrot_noise", Symmetry if n == 1 else Measured) for n in MODULE_COUNTS]
+    runs = [study.run(f"dist_agent_{n}lm_randrot_noise", Symmetry if n == 1 else PLAIN) for n in MODULE_COUNTS]
     left, right = figure.subplots(1, 2)
     _accuracy(left, runs, MODULE_COUNTS, "learning modules")
     _boxes(right, _column(runs, "monty_matching_step"), MODULE_COUNTS, "matching steps", "learning modules")
@@ -152,7 +150,8 @@ FIGURES: dict[int, tuple[str, Callable[[Study, Figure], list[Run]]]] = {
 }
 
 
-def make_figure(study: Study, number: int, path: Path) -> list[Run]:
+def make_figure(study: Study, number: int) -> tuple[Image.Image, list[Run]]:
+    """Run what the figure needs, and return its picture and its runs."""
     (title, draw), figure = FIGURES[number], Figure(figsize=(12, 4.2), dpi=120, layout="constrained")
     runs = draw(study, figure)
     done, planned = sum(len(run.rows) for run in runs), sum(run.planned for run in runs)
@@ -160,6 +159,4 @@ def make_figure(study: Study, number: int, path: Path) -> list[Run]:
     figure.suptitle(f"Figure {number}. {title}: {objects}, {done:,} of {planned:,} episodes")
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
-    with atomic(path) as temporary:
-        picture_of(figure).save(temporary)
-    return runs
+    return picture_of(figure), runs

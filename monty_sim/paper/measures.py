@@ -19,13 +19,10 @@ TO_START, TO_MOVE, TO_TURN, FOR_DISTANCE, FOR_PAIR, FOR_FEATURES = 45, 18, 30, 8
 
 
 class Measured(MontyObjectRecognitionExperiment):
-    """Keeps the rows of finished episodes by `keep`."""
-
-    def keep(self, row: dict) -> None:
-        """Replaced by whoever runs it."""
+    """Adds what `measure` returns to the row of each episode that did not fail."""
 
     def measure(self, episode: Episode) -> dict:
-        return {}
+        raise NotImplementedError
 
     @property
     def memory(self) -> Memory:
@@ -33,7 +30,6 @@ class Measured(MontyObjectRecognitionExperiment):
 
     def post_episode(self, episode: Episode) -> None:
         episode.row |= self.measure(episode) if episode.error is None else {}
-        self.keep(episode.row)
 
 
 class FinalEvidence(Measured):

@@ -1,7 +1,5 @@
-"""Running the paper's presets at a chosen size. Each finished episode is stored, and never run again."""
+"""Running the paper's presets at a chosen size. Each is stored as a sweep of one setting, and resumed as one."""
 
-import hashlib
-import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,31 +7,42 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monty_sim.config.loading import dump_settings, load_config
+from monty_sim.config.loading import load_config
 from monty_sim.config.presets import DISTINCT, SIMILAR, YCB_77
 from monty_sim.errors import InputError, first_few
+from monty_sim.experiments.base import execute, task_of
+from monty_sim.experiments.kinds import make_experiment
 from monty_sim.objects import ObjectLibrary
-from monty_sim.paper.measures import Measured
-from monty_sim.planning.episode import choose_objects
+from monty_sim.paper.migration import earlier_rows
+from monty_sim.planning.episode import Episode, choose_objects
 from monty_sim.planning.inputs import stand_ins
 from monty_sim.planning.setup import Progress
 from monty_sim.results.summary import RunTally
 from monty_sim.results.tables import Row
-from monty_sim.storage import write_text
+from monty_sim.results.written import MANIFEST
 from monty_sim.sweeps.comparison import wilson
+from monty_sim.sweeps.grid import Grid
+from monty_sim.sweeps.journal import Entry, open_journal
+from monty_sim.sweeps.manifest import Manifest
+from monty_sim.sweeps.preparation import Preparation
 
 QUICK_EPISODES = 20
+PLAIN = "recognition"  # The experiment of a run that measures nothing further.
 
 
 class Run(NamedTuple):
+    """The sampled episodes of one of the paper's runs."""
+
     name: str
     rows: list[Row]
     planned: int  # The episodes of the whole run.
     in_memory: int  # Objects.
 
+    def values(self, column: str) -> list[float]:
+        return [row[column] for row in self.rows if row.get(column) is not None]
+
     def mean(self, column: str) -> float | None:
-        values = [row[column] for row in self.rows if row.get(column) is not None]
-        return float(np.mean(values)) if values else None
+        return float(np.mean(values)) if (values := self.values(column)) else None
 
     @property
     def summary(self) -> Row:
@@ -85,37 +94,30 @@ class Study:
         targets = SIMILAR if all(name in self._library for name in SIMILAR) else self.objects[: len(SIMILAR)]
         return {"objects": targets, "pretraining.objects": self.objects if self._is_full else targets}
 
-    def run(self, preset: str, kind: type[Measured] = Measured, suffix: str = "", **settings: Any) -> Run:
-        name = preset + suffix
-        config = load_config(preset, name=name, folders=self._folders, **{"objects": self.objects} | settings)
+    def run(self, preset: str, experiment: str | type = PLAIN, suffix: str = "", **settings: Any) -> Run:
+        """Run those of the sampled episodes that the folder lacks."""
+        name, settings = preset + suffix, {"objects": self.objects} | settings
+        config = load_config(preset, name=name, experiment=experiment, folders=self._folders, **settings)
         shown, learned = config.objects or [], config.pretraining.objects or config.objects or []
+        folder, numbers = self._out / "rows" / name, sorted(sample(len(shown), config.epochs, self._limit))
         digests = [self._library[each].mesh.digest for each in (*shown, *learned)]
-        stored = dump_settings(config)
-        stored.update(folders=None, version=1)  # As the keys of earlier rows were taken.
-        del stored["learner"]["rename_by_views"], stored["fixes"]["whole_view"]
-        key = hashlib.sha256(json.dumps([stored, digests]).encode()).hexdigest()
-        path, numbers = self._out / "rows" / f"{name}.json", sample(len(shown), config.epochs, self._limit)
-        rows = _stored_rows(path, key)
+        earlier = earlier_rows(folder.with_suffix(".json"), config, digests)
+        manifest = Preparation(Grid({name: config}, {}), self._library).manifest()
+        if (folder / MANIFEST).exists():
+            manifest.check_resumes(Manifest.read(folder), folder)
+        manifest.write(folder)
+        with open_journal(folder) as journal:
 
-        def keep(row: Row) -> None:
-            rows[row["episode"]] = row
-            write_text(path, json.dumps({"key": key, "rows": list(rows.values())}, default=lambda value: value.item()))
+            def keep(episode: Episode) -> None:
+                journal.add(episode.number, [Entry(episode.row, [], episode.traceback).dumps()])
+                journal.commit()
+                self._progress(name, missing.index(episode.number) + 1, len(missing))
 
-        if missing := [number for number in numbers if number not in rows]:
-            experiment = kind(config, library=self._library)
-            experiment.keep = keep  # type: ignore[method-assign]
-            experiment.run(episodes=missing, progress=self._progress)
-        return Run(name, [rows[each] for each in sorted(numbers)], len(shown) * config.epochs, len(learned))
-
-
-def _stored_rows(path: Path, key: str) -> dict[int, Row]:
-    if not path.exists():
-        return {}
-    try:
-        stored = json.loads(path.read_bytes())
-        stored_key, rows = stored["key"], {row["episode"]: row for row in stored["rows"]}
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{path} is damaged; delete it to run its episodes again") from None
-    if stored_key != key:
-        raise InputError(f"{path} was made with other objects or settings; choose another --out")
-    return rows
+            for number, row in earlier.items():
+                journal.add(number, [Entry(row, [], None).dumps()])
+            if missing := sorted(set(numbers) - dict(journal.entries()).keys()):
+                running = make_experiment(config, self._library)
+                task_of(running).setup.progress = self._progress
+                execute(running, missing, None, keep)
+            entries = dict(journal.entries())
+        return Run(name, [entries[number].row for number in numbers], manifest.sizes[0], len(learned))

@@ -1,14 +1,14 @@
 """What a camera saw, as images for people."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
+from monty_sim.drawing import distance_to_fit
 from monty_sim.errors import InputError
 from monty_sim.objects import WorldObject
 from monty_sim.planning.staging import centred, pivot
@@ -25,24 +25,16 @@ def depth_colors(depth: np.ndarray) -> np.ndarray:
     return colormaps["viridis_r"]((depth - low) / max(high - low, 1e-6), bytes=True)[..., :3] * hit[..., None]
 
 
-def side_by_side(seen: Mapping[str, Any]) -> Image.Image:
-    """Colour, depth and ids."""
-    ids = colormaps["tab10"]((seen["semantic"] - 1) % 10, bytes=True)[..., :3] * (seen["semantic"] > 0)[..., None]
-    return Image.fromarray(np.hstack([seen["rgba"][..., :3], depth_colors(seen["depth"]), ids]))
-
-
-def distance_to_fit(points: np.ndarray, camera: Camera) -> float:
-    """From the origin, for the points to stay in view however they turn."""
-    return 0.01 + float(np.linalg.norm(points, axis=1).max()) * np.hypot(1, 1 / camera.half_width)
-
-
 def portrait(thing: WorldObject, camera: Camera, rotation: Vec, distance: float | None) -> Image.Image:
+    """An object's colour, depth and ids, side by side."""
     if distance is None:
         distance = distance_to_fit(thing.mesh.vertices - pivot(thing, (1, 1, 1)), camera)
     turn = Rotation.from_euler("xyz", vector("rotation", rotation), degrees=True).as_quat(scalar_first=True)
     scene, agent = Scene([centred(Placement(thing, rotation=turn))]), Pose((0, 0, number("distance", distance)))
     world = Environment(["camera"], scene, views={"camera": camera}, agent=agent)
-    return side_by_side(world.step()[0][world.agent_id]["camera"])
+    seen = world.step()[0][world.agent_id]["camera"]
+    ids = colormaps["tab10"]((seen["semantic"] - 1) % 10, bytes=True)[..., :3] * (seen["semantic"] > 0)[..., None]
+    return Image.fromarray(np.hstack([seen["rgba"][..., :3], depth_colors(seen["depth"]), ids]))
 
 
 def save(frames: Sequence[Image.Image], path: Path, overwrite: bool) -> None:

@@ -10,8 +10,8 @@ from monty_sim.config.loading import load_config
 from monty_sim.engine.step import Step
 from monty_sim.errors import InputError
 from monty_sim.experiments.kinds import experiment_class
-from monty_sim.pictures.animations import frame_picture
-from monty_sim.pictures.replays import Contender, Replay, ReplayStep
+from monty_sim.pictures.episodes import Replay, ReplayStep, frame_picture
+from monty_sim.pictures.hypotheses import TopHypotheses
 from monty_sim.planning.episode import Episode
 from monty_sim.planning.setup import Progress
 from monty_sim.reports.stored import StoredRun
@@ -35,7 +35,7 @@ def _view(step: Step, sensor_id: str, side: int) -> np.ndarray:
     return WorldArrays(bodies, sensors, scenes).observe(step._index(sensor_id), ["rgba"])["rgba"][0, ..., :3]
 
 
-def _contenders(step: Step, module: int, answer: str | None, place: np.ndarray | None) -> list[Contender]:
+def _hypotheses(step: Step, module: int, answer: str | None, place: np.ndarray | None) -> list[TopHypotheses]:
     """`place` is where the sensor is in the target's frame, if it is on an object."""
     beliefs, target = step.beliefs[0][module], step.episodes[0].object
     memory, evidence, found = step._workspace.lms.packed.memories[module], beliefs.evidence, []
@@ -43,7 +43,7 @@ def _contenders(step: Step, module: int, answer: str | None, place: np.ndarray |
         location, _, values = beliefs.hypotheses[name]
         top = np.argsort(-values)[:MOST_HYPOTHESES]
         truth = place + memory[name].origin if name == target and place is not None else None
-        found.append(Contender(name, memory[name], len(values), location[top], values[top], truth))
+        found.append(TopHypotheses(name, memory[name], len(values), location[top], values[top], truth))
     return found
 
 
@@ -63,8 +63,8 @@ def _record(
         found.evidence.append(step.beliefs[0][module].evidence)
     if (count - 1) % stride == 0 or step._workspace.progress["done"][step.slots[0]]:
         views = [_view(step, name, side) for name in (step.sensor_ids[-1], step.sensor_ids[module])]
-        contenders = _contenders(step, module, answer, place if percept["on_object"] else None)
-        found.frames.append(ReplayStep(count, len(found.path), views, contenders))
+        hypotheses = _hypotheses(step, module, answer, place if percept["on_object"] else None)
+        found.frames.append(ReplayStep(count, len(found.path), views, hypotheses))
 
 
 def _check_ending(number: int, now: Row, then: Row) -> None:
@@ -80,7 +80,8 @@ def _check_ending(number: int, now: Row, then: Row) -> None:
         )
 
 
-def replay(run: StoredRun, number: int, side: int, progress: Progress, row: Row | None = None) -> Replay:
+def replay(run: StoredRun, number: int, side: int, progress: Progress | None, row: Row | None = None) -> Replay:
+    """Run an episode again, with views of `side` pixels. Giving its `row` saves looking that up."""
     stored = row or run.row(number)
     (config, own_number), found = run.source_of(number), Replay(number)
     if stored.get("frame") and not config.frames.are_stored:

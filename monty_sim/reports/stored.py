@@ -1,7 +1,7 @@
 """A results folder, read back."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -33,13 +33,11 @@ def _read_object(path: Path) -> dict[str, Any]:
 
 
 class StoredRun:
-    """`objects` and `model` say where those are, if they have moved since."""
+    """`folders` and `model` say where the objects and the model are, if they have moved since."""
 
-    def __init__(self, folder: Path, objects: Sequence[Path] | None = None, model: Path | None = None) -> None:
+    def __init__(self, folder: Path, folders: Any = None, model: Any = None) -> None:
         self.folder, self.name = folder, folder.resolve().name
-        self._moved: dict[str, Any] = {
-            key: value for key, value in {"folders": objects, "model": model}.items() if value
-        }
+        self._moved = {key: value for key, value in {"folders": folders, "model": model}.items() if value}
         self.manifest = Manifest.read(folder) if (folder / MANIFEST).exists() else None
         if self.manifest is None and not (folder / "episodes.csv").is_file():
             raise InputError(f"{folder} holds no results: there is no episodes.csv")

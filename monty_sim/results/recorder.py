@@ -6,33 +6,63 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from monty_sim.config.loading import dump_config, functions_in, load_config
 from monty_sim.config.schema import Config
 from monty_sim.config.values import GivenModel
+from monty_sim.errors import unknown
 from monty_sim.functions.saving import save_functions
 from monty_sim.memory.archive import MODEL_FILE
 from monty_sim.memory.store import save_model
 from monty_sim.results.folder import INPUT_MODEL, locked, place_to_write, publish, refuse_results
 from monty_sim.results.summary import RESULTS_VERSION, RunTally
-from monty_sim.results.tables import Row, Table, read_table
+from monty_sim.results.tables import Row, Table, html_table, read_table
 from monty_sim.results.written import UNFINISHED
 from monty_sim.storage import write_text
+
+SHOWN_EPISODES = 10  # In a notebook.
 
 
 @dataclass(frozen=True)
 class Results:
-    """`summary` is summary.json, and `rows` is episodes.csv. `folder` is None if nothing was written."""
+    """What a run or a sweep returns. A notebook shows it as tables.
+
+    `summary` is summary.json, and `folder` is None if nothing was written.
+    `comparison_table` holds a sweep's comparison as the command prints it: lines of cells, the header first.
+    """
 
     summary: dict[str, Any]
     folder: Path | None
     _read_rows: Callable[[], Iterable[Row]] = field(repr=False)
+    comparison_table: list[list[str]] = field(default_factory=list, repr=False)
 
     @cached_property
     def rows(self) -> list[Row]:
+        """The rows of episodes.csv, as dicts."""
         return list(self._read_rows())
+
+    def to_pandas(self, table: str = "episodes") -> Any:
+        """Return a pandas DataFrame with a row for each episode or, of a sweep's "comparison", for each setting."""
+        tables = ["episodes", "comparison"] if "comparison" in self.summary else ["episodes"]
+        if table not in tables:
+            raise unknown("table", table, tables)
+        try:
+            import pandas
+        except ImportError as error:
+            raise ImportError("to_pandas needs pandas; install the pandas extra, or read `rows`") from error
+        return pandas.DataFrame(self.rows if table == "episodes" else self.summary[table])
+
+    def _repr_html_(self) -> str:
+        figures = [(key, value) for key, value in self.summary.items() if key != "comparison" and value is not None]
+        text = html_table(self.comparison_table) + html_table([("Summary", ""), *figures])
+        if rows := list(islice(self._read_rows(), SHOWN_EPISODES)):
+            columns = list({column: None for row in rows for column in row})
+            text += f"<p>The first {len(rows)} of {self.summary['episodes']} episodes:</p>"
+            text += html_table([columns, *(map(row.get, columns) for row in rows)])
+        return text
 
 
 def rows_in(path: Path) -> Callable[[], Iterable[Row]]:

@@ -95,10 +95,6 @@ class RunTally:
             self._medians[name].add(row.get(column))
         self._latest |= {key: row[key] for key in ("mean_objects_per_graph", "mean_graphs_per_object") if row.get(key)}
 
-    def count(self, figure: str) -> int:
-        """The episodes that this mean is taken over."""
-        return self._means[figure].count if figure in self._means else 0
-
     def summary(self) -> dict[str, Any]:
         figures = {"version": RESULTS_VERSION, "episodes": self.episodes, "failed_episodes": self.failed}
         averages = {name: average.value for name, average in (self._means | self._medians).items()}

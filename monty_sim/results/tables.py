@@ -1,12 +1,15 @@
-"""CSV files in which users' text stays text."""
+"""Tables, as CSV files and as HTML, in which users' text stays text."""
 
 import csv
+import html
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
 from monty_sim.errors import InputError
+from monty_sim.storage import atomic
 
 Row = dict[str, Any]
 
@@ -57,6 +60,24 @@ class Table:
 
     def close(self) -> None:
         self._file.close()
+
+
+def write_table(path: Path, rows: Iterable[Row]) -> None:
+    """Write the file whole or, if there are no rows, not at all."""
+    if (first := next(rest := iter(rows), None)) is not None:
+        with atomic(path) as temporary, closing(Table(temporary)) as table:
+            for row in chain([first], rest):
+                table.add(row)
+
+
+def html_table(lines: Iterable[Iterable[Any]]) -> str:
+    """The first line is the header. The classes keep a notebook from reading dollar signs as mathematics."""
+    rows = []
+    for line in lines:
+        tag = "td" if rows else "th"
+        texts = ("" if each is None else f"{each:.6g}" if isinstance(each, float) else str(each) for each in line)
+        rows.append("<tr>" + "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts) + "</tr>")
+    return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'
 
 
 def read_table(path: Path, may_be_cut: bool = False) -> Iterator[Row]:

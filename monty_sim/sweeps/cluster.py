@@ -49,7 +49,7 @@ def _refuse_version(worker: str, theirs: str, ours: str) -> None:
         )
 
 
-class Cargo(distributed.WorkerPlugin):
+class JobPlugin(distributed.WorkerPlugin):
     """The scheduler hands a plugin to every worker, those that join later too.
 
     Large textures wait in the scheduler's metadata instead, from which a worker fetches one at a time.
@@ -57,9 +57,8 @@ class Cargo(distributed.WorkerPlugin):
 
     def __init__(self, folder: Path) -> None:
         """It is named after the sweep's folder, so that resuming replaces one that a killed command left."""
-        self.name = (
-            f"monty-sim-{hashlib.sha256(socket.gethostname().encode() + bytes(folder.resolve())).hexdigest()[:16]}"
-        )
+        place = socket.gethostname().encode() + bytes(folder.resolve())
+        self.name = f"monty-sim-{hashlib.sha256(place).hexdigest()[:16]}"
 
     def load(self, jobs: Mapping[int, Job | PretrainingJob], client: Any) -> None:
         """Objects and models that jobs share are in it once."""
@@ -92,11 +91,16 @@ class ChunkResult(NamedTuple):
     seconds: float
 
 
-def _work(cargo: str, clients_version: str, task: Chunk) -> ChunkResult:
-    worker, entries = distributed.get_worker(), list[str]()
+def _plugin(name: str, clients_version: str) -> JobPlugin:
+    worker = distributed.get_worker()
     _refuse_version(worker.address, version(), clients_version)
-    job, start = worker.plugins[cargo].jobs()[task.setting], time.perf_counter()
-    textures, tidy = worker.plugins[cargo].textures, lambda: None
+    return worker.plugins[name]
+
+
+def _work(name: str, clients_version: str, task: Chunk) -> ChunkResult:
+    plugin, entries = _plugin(name, clients_version), list[str]()
+    job, start = plugin.jobs()[task.setting], time.perf_counter()
+    textures, tidy = plugin.textures, lambda: None
     if (most := textures.most_at_once()) is not None:
         size = max(1, min(job.config.batch_size, most // (1 + job.config.distractors)))
         config = job.config.model_copy(update={"batch_size": size}).with_given({*job.config.given, "batch_size"})
@@ -108,10 +112,9 @@ def _work(cargo: str, clients_version: str, task: Chunk) -> ChunkResult:
     return ChunkResult(entries, files, time.perf_counter() - start - sum(compiling))
 
 
-def _learn(cargo: str, clients_version: str, index: int) -> Learned:
-    worker = distributed.get_worker()
-    _refuse_version(worker.address, version(), clients_version)
-    job, textures = worker.plugins[cargo].jobs()[index], worker.plugins[cargo].textures
+def _learn(name: str, clients_version: str, index: int) -> Learned:
+    plugin = _plugin(name, clients_version)
+    job, textures = plugin.jobs()[index], plugin.textures
     with threads.alone():
         return job.learn(lambda *_: textures.most_at_once() is None or textures.release())
 
@@ -190,17 +193,17 @@ class Cluster:
         idle: Callable[[], Any],
     ) -> None:
         """Send the jobs, have the workers `work` on each piece, and `collect(future, piece)` as they finish."""
-        cargo = Cargo(folder)
+        plugin = JobPlugin(folder)
         finished, running = queue.SimpleQueue[Any](), dict[Any, Any]()
         try:
-            cargo.load(jobs, self._client)
+            plugin.load(jobs, self._client)
             counted = -1.0
             while True:
                 if time.monotonic() > counted + 1:
                     self._count_threads()
                     counted = time.monotonic()
                 for piece in islice(pieces, max(2 * self._threads - len(running), 0)):
-                    future = self._client.submit(work, cargo.name, version(), piece, pure=False)
+                    future = self._client.submit(work, plugin.name, version(), piece, pure=False)
                     running[future] = piece
                     future.add_done_callback(finished.put)
                 if not running:
@@ -218,7 +221,7 @@ class Cluster:
             if self._client.status == "running":
                 with suppress(OSError, ValueError):
                     self._client.cancel(list(running))
-                    cargo.unload(self._client)
+                    plugin.unload(self._client)
 
     def _count_threads(self) -> None:
         start = time.monotonic()

@@ -120,6 +120,13 @@ class Grid:
         """Those of the settings, with commas between them."""
         return ", ".join(dict.fromkeys(setting.variant for setting in self.settings))
 
+    @property
+    def labels(self) -> list[str]:
+        """Each setting by what sets it apart."""
+        columns = [setting.columns | {"variant": setting.variant} for setting in self.settings]
+        keys = [key for key in columns[0] if len({str(each[key]) for each in columns}) > 1] or ["preset"]
+        return [" ".join(each[key] if key == "preset" else f"{key}={each[key]}" for key in keys) for each in columns]
+
     def baselines(self, given: Mapping[str, Any] | None) -> list[int]:
         """For each setting, the one that it is compared with: itself, with the keys `given` set to those values.
 

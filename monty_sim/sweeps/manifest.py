@@ -21,6 +21,7 @@ SWEEP_VERSION = 2
 OF_PRETRAINING, OF_A_CLASS = "the pretraining's", "the class"
 # What the last three name is compared by content.
 _MAY_DIFFER = ("batch_size", "device", "folders", "frames.folder", "model")
+_STORED = ("later", "sizes", "models", "contents", "baseline", "stand_ins", "compare")  # The fields kept as they are.
 
 
 def _migrated(stored: dict[str, Any]) -> dict[str, Any]:
@@ -42,16 +43,15 @@ class Manifest:
     contents: dict[str, str]  # Digests of objects, given models and users' files, by what to call them.
     baseline: dict[str, Any] | None
     stand_ins: list[str]
+    compare: list[str] = field(default_factory=list)  # Columns of episodes.csv, beside the usual figures.
     later: dict[str, Any] = field(default_factory=dict)  # Overrides that keep its settings as its release meant them.
     edited: list[str] = field(default_factory=list)  # The saved functions whose files are not as they were written.
 
     @cached_property
     def starts(self) -> list[int]:
         """The number of each setting's first episode, and then the total."""
-        return [
-            0,
-            *accumulate(size * len(each.seeds) for size, each in zip(self.sizes, self.grid.settings, strict=True)),
-        ]
+        episodes = (size * len(each.seeds) for size, each in zip(self.sizes, self.grid.settings, strict=True))
+        return list(accumulate(episodes, initial=0))
 
     def locate(self, number: int) -> tuple[Setting, int, int]:
         """An episode's setting, its seed, and its number within that run."""
@@ -60,6 +60,11 @@ class Manifest:
         setting = self.grid.settings[bisect_right(self.starts, number) - 1]
         run, own_number = divmod(number - self.starts[setting.index], self.sizes[setting.index])
         return setting, setting.seeds[run], own_number
+
+    def run_of(self, number: int) -> tuple[int, int]:
+        """The indices of an episode's setting and of its seed."""
+        index = self.locate(number)[0].index
+        return index, (number - self.starts[index]) // self.sizes[index]
 
     def source_of(self, number: int, folder: Path) -> tuple[Config, int]:
         """A config that gives this episode of the sweep in `folder`, and the episode's number under it."""
@@ -74,8 +79,7 @@ class Manifest:
         stored = {"version": SWEEP_VERSION, "presets": presets, "grid": self.grid.axes | axes}
         stored["given"] = {name: sorted(config.given) for name, config in self.grid.presets.items()}
         stored["replaced"] = {name: config.replaced for name, config in self.grid.presets.items()}
-        stored["later"] = self.later
-        stored |= {key: getattr(self, key) for key in ("sizes", "models", "contents", "baseline", "stand_ins")}
+        stored |= {key: getattr(self, key) for key in _STORED}
         saved = save_functions(functions_in([*self.grid.presets.values(), self.grid.axes]), folder)
         stored["saved"] = {path.name: _digest(path) for path in saved}
         write_text(folder / MANIFEST, json.dumps(plain(stored)) + "\n")
@@ -84,7 +88,7 @@ class Manifest:
     def read(folder: Path) -> "Manifest":
         path = folder / MANIFEST
         try:
-            stored = with_saved_in(folder, json.loads(path.read_bytes()))
+            stored = {"compare": []} | with_saved_in(folder, json.loads(path.read_bytes()))
             if stored["version"] not in range(1, SWEEP_VERSION + 1):
                 raise InputError(f"it has version {stored['version']}, and this monty-sim reads up to {SWEEP_VERSION}")
             stored = _migrated(stored) if stored["version"] == 1 else stored
@@ -93,11 +97,9 @@ class Manifest:
                 name: load_config(settings).with_given([*given.get(name, ()), *later], replaced.get(name))
                 for name, settings in stored["presets"].items()
             }
-            grid = Grid(presets, stored["grid"])
-            sizes, models, contents, baseline = (stored[key] for key in ("sizes", "models", "contents", "baseline"))
             saved = {folder / SAVED / name: digest for name, digest in stored.get("saved", {}).items()}
             edited = [str(path) for path, digest in saved.items() if path.exists() and _digest(path) != digest]
-            return Manifest(grid, sizes, models, contents, baseline, stored["stand_ins"], later, edited)
+            return Manifest(Grid(presets, stored["grid"]), edited=edited, **{key: stored[key] for key in _STORED})
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise InputError(f"cannot read {path}: {error}") from None
 
@@ -112,7 +114,8 @@ class Manifest:
             }
         return facts | {"the episodes of each setting": self.starts}
 
-    def differences(self, earlier: "Manifest") -> list[str]:
+    def check_resumes(self, earlier: "Manifest", folder: Path) -> None:
+        """Refuse to go on with the `earlier` sweep in `folder`, if its episodes would now be others."""
         now, then = self._facts(), earlier._facts()
         found = [
             f"{key}: {then[key]!r:.60} then, {now[key]!r:.60} now" for key in now if then.get(key, now[key]) != now[key]
@@ -121,9 +124,9 @@ class Manifest:
         for name in sorted(self.contents.keys() | earlier.contents.keys()):
             if name.startswith((OF_PRETRAINING, OF_A_CLASS)) and name not in earlier.contents:
                 continue  # Not every sweep.json has these digests.
-            if self.contents.get(name) != earlier.contents.get(name):
-                how = (
-                    "is new" if name not in earlier.contents else "has changed" if name in self.contents else "is gone"
-                )
-                found.append(f"{name} {how}")
-        return found or ["the pretraining has changed"] * (self.models != earlier.models)
+            if name not in earlier.contents:
+                found.append(f"{name} is new")
+            elif self.contents.get(name) != earlier.contents[name]:
+                found.append(f"{name} {'has changed' if name in self.contents else 'is gone'}")
+        if found := found or ["the pretraining has changed"] * (self.models != earlier.models):
+            raise InputError(f"cannot resume {folder}: {'; '.join(found[:5])}{'; and more' * (len(found) > 5)}")

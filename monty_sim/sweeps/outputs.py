@@ -1,14 +1,12 @@
 """A sweep's tables, written from its journal."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import closing
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from monty_sim.results.summary import RunTally
-from monty_sim.results.tables import Row, Table
+from monty_sim.results.tables import Row, write_table
 from monty_sim.storage import atomic
-from monty_sim.sweeps.comparison import compare
 from monty_sim.sweeps.journal import Entry, Journal
 from monty_sim.sweeps.manifest import Manifest
 
@@ -24,16 +22,8 @@ def episode_rows(manifest: Manifest, journal: Journal) -> Iterator[Row]:
     return (labels | entry.row | labels for labels, entry in _labelled(manifest, journal))
 
 
-def _write_table(path: Path, rows: Iterable[Row]) -> None:
-    if (first := next(rest := iter(rows), None)) is not None:
-        with atomic(path) as temporary, closing(Table(temporary)) as table:
-            table.add(first)
-            for row in rest:
-                table.add(row)
-
-
-def write_outputs(folder: Path, manifest: Manifest, journal: Journal, timings: dict[str, float]) -> dict[str, Any]:
-    """Write the tables, and return the summary."""
+def write_episodes(folder: Path, manifest: Manifest, journal: Journal) -> dict[str, Any]:
+    """Write the tables of episodes, and return their summary."""
     tally = RunTally()
 
     def tallied() -> Iterator[Row]:
@@ -47,12 +37,10 @@ def write_outputs(folder: Path, manifest: Manifest, journal: Journal, timings: d
                 if manifest.locate(labels["episode"])[0].config.mode in modes:
                     yield from (row | labels for row in entry.eval_stats)
 
-    _write_table(folder / "episodes.csv", tallied())
-    _write_table(folder / "eval_stats.csv", monty_rows("train", "eval"))
-    _write_table(folder / "train_stats.csv", monty_rows("train"))
-    _write_table(folder / "comparison.csv", comparison := list(compare(manifest, episode_rows(manifest, journal))))
+    write_table(folder / "episodes.csv", tallied())
+    write_table(folder / "eval_stats.csv", monty_rows("train", "eval"))
+    write_table(folder / "train_stats.csv", monty_rows("train"))
     if tally.failed and any(entry.traceback for _, entry in journal.entries()):
         with atomic(folder / "tracebacks.txt") as temporary, temporary.open("w", encoding="utf-8") as file:
             file.writelines(f"Episode {n}\n{entry.traceback}\n" for n, entry in journal.entries() if entry.traceback)
-    summary = tally.summary() | {"variant": manifest.grid.variants} | timings
-    return summary | {"stand_ins": manifest.stand_ins, "comparison": comparison}
+    return tally.summary() | {"variant": manifest.grid.variants, "stand_ins": manifest.stand_ins}

@@ -11,7 +11,7 @@ from typing import Any
 from monty_sim.config.classes import class_path, find_class
 from monty_sim.config.values import GivenModel
 from monty_sim.engine.task import Task
-from monty_sim.errors import InputError
+from monty_sim.errors import InputError, unknown
 from monty_sim.experiments.base import task_of
 from monty_sim.experiments.jobs import Learned, PretrainingJob
 from monty_sim.experiments.kinds import make_experiment
@@ -35,7 +35,10 @@ from monty_sim.sweeps.manifest import OF_A_CLASS, OF_PRETRAINING, Manifest
 from monty_sim.sweeps.tasks import Job
 
 QUIET_SETTINGS = 30  # A larger grid shows its progress while it is checked.
-Teach = Callable[[Sequence[PretrainingJob], Path, Callable[[int, Learned], Any]], Any]  # As `Cluster.pretrain`.
+_COMMON_COLUMNS = "episode run_episode seed epoch rotation_x rotation_y rotation_z episode_seed"
+_TEXT_COLUMNS = """preset object status error file frame
+    primary_performance stepwise_performance stepwise_target_object most_likely_object"""
+Pretrain = Callable[[Sequence[PretrainingJob], Path, Callable[[int, Learned], Any]], Any]  # As `Cluster.pretrain`.
 
 
 def _digest(thing: WorldObject | LabelledFrame, scale: float) -> str:
@@ -69,7 +72,8 @@ class Preparation:
         self._library_of = cache(ObjectLibrary)
         self._given_model = lru_cache(maxsize=2)(load_for_modules)
         self._stored_model = lru_cache(maxsize=2)(load_model)
-        self.sizes, self._inputs, first = [0] * len(grid.settings), set[Path](), grid.settings[0].values
+        self._columns = set(_COMMON_COLUMNS.split())
+        self.sizes, self.inputs, first = [0] * len(grid.settings), set[Path](), grid.settings[0].values
         # Every value is tried before the combinations are, so that a bad one is refused at once.
         by_changes = sorted(grid.settings, key=lambda each: sum(each.values[key] is not first[key] for key in first))
         for setting in self._counted("checking settings", by_changes):
@@ -96,15 +100,22 @@ class Preparation:
             if setting.config.model:
                 task.setup.memories = self._given_model(setting.config.model, len(setting.config.patch_ids))
             task.check()
-            self._inputs.update(task.inputs())
+            self.inputs.update(task.inputs())
+            self._columns.update(task.columns, (key for key, v in setting.columns.items() if not isinstance(v, str)))
         except InputError as error:
             raise InputError(f"{error} (in {' '.join(f'{k}={v}' for k, v in setting.columns.items())})") from None
         return len(task.plan)
 
-    def inputs(self) -> list[Path]:
-        return sorted(self._inputs)
+    def check_columns(self, names: Sequence[str]) -> None:
+        """Refuse columns that cannot be compared. Which ones a class of the user's adds shows only as it runs."""
+        text = set(_TEXT_COLUMNS.split())
+        for name in names:
+            if name in text:
+                raise InputError(f"cannot compare {name}, which holds text")
+            if name not in self._columns and not any(each.config.users_classes for each in self.grid.settings):
+                raise unknown("numeric column", name, sorted(self._columns - text))
 
-    def manifest(self, baseline: dict[str, Any] | None) -> Manifest:
+    def manifest(self) -> Manifest:
         """This loads every object."""
         contents: dict[str, dict[str, None]] = {}  # One name may stand for several things.
         models, digest_of_model = [], cache(lambda *key: model_digest(self._given_model(*key)))
@@ -130,9 +141,9 @@ class Preparation:
             models.append(found["the model"][:16] if is_given else pretraining.key() if pretraining else None)
             standing_in |= dict.fromkeys(stand_ins(task.config, task.setup.objects, task.setup.library))
         digests = {name: " ".join(each) for name, each in contents.items()}
-        return Manifest(self.grid, self.sizes, models, digests, baseline, list(standing_in))
+        return Manifest(self.grid, self.sizes, models, digests, None, list(standing_in))
 
-    def pretrain_elsewhere(self, settings: Sequence[Setting], folder: Path, teach: Teach, progress: Progress) -> None:
+    def pretrain_elsewhere(self, settings: Sequence[Setting], folder: Path, send: Pretrain, progress: Progress) -> None:
         """Put the models that these settings need into the folder, with the jobs of all going on side by side."""
         wanted: dict[Path, Pretraining] = {}
         tasks = map(self._task, self._counted("finding models", settings))
@@ -147,7 +158,7 @@ class Preparation:
         while jobs := [pair for pretraining in wanted.values() for pair in pretraining.jobs()]:
             done = itertools.count(1)
             progress("pretraining", 0, len(jobs))
-            teach([job for job, _ in jobs], folder, take)
+            send([job for job, _ in jobs], folder, take)
         for place, pretraining in wanted.items():
             if any(memories := pretraining.learn()):
                 save_model(place, memories)

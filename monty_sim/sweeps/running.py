@@ -3,7 +3,7 @@
 import importlib.util
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import lru_cache
@@ -21,11 +21,13 @@ from monty_sim.objects import WorldObject
 from monty_sim.planning.setup import Progress
 from monty_sim.results.folder import REPLACEMENT, locked, place_to_write, publish, refuse_results
 from monty_sim.results.recorder import Results, rows_in
+from monty_sim.results.tables import Row, write_table
 from monty_sim.results.written import MANIFEST, remove_temporaries
+from monty_sim.sweeps.comparison import Comparison, column_names
 from monty_sim.sweeps.grid import Grid
 from monty_sim.sweeps.journal import Journal, open_journal
 from monty_sim.sweeps.manifest import Manifest
-from monty_sim.sweeps.outputs import write_outputs
+from monty_sim.sweeps.outputs import episode_rows, write_episodes
 from monty_sim.sweeps.preparation import Preparation
 from monty_sim.sweeps.tasks import Queue, perform
 
@@ -41,28 +43,27 @@ def sweep(
     overwrite: bool = False,
     dry_run: bool = False,
     baseline: Mapping[str, Any] | None = None,
+    compare: str | Iterable[str] | None = None,
     scheduler: Any = None,
     wait: float = 600,
     library: Mapping[str, WorldObject] | None = None,
     progress: Progress | None = None,
     **overrides: Any,
 ) -> Results:
-    """The twin of `monty-sim sweep`. `grid` maps keys to lists of values, and `overrides` hold for every setting.
+    """Run every combination of the `grid`, which maps keys to lists of values, and compare the settings.
 
-    A dry run needs no `out`, and its summary only counts. Resuming with neither presets nor grid takes the folder's.
+    `overrides` hold for every setting. `compare` names numeric columns of the episodes, a hook's own too, whose means
+    are compared beside the usual figures. A dry run needs no `out`, and its summary only counts.
+    Resuming takes the folder's presets and grid if given neither, and likewise its `baseline` and `compare`.
     """
     if resume and overwrite:
         raise InputError("choose one of --resume and --overwrite")
-    sources: Any = presets if isinstance(presets, list | tuple) else [presets or DEFAULT]
-    started = _latest(Path(out).expanduser()) if resume and out is not None else None
-    if started and presets is None and not grid:
-        stored = Manifest.read(started).grid
-        points = Grid({name: load_config(config, **overrides) for name, config in stored.presets.items()}, stored.axes)
-    else:
-        later = Manifest.read(started).later if started and (started / MANIFEST).exists() else {}
-        points = Grid.of(sources or [DEFAULT], grid or {}, later | overrides)
+    points = _grid(presets, grid, overrides, _latest(Path(out).expanduser()) if resume and out is not None else None)
     points.baselines(baseline)
+    chosen: dict[str, Any] = {"baseline": dict(baseline)} if baseline else {}
+    chosen |= {} if compare is None else {"compare": column_names(compare)}
     preparation = Preparation(points, library, progress)
+    preparation.check_columns(chosen.get("compare", ()))
     if dry_run:
         runs = [len(setting.seeds) for setting in points.settings]
         episodes = sum(size * count for size, count in zip(preparation.sizes, runs, strict=True))
@@ -74,17 +75,44 @@ def sweep(
         cluster = None if scheduler is None else stack.enter_context(closing(_connect(scheduler, wait)))
         folder = stack.enter_context(locked(out))
         place = _latest(folder) if resume else folder
-        manifest, is_new = _checked(place, preparation, baseline, resume, overwrite, cluster)
+        manifest, is_new = _checked(place, preparation, resume, overwrite, cluster)
+        manifest = replace(manifest, **chosen)
         if is_new:
-            files = [Path(each).expanduser() for each in sources if isinstance(each, str | os.PathLike)]
-            place = place_to_write(folder, preparation.inputs() + list(filter(Path.is_file, files)))
+            files = [Path(each).expanduser() for each in _listed(presets) if isinstance(each, str | os.PathLike)]
+            place = place_to_write(folder, [*preparation.inputs, *filter(Path.is_file, files)])
         remove_temporaries(place)
         manifest.write(place)
         with open_journal(place) as journal:
             timings = _Work(place, manifest, preparation, journal, progress or (lambda *_: None)).finish(cluster)
-            summary = write_outputs(place, manifest, journal, timings)
-        publish(folder, place, summary, is_void=summary["failed_episodes"] == summary["episodes"])
-        return Results(summary, folder, rows_in(folder / "episodes.csv"))
+            summary = write_episodes(place, manifest, journal) | timings
+            comparison = Comparison(manifest, episode_rows(manifest, journal))
+        return _published(folder, place, manifest, summary, comparison)
+
+
+def _listed(presets: Any) -> Sequence[Source]:
+    return presets if presets and isinstance(presets, list | tuple) else [presets or DEFAULT]
+
+
+def _grid(presets: Any, axes: Mapping[str, Any] | None, overrides: dict[str, Any], resumed: Path | None) -> Grid:
+    if resumed and presets is None and not axes:
+        stored = Manifest.read(resumed).grid
+        return Grid({name: load_config(config, **overrides) for name, config in stored.presets.items()}, stored.axes)
+    later = Manifest.read(resumed).later if resumed and (resumed / MANIFEST).exists() else {}
+    return Grid.of(_listed(presets), axes or {}, later | overrides)
+
+
+def _published(folder: Path, place: Path, manifest: Manifest, summary: Row, comparison: Comparison) -> Results:
+    """A column that cannot be compared is an error only once all else is in the folder."""
+    summary, is_void = summary | {"comparison": comparison.rows}, summary["failed_episodes"] == summary["episodes"]
+    write_table(place / "comparison.csv", comparison.rows)
+    replace(manifest, compare=[name for name in manifest.compare if name not in comparison.errors]).write(place)
+    publish(folder, place, summary, is_void)
+    if comparison.errors and not is_void:
+        raise InputError(
+            f"cannot compare: {'; '.join(comparison.errors.values())} (all episodes are kept in {folder}, "
+            "so resuming with other columns to compare runs nothing again)"
+        )
+    return Results(summary, folder, rows_in(folder / "episodes.csv"), comparison.table())
 
 
 def _latest(folder: Path) -> Path:
@@ -101,7 +129,7 @@ def _connect(scheduler: Any, wait: float) -> Any:
 
 
 def _checked(
-    folder: Path, preparation: Preparation, baseline: Any, resume: bool, overwrite: bool, cluster: Any
+    folder: Path, preparation: Preparation, resume: bool, overwrite: bool, cluster: Any
 ) -> tuple[Manifest, bool]:
     """The manifest, if the folder can take the sweep; and whether that starts from nothing."""
     earlier = Manifest.read(folder) if resume and (folder / MANIFEST).exists() else None
@@ -110,11 +138,11 @@ def _checked(
         refuse_results(folder, f"choose another --out, or pass {'--resume or ' * can_resume}--overwrite")
     if cluster is not None:
         cluster.check_workers()
-    manifest = preparation.manifest(dict(baseline) if baseline else earlier.baseline if earlier else None)
-    manifest = replace(manifest, later=earlier.later) if earlier else manifest
-    if earlier and (differences := manifest.differences(earlier)):
-        raise InputError(f"cannot resume {folder}: {'; '.join(differences[:5])}{'; and more' * (len(differences) > 5)}")
-    return manifest, earlier is None
+    manifest = preparation.manifest()
+    if earlier is None:
+        return manifest, True
+    manifest.check_resumes(earlier, folder)
+    return replace(manifest, later=earlier.later, baseline=earlier.baseline, compare=earlier.compare), False
 
 
 class _Work:

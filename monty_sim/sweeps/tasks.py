@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from monty_sim.config.schema import Config
-from monty_sim.experiments.base import MontyExperiment, execute, task_of
+from monty_sim.experiments.base import execute, task_of
 from monty_sim.experiments.kinds import is_serial, make_experiment
 from monty_sim.memory.memory import Memory
 from monty_sim.objects import WorldObject
@@ -56,13 +56,6 @@ class Queue:
         return Chunk(setting.index, seed, gap.start, range(start, start + count))
 
 
-def experiment_of(job: Job, seed: int) -> MontyExperiment:
-    experiment = make_experiment(job.config.model_copy(update={"seed": seed}), Chosen(job.objects))
-    if job.memories is not None:
-        task_of(experiment).setup.memories = job.memories
-    return experiment
-
-
 def perform(
     job: Job,
     task: Chunk,
@@ -74,8 +67,11 @@ def perform(
 
     `tidy()` is called after each episode, and now and then while the objects are prepared.
     """
-    experiment, held = experiment_of(job, task.seed), list[str]()
-    task_of(experiment).setup.progress = lambda *_: tidy()
+    experiment = make_experiment(job.config.model_copy(update={"seed": task.seed}), Chosen(job.objects))
+    setup, held = task_of(experiment).setup, list[str]()
+    setup.progress = lambda *_: tidy()
+    if job.memories is not None:
+        setup.memories = job.memories
 
     def report(episode: Episode) -> None:
         tidy()

@@ -11,7 +11,6 @@ from PIL import Image
 
 import monty_sim as ms
 from monty_sim.experiments.base import task_of
-from monty_sim.reports.page import write_report
 from monty_sim.reports.replay import replay
 from monty_sim.reports.stored import StoredRun
 
@@ -178,7 +177,7 @@ def test_runs_and_sweeps_are_stored_and_replayed(settings, tmp_path):
     assert all("beyond frames.max_depth=0.1" in row["error"] for row in swept[4:])
     runs = [StoredRun(tmp_path / name) for name in ("run", "sweep")]
     assert all(replay(run, 2, 32, lambda *_: None).frames for run in runs)
-    page = write_report(runs[:1], tmp_path, None, False, lambda *_: None).read_text(encoding="utf-8")
+    page = ms.report(runs[0].folder, out=tmp_path).html
     assert "The path over the frame" in page
 
 

@@ -1,4 +1,4 @@
-import json
+import shutil
 
 import numpy as np
 import pytest
@@ -9,8 +9,11 @@ import monty_sim as ms
 from monty_sim.cli.paper import paper
 from monty_sim.config.presets import SIMILAR, YCB_77
 from monty_sim.experiments.pretrained import pretraining_config
-from monty_sim.paper import figures, measures
+from monty_sim.paper import figures, measures, study
 from monty_sim.paper.study import Run, Study, sample
+from monty_sim.reports.stored import StoredRun
+from monty_sim.results.tables import read_table
+from tests.commands import ROOT
 
 BLUE = "dist_agent_1lm_randrot_14_noise_all_color_clamped"
 SPARSE = {"objects": ["mug", "dice"], "pretraining.settings": {"learning.distance": 0.01, "epochs": 6}}
@@ -78,22 +81,25 @@ def scans(tmp_path, monkeypatch):
     return folder
 
 
-def test_the_command_draws_resumes_and_refuses(scans, tmp_path, monkeypatch, capsys):
-    options, stored = (
-        {"objects": [scans], "out": tmp_path / "out"},
-        tmp_path / "out/rows/dist_agent_1lm_randrot.json",
-    )
+@pytest.fixture
+def ran(monkeypatch):
+    """The numbers of the episodes that each run has been asked for."""
+    asked, execute = [], study.execute
+    monkeypatch.setattr(study, "execute", lambda *given: asked.append(given[1]) or execute(*given))
+    return asked
+
+
+@pytest.mark.slow
+def test_the_command_draws_resumes_and_refuses(scans, ran, tmp_path, monkeypatch, capsys):
+    options, stored = {"objects": [scans], "out": tmp_path / "out"}, tmp_path / "out/rows/dist_agent_1lm_randrot"
     with pytest.raises(ms.InputError, match="the folders lack the paper's mug, bowl"):
         paper([8], **options)
     monkeypatch.setattr("monty_sim.paper.study.DISTINCT", ["brick"])
-    ran, run = [], measures.Measured.run
-    monkeypatch.setattr(
-        measures.Measured, "run", lambda self, **given: ran.append(given["episodes"]) or run(self, **given)
-    )
     paper([8], episodes=1, **options)
     paper([8], episodes=2, **options)
     paper([8], episodes=2, **options)
-    assert (ran, len(json.loads(stored.read_text())["rows"])) == ([[0], [0], [1], [1]], 2)
+    assert (ran, len(list(StoredRun(stored).rows()))) == ([[0], [0], [1], [1]], 2)
+    assert all(row["flops"] > 0 for row in ms.sweep(out=stored, resume=True).rows)
     assert "in 2 of 5 episodes; 1 objects in memory" in capsys.readouterr().out
     assert np.ptp(Image.open(tmp_path / "out/figure-8.png")) > 200
     assert len((tmp_path / "out/figure-8.csv").read_text().splitlines()) == 3
@@ -102,14 +108,45 @@ def test_the_command_draws_resumes_and_refuses(scans, tmp_path, monkeypatch, cap
     with pytest.raises(ms.InputError, match="fetch"):
         Study(tmp_path, [], True, None, print)
     trimesh.creation.box([0.05] * 3).export(scans / "brick.stl")
+    with pytest.raises(ms.InputError, match="the object 'brick' has changed"):
+        paper([8], **options)
+
+
+@pytest.mark.slow
+def test_the_rows_of_the_second_release_are_taken_over(scans, ran, tmp_path, monkeypatch):
+    """That release stored them for the first episode of figure 8, with this brick as its only object."""
+    monkeypatch.setattr("monty_sim.paper.study.DISTINCT", ["brick"])
+    out = shutil.copytree(ROOT / "tests/data/release_2_paper", tmp_path / "out")
+    stored = {path: path.read_bytes() for path in out.glob("rows/*")}
+    (other := tmp_path / "other").mkdir()
+    trimesh.creation.box([0.05] * 3).export(other / "brick.stl")
     with pytest.raises(ms.InputError, match="other objects"):
-        paper([8], **options)
-    stored.with_stem("dist_agent_1lm_randrot_nohyp").write_text("{")
+        paper([8], objects=[other], out=out)
+    paper([8], episodes=1, objects=[scans], out=out)
+    assert [row["mean_hypothesis_updates"] for row in read_table(out / "figure-8.csv")] == [373317, 525297]
+    paper([8], episodes=2, objects=[scans], out=out)
+    assert ran == [[1], [1]] and all(path.read_bytes() == content for path, content in stored.items())
+    min(stored).write_text("{")
     with pytest.raises(ms.InputError, match="damaged"):
-        paper([8], **options)
+        paper([8], objects=[scans], out=out)
 
 
-def test_every_figure_is_drawn_even_from_failed_episodes(tmp_path):
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("preset", "experiment", "settings"),
+    [
+        (BLUE, study.PLAIN, {}),
+        ("surf_agent_1lm_randrot_noise_10simobj", measures.FinalEvidence, {"pretraining.objects": ["mug", "dice"]}),
+    ],
+)
+def test_a_run_resumes_with_the_rows_of_its_experiment(ran, tmp_path, preset, experiment, settings):
+    settings = SPARSE | {"objects": ["dice"], "limits.max_total_steps": 30} | settings
+    first, again = (Study(tmp_path, [], False, 1, lambda *_: None).run(preset, experiment, **settings) for _ in "12")
+    assert ran == [[0]] and first == again
+    assert first.rows == ms.run(preset, experiment=experiment, episodes=[0], **settings).rows
+
+
+def test_every_figure_is_drawn_even_from_failed_episodes():
     class Failing:
         objects, stand_ins = ["a", "b"], []
 
@@ -122,5 +159,5 @@ def test_every_figure_is_drawn_even_from_failed_episodes(tmp_path):
             row |= {"episode": 0, "object": "a", "status": "failed", "error": "broken", "stepwise_performance": None}
             return Run(preset, [row], 5, 2)
 
-    counts = [len(figures.make_figure(Failing(), number, tmp_path / f"{number}.png")) for number in figures.FIGURES]
+    counts = [len(figures.make_figure(Failing(), number)[1]) for number in figures.FIGURES]
     assert counts == [5, 2, 3, 5, 8, 2]

@@ -147,7 +147,7 @@ def test_a_replay_that_goes_otherwise_is_not_shown(tmp_path):
 def test_the_winners_hypotheses_come_first(runs):
     row = next(row for row in StoredRun(runs / "first").rows() if row["primary_performance"].startswith("confused"))
     for frame in replayed(runs / "first", row["episode"]).frames:
-        assert [each.name for each in frame.contenders] == [row["most_likely_object"], row["object"]]
+        assert [each.name for each in frame.hypotheses] == [row["most_likely_object"], row["object"]]
 
 
 def test_the_winner_is_shown_where_only_a_later_module_knows_it(tmp_path):
@@ -156,7 +156,7 @@ def test_the_winner_is_shown_where_only_a_later_module_knows_it(tmp_path):
     )
     settings = {"objects": ["mug"], "epochs": 1, "modules": [{}, {}], "learner.deciders": [1], "scored": [1]}
     (row,) = ms.run(model=[dice, mug], out=tmp_path / "run", **settings).rows
-    last = replayed(tmp_path / "run").frames[-1].contenders[0]
+    last = replayed(tmp_path / "run").frames[-1].hypotheses[0]
     assert last.name == row["most_likely_object"] == "mug" and last.total > 0
 
 

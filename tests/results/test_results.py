@@ -13,7 +13,6 @@ import trimesh
 
 import monty_sim as ms
 from monty_sim.cli.common import print_totals, split_arguments
-from monty_sim.reports.page import write_report
 from monty_sim.reports.stored import StoredRun
 from monty_sim.results.folder import locked
 from monty_sim.results.tables import read_table
@@ -24,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(stood in|unfinished|has chang
 
 
 def report(folder):
-    return write_report([StoredRun(folder)], folder, None, False, lambda *_: None).read_text(encoding="utf-8")
+    return ms.report(folder).path.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("start", [ms.run, ms.sweep])

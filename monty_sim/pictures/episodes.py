@@ -1,50 +1,41 @@
-"""A learned graph as it turns, and an episode as it goes."""
+"""Pictures of an episode that was run again: its path over the object, and its steps."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.colors import hsv_to_rgb
 from matplotlib.figure import Figure
 from PIL import Image, ImageDraw
 from scipy.spatial.transform import Rotation
 
 from monty_sim.charts import draw_evidence, picture_of
-from monty_sim.memory.graph import Graph
-from monty_sim.pictures.hypotheses import PAPER
-from monty_sim.pictures.replays import Replay
-from monty_sim.pictures.views import distance_to_fit
+from monty_sim.drawing import PAPER, distance_to_fit, project
+from monty_sim.pictures.hypotheses import TopHypotheses
 from monty_sim.world.environment import Environment
 from monty_sim.world.scene import Light, Scene
 from monty_sim.world.values import Camera, Pose
 
-TURNS = 36
 HIDDEN = 0.008  # Metres behind the visible surface at which a point counts as on the far side.
 
 
-def _project(points: np.ndarray, turn: Rotation, distance: float, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
-    """Pixels (x, y) and depths, for a camera that orbits the origin."""
-    local = turn.apply(points, inverse=True)
-    depths = distance - local[:, 2]
-    return (local[:, :2] * [1, -1] / depths[:, None] / camera.half_width + 1) * camera.resolution[0] / 2, depths
+class ReplayStep(NamedTuple):
+    step: int
+    percepts: int  # Processed so far, by the module.
+    views: list[np.ndarray]  # RGB: the view finder, then the patch.
+    hypotheses: list[TopHypotheses]  # Of the episode's result, and then of the target or else the strongest rival.
 
 
-def turntable(graph: Graph, side: int) -> list[Image.Image]:
-    points, camera = (
-        graph.location - (graph.location.min(axis=0) + graph.location.max(axis=0)) / 2,
-        Camera((side, side), 3),
-    )
-    colors, frames = hsv_to_rgb(graph.hsv.clip(0, 1)), []
-    radius = side * float(np.clip(0.45 / np.sqrt(len(graph)), 0.004, 0.02))
-    for angle in np.linspace(0, 360, TURNS, endpoint=False):
-        turn = Rotation.from_euler("xy", [-20, angle], degrees=True)
-        pixels, depths = _project(points, turn, distance_to_fit(points, camera), camera)
-        lit = 0.55 + 0.45 * np.abs(turn.apply(np.array(graph.pose_vectors[:, 0]), inverse=True)[:, 2:])
-        frames.append(Image.new("RGB", (side, side), PAPER))
-        draw, shades = ImageDraw.Draw(frames[-1]), (255 * colors * lit.clip(0, 1)).astype(int).tolist()
-        for node in np.argsort(-depths).tolist():
-            draw.circle(pixels[node].tolist(), radius, tuple(shades[node]))
-    return frames
+@dataclass
+class Replay:
+    """What is kept of an episode that was run again."""
+
+    number: int
+    episode: Any = None
+    module: int = 0  # The learning module that it follows.
+    frames: list[ReplayStep] = field(default_factory=list)
+    path: list[np.ndarray] = field(default_factory=list)  # Each processed pixel, or location in the target's frame.
+    evidence: list[dict[str, np.float64]] = field(default_factory=list)  # After each of those.
 
 
 def _path_colors(count: int) -> list[list[int]]:
@@ -88,10 +79,8 @@ def path_pictures(replay: Replay, side: int, count: int | None = None) -> list[n
         agent = Pose(turn.apply([0, 0, distance]), turn.as_quat(scalar_first=True))
         seen = Environment(["eye"], scene, views={"eye": camera}, agent=agent).step()[0]["agent_id_0"]["eye"]
         faded = np.where(seen["depth"][..., None] > 0, 0.6 * seen["rgba"][..., :3] + 60, PAPER)
-        picture, (pixels, depths) = (
-            Image.fromarray(faded.astype(np.uint8)),
-            _project(path[:count], turn, distance, camera),
-        )
+        picture = Image.fromarray(faded.astype(np.uint8))
+        pixels, depths = project(path[:count], turn, distance, camera)
         surface = seen["depth"][tuple(pixels.astype(int).clip(0, side - 1).T[::-1])]
         draw, is_shown = ImageDraw.Draw(picture), (surface == 0) | (depths < surface + HIDDEN)
         for index, (pixel, color) in enumerate(zip(pixels.tolist(), map(tuple, colors), strict=True)):
