@@ -59,7 +59,7 @@ class MontyExperiment:
                 f"these settings swap objects without a reset, but {type(self).__name__} resets the learner for each; "
                 "use ObjectSwappingExperiment, or set experiment=recognition"
             )
-        is_built_in = type(self).__module__.startswith("monty_sim.")
+        is_built_in = type(self).__module__.startswith("monty_sim.experiments.")
         if self.config.experiment != self._kind and (is_built_in or not is_users(self.config.experiment)):
             self.config = load_config(self.config, experiment=self._kind)
         has_frames = holds_frames(library) and not (isinstance(library, Chosen) and self.config.frames.are_stored)

@@ -47,7 +47,7 @@ def earlier_rows(path: Path, config: Config, mesh_digests: list[str]) -> dict[in
         stored_key, rows = stored["key"], {row["episode"]: row for row in stored["rows"]}
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged; delete it to run its episodes again") from None
-    now = dump_settings(config) | {"version": 1, "experiment": "recognition", "folders": None}
+    now: Row = dump_settings(config) | {"version": 1, "experiment": "recognition", "folders": None}
     now |= {name: {key: now[name][key] for key in keys.split()} for name, keys in _SECTIONS.items()}
     then = {key: now[key] for key in _KEYS.split()}
     if stored_key != hashlib.sha256(json.dumps([then, mesh_digests]).encode()).hexdigest():

@@ -127,7 +127,7 @@ def _replays(
 
 
 def _section(run: StoredRun, episodes: Sequence[int], progress: Progress | None) -> dict[str, Any]:
-    section = {"name": run.name, "variant": run.variant} | _tables(run) | _comparison(run)
+    section: Row = {"name": run.name, "variant": run.variant} | _tables(run) | _comparison(run)
     section["notices"] = run.notices(section["summary"]) + section.pop("errors", [])
     section |= _replays(run, section, episodes, progress)
     for notice in section["notices"] + section["left_out"]:

@@ -12,16 +12,16 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import FileLock, SoftFileLease, Timeout
 
 from monty_sim.config.values import GivenModel
 from monty_sim.errors import InputError
-from monty_sim.results.heartbeat import heartbeat_lock
 from monty_sim.results.written import CONFIG, SUMMARY, UNFINISHED, named_as_results, remove_written, written_in
 from monty_sim.storage import has_locks, write_text
 
 INPUT_MODEL = GivenModel.FILE
 REPLACEMENT, _MOVING_UP = "replacement.partial", "replacement.whole"
+LEASE_SECONDS = 10  # Without locks, a holder that has not renewed its claim for this long counts as dead.
 
 
 @contextmanager
@@ -34,7 +34,8 @@ def locked(out: str | os.PathLike) -> Iterator[Path]:
             if has_locks(folder):
                 stack.enter_context(FileLock(folder / ".lock", timeout=0))
             else:
-                stack.enter_context(heartbeat_lock(folder / ".heartbeat"))
+                lease = SoftFileLease(folder / ".heartbeat", lease_duration=LEASE_SECONDS, timeout=LEASE_SECONDS + 2)
+                stack.enter_context(lease)
         except Timeout:
             raise InputError(f"another command is writing to {folder}") from None
         except OSError as error:

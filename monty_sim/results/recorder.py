@@ -17,9 +17,10 @@ from monty_sim.errors import unknown
 from monty_sim.functions.saving import save_functions
 from monty_sim.memory.archive import MODEL_FILE
 from monty_sim.memory.store import save_model
+from monty_sim.results.episode_files import EpisodeFiles
 from monty_sim.results.folder import INPUT_MODEL, locked, place_to_write, publish, refuse_results
 from monty_sim.results.summary import RESULTS_VERSION, RunTally
-from monty_sim.results.tables import Row, Table, html_table, read_table
+from monty_sim.results.tables import Row, html_table, read_table
 from monty_sim.results.written import UNFINISHED
 from monty_sim.storage import write_text
 
@@ -84,7 +85,6 @@ class Recorder(ExitStack):
     def __init__(self, out: str | os.PathLike | None, overwrite: bool) -> None:
         super().__init__()
         self.tally, self._rows = RunTally(), list[Row]()
-        self._tables: dict[str, Table] = {}
         with ExitStack() as opening:
             self.folder = self._out = None if out is None else opening.enter_context(locked(out))
             if self.folder is not None and not overwrite:
@@ -92,8 +92,7 @@ class Recorder(ExitStack):
             self.push(opening.pop_all())
 
     def begin(self, config: Config, episodes: int, inputs: list[Path], stand_ins: list[str]) -> None:
-        self._stand_ins = stand_ins
-        self._montys_tables = ["eval_stats.csv"] + ["train_stats.csv"] * (config.mode == "train")
+        self._stand_ins, self._mode = stand_ins, config.mode
         if self._out is not None:
             self.folder = place_to_write(self._out, inputs)
             if self.folder != self._out:
@@ -104,36 +103,22 @@ class Recorder(ExitStack):
             plan = {"version": RESULTS_VERSION, "episodes": episodes, "stand_ins": stand_ins}
             write_text(self.folder / UNFINISHED, json.dumps(plan) + "\n")
             write_text(self.folder / "config.yaml", dump_config(config))
-            self._table("episodes.csv")
+            self._files = self.enter_context(EpisodeFiles(self.folder, is_atomic=False))
+            self._files.table("episodes.csv")
 
     def add(self, row: Row, montys_rows: Iterable[Row], traceback: str | None) -> None:
         self.tally.add(row)
         if self.folder is None:
             self._rows.append(row)
-            return
-        self._table("episodes.csv").add(row)
-        for each in montys_rows:
-            for name in self._montys_tables:
-                self._table(name).add(each)
-        for table in self._tables.values():
-            table.flush()
-        if traceback:
-            with (self.folder / "tracebacks.txt").open("a", encoding="utf-8") as file:
-                file.write(f"Episode {row['episode']}\n{traceback}\n")
+        else:
+            self._files.add(row, montys_rows, self._mode, traceback)
+            self._files.flush()
 
     def finish(self, additions: dict[str, Any]) -> Results:
         summary = self.tally.summary() | {"stand_ins": self._stand_ins} | additions
         if self.folder is None or self._out is None:
             return Results(summary, None, self._rows.copy)
-        for table in self._tables.values():
-            table.close()
+        self._files.close()
         is_void = self.tally.failed == self.tally.episodes or summary.get("learned_objects") == 0
         publish(self._out, self.folder, summary, is_void)
         return Results(summary, self._out, rows_in(self._out / "episodes.csv"))
-
-    def _table(self, name: str) -> Table:
-        assert self.folder is not None
-        if name not in self._tables:
-            self._tables[name] = Table(self.folder / name)
-            self.callback(self._tables[name].close)
-        return self._tables[name]

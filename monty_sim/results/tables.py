@@ -72,7 +72,7 @@ def write_table(path: Path, rows: Iterable[Row]) -> None:
 
 def html_table(lines: Iterable[Iterable[Any]]) -> str:
     """The first line is the header. The classes keep a notebook from reading dollar signs as mathematics."""
-    rows = []
+    rows: list[str] = []
     for line in lines:
         tag = "td" if rows else "th"
         texts = ("" if each is None else f"{each:.6g}" if isinstance(each, float) else str(each) for each in line)

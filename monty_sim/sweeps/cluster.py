@@ -116,7 +116,7 @@ def _learn(name: str, clients_version: str, index: int) -> Learned:
     plugin = _plugin(name, clients_version)
     job, textures = plugin.jobs()[index], plugin.textures
     with threads.alone():
-        return job.learn(lambda *_: textures.most_at_once() is None or textures.release())
+        return job.learn(lambda *_: None if textures.most_at_once() is None else textures.release())
 
 
 def _portable(config: Config) -> Config:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from monty_sim.config.classes import class_path
-from monty_sim.config.loading import Source, load_config, normalised, parse_yaml, split_assignment
+from monty_sim.config.loading import load_config, normalised, parse_yaml, split_assignment
 from monty_sim.config.schema import Config
 from monty_sim.config.values import GivenModel
 from monty_sim.errors import InputError
@@ -107,13 +107,6 @@ class Grid:
         for name, *chosen in itertools.product(presets, *(self.axes[key] for key in keys)):
             values, seeds = dict(zip(keys, chosen, strict=True)), self.axes.get("seed", [presets[name].seed])
             self.settings.append(Setting(len(self.settings), name, values, presets[name], seeds))
-
-    @staticmethod
-    def of(sources: Sequence[Source], axes: Mapping[str, Any], fixed: Mapping[str, Any]) -> "Grid":
-        configs = [load_config(source, **fixed) for source in sources]
-        if len({config.name for config in configs}) < len(configs):
-            raise InputError("two presets or files of the sweep have the same name")
-        return Grid({config.name: config for config in configs}, axes)
 
     @property
     def variants(self) -> str:

@@ -98,7 +98,10 @@ def _grid(presets: Any, axes: Mapping[str, Any] | None, overrides: dict[str, Any
         stored = Manifest.read(resumed).grid
         return Grid({name: load_config(config, **overrides) for name, config in stored.presets.items()}, stored.axes)
     later = Manifest.read(resumed).later if resumed and (resumed / MANIFEST).exists() else {}
-    return Grid.of(_listed(presets), axes or {}, later | overrides)
+    configs = [load_config(source, **later | overrides) for source in _listed(presets)]
+    if len({config.name for config in configs}) < len(configs):
+        raise InputError("two presets or files of the sweep have the same name")
+    return Grid({config.name: config for config in configs}, axes or {})
 
 
 def _published(folder: Path, place: Path, manifest: Manifest, summary: Row, comparison: Comparison) -> Results:

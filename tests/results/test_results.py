@@ -124,20 +124,25 @@ def test_learning_without_labels_writes_both_of_montys_tables(tmp_path, start):
     assert not (tmp_path / "train_stats.csv").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
 def test_a_file_system_without_locks(tmp_path, monkeypatch, code):
     def refuse(*arguments):
         raise OSError(code, "no locks")
 
+    monkeypatch.setattr("monty_sim.results.folder.LEASE_SECONDS", 1)
     for name in ("flock", "lockf"):
         monkeypatch.setattr(pytest.importorskip("fcntl"), name, refuse)
     with pytest.raises(KeyboardInterrupt):
         ms.sweep("data_collection", out=(out := tmp_path / "a?b #"), progress=stop_after(1), **COLLECT)
     assert len(list(StoredRun(out).rows())) == 1
     with locked(out), pytest.raises(ms.InputError, match="another command is writing"):
+        claim = (out / ".heartbeat").read_bytes()
         ms.sweep(out=out, resume=True)
-    (out / ".heartbeat").write_text("of a command that was killed")
-    monkeypatch.setattr("monty_sim.results.heartbeat.MISSED_BEATS", 1)
+    (out / ".heartbeat").write_text("of an earlier release's command that was killed")
+    with locked(out):
+        pass
+    (out / ".heartbeat").write_bytes(claim)  # As a kill leaves it.
     assert ms.sweep(out=out, resume=True).summary["resumed_episodes"] == 1
 
 
