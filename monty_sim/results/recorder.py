@@ -6,33 +6,64 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from monty_sim.config.loading import dump_config, functions_in, load_config
 from monty_sim.config.schema import Config
 from monty_sim.config.values import GivenModel
+from monty_sim.errors import unknown
 from monty_sim.functions.saving import save_functions
 from monty_sim.memory.archive import MODEL_FILE
 from monty_sim.memory.store import save_model
+from monty_sim.results.episode_files import EpisodeFiles
 from monty_sim.results.folder import INPUT_MODEL, locked, place_to_write, publish, refuse_results
 from monty_sim.results.summary import RESULTS_VERSION, RunTally
-from monty_sim.results.tables import Row, Table, read_table
+from monty_sim.results.tables import Row, html_table, read_table
 from monty_sim.results.written import UNFINISHED
 from monty_sim.storage import write_text
+
+SHOWN_EPISODES = 10  # In a notebook.
 
 
 @dataclass(frozen=True)
 class Results:
-    """`summary` is summary.json, and `rows` is episodes.csv. `folder` is None if nothing was written."""
+    """What a run or a sweep returns. A notebook shows it as tables.
+
+    `summary` is summary.json, and `folder` is None if nothing was written.
+    `comparison_table` holds a sweep's comparison as the command prints it: lines of cells, the header first.
+    """
 
     summary: dict[str, Any]
     folder: Path | None
     _read_rows: Callable[[], Iterable[Row]] = field(repr=False)
+    comparison_table: list[list[str]] = field(default_factory=list, repr=False)
 
     @cached_property
     def rows(self) -> list[Row]:
+        """The rows of episodes.csv, as dicts."""
         return list(self._read_rows())
+
+    def to_pandas(self, table: str = "episodes") -> Any:
+        """Return a pandas DataFrame with a row for each episode or, of a sweep's "comparison", for each setting."""
+        tables = ["episodes", "comparison"] if "comparison" in self.summary else ["episodes"]
+        if table not in tables:
+            raise unknown("table", table, tables)
+        try:
+            import pandas
+        except ImportError as error:
+            raise ImportError("to_pandas needs pandas; install the pandas extra, or read `rows`") from error
+        return pandas.DataFrame(self.rows if table == "episodes" else self.summary[table])
+
+    def _repr_html_(self) -> str:
+        figures = [(key, value) for key, value in self.summary.items() if key != "comparison" and value is not None]
+        text = html_table(self.comparison_table) + html_table([("Summary", ""), *figures])
+        if rows := list(islice(self._read_rows(), SHOWN_EPISODES)):
+            columns = list({column: None for row in rows for column in row})
+            text += f"<p>The first {len(rows)} of {self.summary['episodes']} episodes:</p>"
+            text += html_table([columns, *(map(row.get, columns) for row in rows)])
+        return text
 
 
 def rows_in(path: Path) -> Callable[[], Iterable[Row]]:
@@ -54,7 +85,6 @@ class Recorder(ExitStack):
     def __init__(self, out: str | os.PathLike | None, overwrite: bool) -> None:
         super().__init__()
         self.tally, self._rows = RunTally(), list[Row]()
-        self._tables: dict[str, Table] = {}
         with ExitStack() as opening:
             self.folder = self._out = None if out is None else opening.enter_context(locked(out))
             if self.folder is not None and not overwrite:
@@ -62,8 +92,7 @@ class Recorder(ExitStack):
             self.push(opening.pop_all())
 
     def begin(self, config: Config, episodes: int, inputs: list[Path], stand_ins: list[str]) -> None:
-        self._stand_ins = stand_ins
-        self._montys_tables = ["eval_stats.csv"] + ["train_stats.csv"] * (config.mode == "train")
+        self._stand_ins, self._mode = stand_ins, config.mode
         if self._out is not None:
             self.folder = place_to_write(self._out, inputs)
             if self.folder != self._out:
@@ -74,36 +103,22 @@ class Recorder(ExitStack):
             plan = {"version": RESULTS_VERSION, "episodes": episodes, "stand_ins": stand_ins}
             write_text(self.folder / UNFINISHED, json.dumps(plan) + "\n")
             write_text(self.folder / "config.yaml", dump_config(config))
-            self._table("episodes.csv")
+            self._files = self.enter_context(EpisodeFiles(self.folder, is_atomic=False))
+            self._files.table("episodes.csv")
 
     def add(self, row: Row, montys_rows: Iterable[Row], traceback: str | None) -> None:
         self.tally.add(row)
         if self.folder is None:
             self._rows.append(row)
-            return
-        self._table("episodes.csv").add(row)
-        for each in montys_rows:
-            for name in self._montys_tables:
-                self._table(name).add(each)
-        for table in self._tables.values():
-            table.flush()
-        if traceback:
-            with (self.folder / "tracebacks.txt").open("a", encoding="utf-8") as file:
-                file.write(f"Episode {row['episode']}\n{traceback}\n")
+        else:
+            self._files.add(row, montys_rows, self._mode, traceback)
+            self._files.flush()
 
     def finish(self, additions: dict[str, Any]) -> Results:
         summary = self.tally.summary() | {"stand_ins": self._stand_ins} | additions
         if self.folder is None or self._out is None:
             return Results(summary, None, self._rows.copy)
-        for table in self._tables.values():
-            table.close()
+        self._files.close()
         is_void = self.tally.failed == self.tally.episodes or summary.get("learned_objects") == 0
         publish(self._out, self.folder, summary, is_void)
         return Results(summary, self._out, rows_in(self._out / "episodes.csv"))
-
-    def _table(self, name: str) -> Table:
-        assert self.folder is not None
-        if name not in self._tables:
-            self._tables[name] = Table(self.folder / name)
-            self.callback(self._tables[name].close)
-        return self._tables[name]

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from monty_sim.config.classes import class_path
-from monty_sim.config.loading import Source, load_config, normalised, parse_yaml, split_assignment
+from monty_sim.config.loading import load_config, normalised, parse_yaml, split_assignment
 from monty_sim.config.schema import Config
 from monty_sim.config.values import GivenModel
 from monty_sim.errors import InputError
@@ -108,17 +108,17 @@ class Grid:
             values, seeds = dict(zip(keys, chosen, strict=True)), self.axes.get("seed", [presets[name].seed])
             self.settings.append(Setting(len(self.settings), name, values, presets[name], seeds))
 
-    @staticmethod
-    def of(sources: Sequence[Source], axes: Mapping[str, Any], fixed: Mapping[str, Any]) -> "Grid":
-        configs = [load_config(source, **fixed) for source in sources]
-        if len({config.name for config in configs}) < len(configs):
-            raise InputError("two presets or files of the sweep have the same name")
-        return Grid({config.name: config for config in configs}, axes)
-
     @property
     def variants(self) -> str:
         """Those of the settings, with commas between them."""
         return ", ".join(dict.fromkeys(setting.variant for setting in self.settings))
+
+    @property
+    def labels(self) -> list[str]:
+        """Each setting by what sets it apart."""
+        columns = [setting.columns | {"variant": setting.variant} for setting in self.settings]
+        keys = [key for key in columns[0] if len({str(each[key]) for each in columns}) > 1] or ["preset"]
+        return [" ".join(each[key] if key == "preset" else f"{key}={each[key]}" for key in keys) for each in columns]
 
     def baselines(self, given: Mapping[str, Any] | None) -> list[int]:
         """For each setting, the one that it is compared with: itself, with the keys `given` set to those values.
