@@ -2,8 +2,8 @@
 
 import functools
 import os
-import typing
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,9 @@ Source = str | os.PathLike | Mapping[str, Any] | Config
 MAX_FILE_BYTES = 2**20
 MAX_VALUES = 200_000  # YAML aliases can unfold a small file without bound.
 _RESOLVED = {"version", "variant", "agent", "policy", "sensing", "learner", "learning", "fixes", "limits", "collection"}
+_PATHS = ("folders[]", "model", "pretraining.settings.model", "frames.folder")
+_DECIMAL = re.compile(r"[+-]?(0|[1-9]\d*)")
+_defaults = functools.cache(Config)
 
 
 class _Loader(yaml.SafeLoader):
@@ -38,16 +41,12 @@ class _Loader(yaml.SafeLoader):
 
 # YAML 1.1 reads 010 as eight. Left as text, it is ten where a number is expected and 010 where a name is.
 _Loader.add_constructor(
-    "tag:yaml.org,2002:int", lambda _, node: int(node.value) if _is_plain_integer(node.value) else node.value
+    "tag:yaml.org,2002:int", lambda _, node: int(node.value) if _DECIMAL.fullmatch(node.value) else node.value
 )
 
 
-def _is_plain_integer(text: str) -> bool:
-    digits = text.lstrip("+-")
-    return digits.isdigit() and (digits == "0" or not digits.startswith("0"))
-
-
 def parse_yaml(text: str | bytes, origin: str) -> Any:
+    """Return what the YAML text holds. An error names its `origin`."""
     try:
         return yaml.load(text, _Loader)
     except (yaml.YAMLError, RecursionError, ValueError) as error:
@@ -55,6 +54,7 @@ def parse_yaml(text: str | bytes, origin: str) -> Any:
 
 
 def split_assignment(text: str) -> tuple[str, str]:
+    """Return the two sides of `key=value`."""
     key, equals, value = text.partition("=")
     if not (equals and key.strip() and value.strip()):
         raise InputError(f"expected key=value, not {text!r}")
@@ -78,14 +78,16 @@ def _plain(value: Any, budget: list[int]) -> Any:
         return value.tolist()
     if isinstance(value, Mapping):
         return {str(key): _plain(item, budget) for key, item in value.items()}
-    if isinstance(value, typing.Sequence) and not isinstance(value, str | bytes):
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
         return [_plain(item, budget) for item in value]
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _section(model: type[BaseModel], key: str) -> type[BaseModel] | None:
-    kind = model.model_fields[key].annotation
-    return kind if isinstance(kind, type) and issubclass(kind, BaseModel) else None
+@functools.cache
+def _sections(model: type[BaseModel]) -> dict[str, type[BaseModel] | None]:
+    """Each key of the model, with its class if it is a section."""
+    kinds = {key: field.annotation for key, field in model.model_fields.items()}
+    return {key: kind if isinstance(kind, type(BaseModel)) else None for key, kind in kinds.items()}
 
 
 def _with_module_changes(settings: dict[str, Any], changes: Mapping[str, Any]) -> list[Any]:
@@ -104,17 +106,17 @@ def _with_module_changes(settings: dict[str, Any], changes: Mapping[str, Any]) -
 
 def _merge(into: dict[str, Any], changes: Mapping[str, Any], model: type[BaseModel], prefix: str = "") -> list[str]:
     """Lay `changes`, whose keys may be dotted, over a complete dump of `model`. Return the keys that were set."""
-    keys = []
+    keys, sections = [], _sections(model)
     for dotted, value in changes.items():
         key, _, rest = dotted.partition(".")
-        if key not in model.model_fields:
-            known = [prefix + name for name in model.model_fields] + list(flat_settings(Config()))
+        if key not in sections:
+            known = [prefix + name for name in sections] + list(flat_settings(_defaults()))
             raise unknown("key", prefix + dotted, dict.fromkeys(known))
         if model is Config and key == "modules" and (rest or isinstance(value, Mapping)):
             into[key] = _with_module_changes(into, {rest: value} if rest else value)
             keys.append(key)
             continue
-        section, value = _section(model, key), {rest: value} if rest else value
+        section, value = sections[key], {rest: value} if rest else value
         if section and issubclass(section, Pluggable) and isinstance(value, str | type):
             value = {"name": value}
         if section and isinstance(value, Mapping) and isinstance(into[key], dict):
@@ -136,36 +138,25 @@ def flatten(settings: Mapping[str, Any], prefix: str = "", depth: int = -1) -> d
     return flat
 
 
-def _anchor(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Make the paths in settings absolute, so that the resolved config runs from anywhere."""
-
-    def absolute(path: Any) -> Any:
-        return str((folder / Path(path).expanduser()).resolve()) if isinstance(path, str) else path
-
-    def classes(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: item if key.endswith("args") else classes(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [classes(item) for item in value]
-        return anchored(value, folder) if isinstance(value, str) else value
-
-    def models(section: dict[str, Any], prefix: str = "") -> None:
-        for key, value in section.items():
-            if prefix + key in ("model", "pretraining.settings.model", "frames.folder"):
-                section[key] = absolute(value)
-            elif isinstance(value, dict):
-                models(value, f"{prefix}{key}.")
-
-    settings = classes(settings)
-    if isinstance(folders := settings.get("folders"), str | list):
-        settings["folders"] = [absolute(path) for path in ([folders] if isinstance(folders, str) else folders)]
-    models(settings)
-    return settings
+def _anchored(value: Any, folder: Path, key: str = "") -> Any:
+    """The value of this dotted key with its paths made absolute, so that the resolved config runs from anywhere."""
+    if key.endswith("args"):
+        return value
+    if key == "folders" and isinstance(value, str):
+        value = [value]
+    if isinstance(value, dict):
+        return {name: _anchored(item, folder, f"{key}.{name}" if key else name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_anchored(item, folder, f"{key}[]") for item in value]
+    if not isinstance(value, str):
+        return value
+    return str((folder / Path(value).expanduser()).resolve()) if key in _PATHS else anchored(value, folder)
 
 
 def normalised(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Return the settings as plain data, with relative paths taken from `folder`."""
     try:
-        return _anchor(_plain(settings, [MAX_VALUES]), folder)
+        return _anchored(_plain(settings, [MAX_VALUES]), folder)
     except RecursionError:
         raise InputError("the settings contain themselves") from None
 
@@ -182,29 +173,27 @@ def _read(path: Path) -> dict[str, Any]:
     return {"name": path.stem} | normalised(settings, path.parent)
 
 
-def _layers(source: Source, version: Any = None) -> tuple[list[Mapping[str, Any]], dict[str, Any]]:
+def _layers(source: Any, version: Any) -> tuple[list[Mapping[str, Any]], dict[str, Any]]:
     """The layers of the source's preset, and the settings that it lays over them. `version` replaces its own."""
-    if isinstance(source, Config):
-        return [], _as_given(source)
     if isinstance(source, Mapping):
         settings = normalised(source, Path.cwd())
-    elif (name := os.fspath(source).removesuffix("_mujoco")) in PRESETS:
-        return [*PRESETS[name].layers_in(version), {"name": name}], {}
-    elif Path(source).suffix.lower() in (".yaml", ".yml", ".json") or os.path.isfile(source):
+    elif os.fspath(source).removesuffix("_mujoco") not in PRESETS and (
+        Path(source).suffix.lower() in (".yaml", ".yml", ".json") or os.path.isfile(source)
+    ):
         settings = _read(Path(source).expanduser())
     else:
-        raise unknown("preset", os.fspath(source), PRESETS)
+        settings = {"preset": os.fspath(source)}
     if settings.get("version", CONFIG_VERSION) not in range(1, CONFIG_VERSION + 1):
         raise InputError(f"the config has version {settings['version']}; this monty-sim reads up to {CONFIG_VERSION}")
-    if (preset := str(settings.pop("preset", DEFAULT)).removesuffix("_mujoco")) not in PRESETS:
-        raise unknown("preset", preset, PRESETS)
-    return _layers(preset, version or settings.get("version"))[0], settings
+    if (name := str(settings.pop("preset", DEFAULT)).removesuffix("_mujoco")) not in PRESETS:
+        raise unknown("preset", name, PRESETS)
+    return [*PRESETS[name].layers_in(version or settings.get("version")), {"name": name}], settings
 
 
 def _as_given(value: Any) -> Any:
     """A dump that keeps users' classes as classes."""
     if isinstance(value, BaseModel):
-        value = dict(value)
+        value = vars(value)
     if isinstance(value, dict):
         return {key: _as_given(item) for key, item in value.items()}
     return [_as_given(item) for item in value] if isinstance(value, list) else value
@@ -213,20 +202,26 @@ def _as_given(value: Any) -> Any:
 def flat_settings(config: BaseModel, prefix: str = "") -> dict[str, Any]:
     """Each setting under its dotted key."""
     flat = {}
-    for key, value in config:
-        flat.update(flat_settings(value, f"{prefix}{key}.") if isinstance(value, BaseModel) else {prefix + key: value})
+    for key, section in _sections(type(config)).items():
+        value = getattr(config, key)
+        flat.update(flat_settings(value, f"{prefix}{key}.") if section else {prefix + key: value})
     return flat
 
 
 def keys_of(settings: Mapping[str, Any]) -> list[str]:
     """The dotted keys that these settings set."""
-    return _merge(_as_given(Config()), settings, Config)
+    return _merge(_merged([]), settings, Config)
 
 
-def _checked(layers: Iterable[Mapping[str, Any]]) -> Config:
-    settings = _as_given(Config())
+def _merged(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    """Every setting, nested and not yet checked: the defaults with these layers over them."""
+    settings = _as_given(_defaults())
     for layer in layers:
         _merge(settings, layer, Config)
+    return settings
+
+
+def _checked(settings: dict[str, Any]) -> Config:
     try:
         return Config(**settings)
     except ValidationError as error:
@@ -236,7 +231,7 @@ def _checked(layers: Iterable[Mapping[str, Any]]) -> Config:
 @functools.cache
 def _usual_values() -> dict[str, dict[str, Any]]:
     """The flat settings of each preset, before its variant is applied."""
-    return {name: flat_settings(_checked(preset.layers_in(CONFIG_VERSION))) for name, preset in PRESETS.items()}
+    return {name: flat_settings(_checked(_merged(each.layers_in(CONFIG_VERSION)))) for name, each in PRESETS.items()}
 
 
 def _room_to_collect(flat: dict[str, Any]) -> dict[str, int]:
@@ -270,21 +265,22 @@ def load_config(source: Source = DEFAULT, /, **overrides: Any) -> Config:
 
     The variant comes last, and changes only keys that were not given, so it does not matter in which layer it stands.
     """
-    layers, own = _layers(source, overrides.get("version"))
+    layers, own = ([], {}) if isinstance(source, Config) else _layers(source, overrides.get("version"))
     if isinstance(source, Config):
         own, given = _unresolved(source, source.given)
     elif own.keys() >= _RESOLVED:
-        own, given = _unresolved(_checked([*layers, own]), None)
+        own, given = _unresolved(_checked(_merged([*layers, own])), None)
     else:
         given = set(keys_of(own))
     if "version" not in given and overrides.get("variant", own.get("variant")) != own.get("variant"):
         own["version"] = CONFIG_VERSION  # A variant that is newly asked for is today's.
-    layers += [_as_given(own), normalised(overrides, Path.cwd())]
-    config, given = _checked(layers), given.union(keys_of(layers[-1]))
-    flat = flat_settings(config)
+    settings = _merged([*layers, _as_given(own)])
+    given.update(_merge(settings, normalised(overrides, Path.cwd()), Config))
+    flat = flat_settings(config := _checked(settings))
     changes = variants.changes(flat, config.variant) | _room_to_collect(flat)
-    changes = {key: new for key, new in changes.items() if key not in given}
-    config = _checked([*layers, changes]) if changes else config
+    if changes := {key: new for key, new in changes.items() if key not in given}:
+        _merge(settings, changes, Config)
+        config = _checked(settings)
     return config.with_given(given, {key: flat[key] for key in changes})
 
 
@@ -330,6 +326,7 @@ def functions_in(settings: Any) -> list[Any]:
 
 
 def dump_config(config: Config) -> str:
+    """Return the config as the text of a config.yaml."""
     return yaml.safe_dump(dump_settings(config), sort_keys=False, default_flow_style=None, allow_unicode=True)
 
 

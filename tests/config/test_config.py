@@ -29,6 +29,15 @@ def test_paths_are_relative_to_the_file(tmp_path):
     assert (config.folders, config.policy.name) == ([str(tmp_path / "scans")], f"{tmp_path}/mine.py:Mine")
 
 
+def test_only_the_keys_that_hold_paths_are_made_absolute(tmp_path):
+    (tmp_path / "run.yaml").write_text(
+        "folders: [a, b]\nframes.folder: c\npretraining: {settings: {model: d}}\npolicy.args: {model: e.py:E}"
+    )
+    config = ms.load_config(tmp_path / "run.yaml")
+    paths = [*config.folders, config.frames.folder, config.pretraining.settings["model"]]
+    assert paths == [str(tmp_path / name) for name in "abcd"] and config.policy.args == {"model": "e.py:E"}
+
+
 @pytest.mark.parametrize(
     ("assignment", "message"),
     [
