@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from monty_sim import __version__
-from monty_sim.cli import looking, paper, recognising, running, sweeping
+from monty_sim.cli import listing, looking, paper, recognising, running, sweeping
 from monty_sim.errors import InputError
 
 app = typer.Typer(
@@ -22,7 +22,7 @@ app.command()(running.run)
 app.command()(sweeping.sweep)
 app.command()(paper.paper)
 app.command()(recognising.recognise)
-app.command("list")(looking.list_presets)
+app.command("list")(listing.list_presets)
 app.command()(looking.render)
 app.command()(looking.report)
 app.command()(looking.fetch)
@@ -45,6 +45,7 @@ def _options(
 
 
 def main() -> None:
+    """Run the command. Bad input ends it with one line and the status 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # As on stderr, characters that the encoding lacks are escaped.
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"

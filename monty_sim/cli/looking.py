@@ -10,20 +10,6 @@ from monty_sim.cli import common
 Triple = tuple[float, float, float]
 
 
-def list_presets(objects: common.Objects = None) -> None:
-    """List the presets and the objects."""
-    from monty_sim.config.presets import PRESETS
-    from monty_sim.objects import ObjectLibrary
-    from monty_sim.objects.download import default_folders
-
-    library, width = ObjectLibrary(*objects or default_folders()), max(map(len, PRESETS))
-    print("Presets:", *(f"  {name:{width}}  {preset.about}" for name, preset in PRESETS.items()), sep="\n")
-    print("Built-in objects:", ", ".join(name for name in library if name not in library.folder_names))
-    print("Objects with stickers: Monty's numbered ones, such as 002_cube_tbp and 101_cube_sq_ci_sq_ci_st_ci")
-    if library.folder_names:
-        print("Objects in folders:", ", ".join(library.folder_names))
-
-
 def fetch(
     url: Annotated[str | None, typer.Option(help="A tar archive of objects. Default: Monty's YCB objects.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: $MONTY_DATA/mujoco/objects/ycb.")] = None,

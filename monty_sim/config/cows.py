@@ -1,12 +1,9 @@
 """Monty's experiments on compositional objects with stickers (COWS). See docs/hierarchies.md."""
 
 import itertools
-from typing import Any
 
 from monty_sim import sticker_sets as sets
-from monty_sim.config.paper import Derived
-
-Layer = dict[str, Any]
+from monty_sim.config.paper import Layer, Layers
 
 STAGE = "supervised_pre_training_cows_"
 _USUAL_FILTER: Layer = {"filter_distance": 0.01, "filter_steps": 20, "filter_changes": [0.1, 0.1, 0.1, 2, 2]}
@@ -41,13 +38,13 @@ def _modules(network: str, learns: bool = False) -> Layer:
     return {"modules": modules}
 
 
-def _stage(about: str, module: int, network: str, layer: Layer) -> Derived:
+def _stage(module: int, network: str, layer: Layer) -> Layers:
     grid = {"grid": True, "voxels": 100, "voxel_size": _VOXELS[-1], "distance": 0.01}
     own = {"learning": grid, "learner.min_steps": 3, "limits.max_exploratory_steps": 1000, "supervised": [module]}
-    return Derived(f"COWS: learn {about}", "learn", (_OF_THE_PARENT, _modules(network, learns=True), own, layer))
+    return "learn", _OF_THE_PARENT, _modules(network, learns=True), own, layer
 
 
-def _stages(size: str) -> dict[str, Derived]:
+def _stages(size: str) -> dict[str, Layers]:
     is_small = size == "small"
     stickers = {
         "objects": sets.LOGOS if is_small else sets.LONE_STICKERS,
@@ -61,31 +58,27 @@ def _stages(size: str) -> dict[str, Derived]:
     wholes = {"objects": sets.SMALL} if is_small else {"objects": sets.LARGE_LEARNED, "epochs": 6}
     wholes |= {"learner.match_count": 3, "earlier_stage": f"{STAGE}{size}_2d_children"}
     return {
-        f"{STAGE}{size}_2d_children": _stage(f"the {size} set's stickers", 1, "compositional", stickers),
-        f"{STAGE}{size}_compositional": _stage(f"the {size} set, by its parts", 2, "compositional", wholes),
-        f"{STAGE}{size}_monolithic": _stage(f"the {size} set, with no hierarchy", 2, "monolithic", wholes),
+        f"{STAGE}{size}_2d_children": _stage(1, "compositional", stickers),
+        f"{STAGE}{size}_compositional": _stage(2, "compositional", wholes),
+        f"{STAGE}{size}_monolithic": _stage(2, "monolithic", wholes),
     }
 
 
-def cows_presets(rotations: list[list[int]], noise: Layer) -> dict[str, Derived]:
-    """Given the fourteen rotations that are usually learned, and the benchmarks' noise."""
-    presets = {f"{STAGE}3d_children": _stage("the five shapes", 0, "compositional", {"objects": sets.SHAPES})}
-    presets |= _stages("small") | _stages("large")
+def cows_groups(rotations: list[list[int]], noise: Layer) -> dict[str, dict[str, Layers]]:
+    """The presets under their headings, given the usual fourteen rotations and the benchmarks' noise."""
+    stages = {f"{STAGE}3d_children": _stage(0, "compositional", {"objects": sets.SHAPES})}
+    stages |= _stages("small") | _stages("large")
+    presets: dict[str, Layers] = {}
     for size, network in itertools.product(("small", "large"), ("compositional", "monolithic")):
         own: Layer = {"policy": "random_walk", "learner.deciders": [2], "scored": [2]}
         own |= {"limits.max_matching_steps": 100, "pretraining.preset": f"{STAGE}{size}_{network}"}
         large = {"objects": sets.LARGE_TESTED, "pretraining.objects": sets.LARGE_LEARNED, "epochs": 3}
         shown = {"objects": sets.SMALL, "epochs": 10} if size == "small" else large
-        layers = _OF_THE_PARENT, _modules(network), own, shown
+        layers = "recognise", _OF_THE_PARENT, _modules(network), own, shown
         upright = {"rotations": rotations} | ({"epochs": len(rotations)} if size == "small" else {})
-        about = (
-            f"COWS: recognise the {size} set {'by its parts' if network == 'compositional' else 'with no hierarchy'}"
-        )
         name = f"infer_cows_{size}_{network}"
-        presets[f"base_{name}"] = Derived(about, "recognise", (*layers, upright))
-        presets[f"randrot_noise_{name}"] = Derived(f"{about}, with noise", "recognise", (*layers, noise))
+        presets[f"base_{name}"], presets[f"randrot_noise_{name}"] = (*layers, upright), (*layers, noise)
         if size == "large":
             moved = {"objects": sets.SIX_STICKERS, "textures": sets.RANDOM_LOCS}
-            about += ", with moved stickers"
-            presets[f"base_{name}_random_locs"] = Derived(about, "recognise", (*layers, upright, moved))
-    return presets
+            presets[f"base_{name}_random_locs"] = (*layers, upright, moved)
+    return {"Compositional objects with stickers (COWS)": presets, "COWS: pretraining, in stages": stages}

@@ -2,9 +2,10 @@
 
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 Layer = dict[str, Any]
+Layers = tuple[Layer | str, ...]  # Merged in order. A name stands for the layers of that preset.
 
 MODULE_COUNTS = (1, 2, 4, 8, 16)
 CHECKPOINTS = (1, 2, 4, 8, 16, 32)  # Rotations learned.
@@ -35,12 +36,9 @@ _ALL_NOISE: Layer = _NOISE | {
 }
 _ONE_COLOUR: Layer = {"sensing.transforms": ["monty_sim.paper.transforms:uniform_colour"]}
 _NO_GOALS: Layer = {"learner.goals": False}
-
-
-class Derived(NamedTuple):
-    about: str
-    base: str  # The preset that the layers change.
-    layers: tuple[Layer, ...]
+_SIGHT: Layers = "base_77obj_dist_agent", _MATCHING, _DISTANT
+_TOUCH: Layers = "base_77obj_surf_agent", _MATCHING, _FIVE_ROTATIONS, _NOISE
+_TOUCH += ({"pretraining.preset": "pretrain_surf_agent_1lm"},)
 
 
 def _patches(count: int) -> Layer:
@@ -61,56 +59,43 @@ def _checkpoint(rotations: int) -> Layer:
     return {"pretraining": {"preset": "pretrain_dist_agent_1lm_checkpoints", "settings": {"epochs": rotations}}}
 
 
-def _sight(about: str, *layers: Layer) -> Derived:
-    return Derived(f"Paper, figure {about}", "base_77obj_dist_agent", (_MATCHING, _DISTANT, *layers))
-
-
-def _touch(about: str, *layers: Layer) -> Derived:
-    own = _MATCHING, _FIVE_ROTATIONS, _NOISE, {"pretraining.preset": "pretrain_surf_agent_1lm"}
-    return Derived(f"Paper, figure {about}", "base_77obj_surf_agent", (*own, *layers))
-
-
-def _spiral(about: str, layer: Layer) -> Derived:
-    return Derived(f"Paper: learn 77 objects {about}", "supervised_pre_training_base", (layer,))
-
-
-def paper_presets(objects: list[str], similar: list[str], rotations: list[list[int]]) -> dict[str, Derived]:
-    """Given the 77 objects, the ten similar ones, and the fourteen rotations that are usually learned."""
+def paper_groups(objects: list[str], similar: list[str], rotations: list[list[int]]) -> dict[str, dict[str, Layers]]:
+    """The presets under their headings, given the 77 objects, the ten similar ones, and the usual rotations."""
+    spiral: Layers = "supervised_pre_training_base", {"objects": objects}
     return {
-        "dist_agent_1lm": _sight("3: learned rotations"),
-        "dist_agent_1lm_noise_all": _sight("3: noise", _ALL_NOISE),
-        "dist_agent_1lm_randrot_14": _sight("3: random rotations", _RANDOM),
-        "dist_agent_1lm_randrot_14_noise_all": _sight("3: random rotations and noise", _RANDOM, _ALL_NOISE),
-        "dist_agent_1lm_randrot_14_noise_all_color_clamped": _sight(
-            "3: random rotations, noise and uniform colour", _RANDOM, _ALL_NOISE, _ONE_COLOUR
-        ),
-        "surf_agent_1lm_randrot_noise_10simobj": _touch(
-            "4: ten similar objects among 77", {"objects": similar, "pretraining.objects": objects}
-        ),
-        "dist_agent_1lm_randrot_noise_nohyp": _sight("5: the random walk", _FIVE_ROTATIONS, _NOISE, _NO_GOALS),
-        "surf_agent_1lm_randrot_noise_nohyp": _touch("5: following curvature", _NO_GOALS),
-        "surf_agent_1lm_randrot_noise": _touch("5: following curvature, with goals"),
-        **{
-            f"dist_agent_{count}lm_randrot_noise": _sight(
-                f"6: {count} learning module(s)", _FIVE_ROTATIONS, _NOISE, _voting(count)
-            )
+        "The paper, figure 3: robustness": {
+            "dist_agent_1lm": _SIGHT,
+            "dist_agent_1lm_noise_all": (*_SIGHT, _ALL_NOISE),
+            "dist_agent_1lm_randrot_14": (*_SIGHT, _RANDOM),
+            "dist_agent_1lm_randrot_14_noise_all": (*_SIGHT, _RANDOM, _ALL_NOISE),
+            "dist_agent_1lm_randrot_14_noise_all_color_clamped": (*_SIGHT, _RANDOM, _ALL_NOISE, _ONE_COLOUR),
+        },
+        "The paper, figure 4: structure": {
+            "surf_agent_1lm_randrot_noise_10simobj": (*_TOUCH, {"objects": similar, "pretraining.objects": objects}),
+        },
+        "The paper, figure 5: policies": {
+            "dist_agent_1lm_randrot_noise_nohyp": (*_SIGHT, _FIVE_ROTATIONS, _NOISE, _NO_GOALS),
+            "surf_agent_1lm_randrot_noise_nohyp": (*_TOUCH, _NO_GOALS),
+            "surf_agent_1lm_randrot_noise": _TOUCH,
+        },
+        "The paper, figure 6: voting": {
+            f"dist_agent_{count}lm_randrot_noise": (*_SIGHT, _FIVE_ROTATIONS, _NOISE, _voting(count))
             for count in MODULE_COUNTS
         },
-        **{
-            f"dist_agent_1lm_randrot_nohyp_{count}rot_trained": _sight(
-                f"7: after learning {count} rotation(s)", _FIVE_ROTATIONS, _NO_GOALS, _checkpoint(count)
-            )
-            for count in CHECKPOINTS
+        "The paper, figure 7: rapid learning": {
+            f"dist_agent_1lm_randrot_nohyp_{n}rot_trained": (*_SIGHT, _FIVE_ROTATIONS, _NO_GOALS, _checkpoint(n))
+            for n in CHECKPOINTS
         },
-        "dist_agent_1lm_randrot_nohyp": _sight("8: without goals", _FIVE_ROTATIONS, _NO_GOALS),
-        "dist_agent_1lm_randrot": _sight("8: with goals", _FIVE_ROTATIONS),
-        "pretrain_surf_agent_1lm": Derived("Paper: learn 77 objects by touch", "only_surf_agent_training_allobj", ()),
-        **{
-            f"pretrain_dist_agent_{count}lm": _spiral(f"with {count} module(s)", {"objects": objects} | _patches(count))
-            for count in MODULE_COUNTS
+        "The paper, figure 8: computation": {
+            "dist_agent_1lm_randrot_nohyp": (*_SIGHT, _FIVE_ROTATIONS, _NO_GOALS),
+            "dist_agent_1lm_randrot": (*_SIGHT, _FIVE_ROTATIONS),
         },
-        "pretrain_dist_agent_1lm_checkpoints": _spiral(
-            "at 32 rotations",
-            {"objects": objects, "rotations": rotations + FURTHER_ROTATIONS, "epochs": CHECKPOINTS[-1]},
-        ),
+        "The paper: pretraining": {
+            "pretrain_surf_agent_1lm": ("only_surf_agent_training_allobj",),
+            **{f"pretrain_dist_agent_{count}lm": (*spiral, _patches(count)) for count in MODULE_COUNTS},
+            "pretrain_dist_agent_1lm_checkpoints": (
+                *spiral,
+                {"rotations": rotations + FURTHER_ROTATIONS, "epochs": CHECKPOINTS[-1]},
+            ),
+        },
     }

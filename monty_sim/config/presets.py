@@ -1,9 +1,9 @@
 """Named settings. Those that Monty has carry its names."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from monty_sim.config.cows import cows_presets
-from monty_sim.config.paper import paper_presets
+from monty_sim.config.cows import cows_groups
+from monty_sim.config.paper import Layer, Layers, paper_groups
 from monty_sim.config.variants import TASK_FIXES
 
 YCB_77 = """mug bowl potted_meat_can master_chef_can i_cups spoon b_cups pitcher_base knife b_marbles h_cups strawberry
@@ -23,8 +23,6 @@ OBJECT_SETS = {"10distinctobj": DISTINCT, "10simobj": SIMILAR, "77obj": YCB_77, 
 
 FACES = [[0, 0, 0], [0, 90, 0], [0, 180, 0], [0, 270, 0], [90, 0, 0], [90, 180, 0]]
 ROTATIONS = FACES + [[x, y, 0] for y in (45, 315, 135, 225) for x in (35, 325)]  # A cube's faces, then its corners.
-
-Layer = dict[str, Any]
 
 _OURS: Layer = {"variant": "corrected", "fixes": dict.fromkeys(TASK_FIXES, True)}
 _DISTANT: Layer = {"policy": "salience"}
@@ -73,39 +71,30 @@ _WORLD: Layer = {
     "learner": {"goals": False, "deletion_trigger_slope": 0.2},
     "pretraining.preset": "only_surf_agent_training_numenta_lab_obj",
 }
-CONDITIONS = {  # Of Monty's image benchmark.
-    "standard": "in real images",
-    "dark": "in dark images",
-    "bright": "in bright images",
-    "hand_intrusion": "in images where a hand holds them",
-    "multi_object": "in images of several objects",
-}
+CONDITIONS = ("standard", "dark", "bright", "hand_intrusion", "multi_object")  # Of Monty's image benchmark.
 
 
 class Preset(NamedTuple):
-    about: str
-    layers: tuple[Layer, ...]  # Merged in order.
-    is_montys: bool = True  # Whether it bears the name of an experiment of Monty's, or of its paper.
+    """Named settings, as layers over the defaults."""
 
-    def layers_in(self, version: int) -> tuple[Layer, ...]:
-        """For a config of this version."""
-        return self.layers if self.is_montys or version == 1 else (_OURS, *self.layers)
+    layers: Layers
+    is_montys: bool  # Whether it bears the name of an experiment of Monty's, or of its paper.
 
-
-def _ours(about: str, *layers: Layer) -> Preset:
-    return Preset(about, layers, is_montys=False)
+    def layers_in(self, version: int | None) -> list[Layer]:
+        """Return the layers to merge for a config of this version."""
+        return [_OURS] * (not self.is_montys and version != 1) + _expanded(self.layers)
 
 
-def _pretraining(objects: str, how: str, *layers: Layer) -> Preset:
-    return Preset(f"Learn {_described(objects)} {how}", (_PRETRAINING, {"objects": OBJECT_SETS[objects]}, *layers))
+def _expanded(layers: Layers) -> list[Layer]:
+    parts = (_expanded(PRESETS[layer].layers) if isinstance(layer, str) else [layer] for layer in layers)
+    return [layer for part in parts for layer in part]
 
 
-def _described(objects: str) -> str:
-    kind = {"10distinctobj": "distinct ", "10simobj": "similar ", "numenta_lab": "lab "}.get(objects, "")
-    return f"{len(OBJECT_SETS[objects])} {kind}objects"
+def _pretraining(objects: str, *layers: Layer) -> Layers:
+    return _PRETRAINING, {"objects": OBJECT_SETS[objects]}, *layers
 
 
-def _benchmark(name: str, *layers: Layer) -> Preset:
+def _benchmark(name: str, *layers: Layer) -> Layers:
     """One of Monty's evaluations, whose name tells most of its settings."""
     words = name.split("_")
     objects = next(word for word in words if word in OBJECT_SETS)
@@ -114,20 +103,17 @@ def _benchmark(name: str, *layers: Layer) -> Preset:
     own: Layer = {"objects": OBJECT_SETS[objects], "pretraining.preset": f"only_surf_agent_training_{model}"}
     own |= {"rotations": ROTATIONS, "epochs": len(ROTATIONS)} if "base" in words else {"epochs": 10}
     own |= ({"epochs": 3} if is_large else {}) | ({"limits.max_total_steps": 5000} if is_surface else {})
-    about = f"Recognise {_described(objects)} at {'learned' if 'base' in words else 'random'} rotations"
-    parts = _RECOGNITION, _SURFACE if is_surface else _DISTANT, _NOISE if is_noisy else _CLEAN
-    return Preset(about + ", with noise" * is_noisy, (*parts, own, *layers))
+    return _RECOGNITION, _SURFACE if is_surface else _DISTANT, _NOISE if is_noisy else _CLEAN, own, *layers
 
 
-def _unsupervised(objects: str, *layers: Layer) -> Preset:
-    about = f"Learn {_described(objects)} without labels"
-    return Preset(about, (_RECOGNITION, _SURFACE, _UNSUPERVISED, {"objects": OBJECT_SETS[objects]}, *layers))
+def _unsupervised(objects: str, *layers: Layer) -> Layers:
+    return _RECOGNITION, _SURFACE, _UNSUPERVISED, {"objects": OBJECT_SETS[objects]}, *layers
 
 
-def _swapping(*agent: Layer) -> Preset:
+def _swapping(*agent: Layer) -> Layers:
     own: Layer = {"experiment": "swapping", "objects": DISTINCT, "pretraining.preset": "only_surf_agent_training_10obj"}
     own |= {"epochs": 10, "learner.min_steps": 100, "limits.max_matching_steps": 100}
-    return Preset("Recognise 10 distinct objects that are swapped with no reset, with noise", (*agent, _NOISE, own))
+    return *agent, _NOISE, own
 
 
 BENCHMARKS: dict[str, tuple[Layer, ...]] = {  # With the layers that their names do not tell.
@@ -157,45 +143,43 @@ BENCHMARKS: dict[str, tuple[Layer, ...]] = {  # With the layers that their names
 }
 
 DEFAULT = "recognise"
-PRESETS = {
-    "recognise": _ours(
-        "Recognise the built-in objects, or yours, at new rotations; learns them first unless given --model",
-        *(_RECOGNITION, _DISTANT, _CLEAN, {"epochs": 5}),
-    ),
-    "learn": _ours("Learn the built-in objects, or yours", _PRETRAINING, _SPIRAL, {"learning.distance": 0.005}),
-    "data_collection": _ours("Explore the built-in objects, or yours, and save what was sensed"),
-    "data_collection_surf_agent": _ours("The same with the surface agent", _SURFACE, {"collection.steps": 128}),
-    "data_collection_77obj": _ours("Explore 77 objects, and save what was sensed", {"objects": YCB_77}),
-    **{name: _benchmark(name, *layers) for name, layers in BENCHMARKS.items()},
-    "surf_agent_unsupervised_10distinctobj": _unsupervised("10distinctobj"),
-    "surf_agent_unsupervised_10distinctobj_noise": _unsupervised("10distinctobj", _NOISE),
-    "surf_agent_unsupervised_10simobj": _unsupervised("10simobj"),
-    "unsupervised_inference_distinctobj_dist_agent": _swapping(),
-    "unsupervised_inference_distinctobj_surf_agent": _swapping(_SURFACE),
-    **{
-        f"{condition}_world_image_on_scanned_model".removeprefix("standard_"): Preset(
-            f"Recognise 12 lab objects {where}", (_RECOGNITION, _WORLD, {"frames.condition": condition})
-        )
-        for condition, where in CONDITIONS.items()
+_GENERAL: dict[str, Layers] = {
+    "recognise": (_RECOGNITION, _DISTANT, _CLEAN, {"epochs": 5}),
+    "learn": (_PRETRAINING, _SPIRAL, {"learning.distance": 0.005}),
+    "data_collection": (),
+    "data_collection_surf_agent": (_SURFACE, {"collection.steps": 128}),
+    "data_collection_77obj": ({"objects": YCB_77},),
+}
+GROUPS: dict[str, dict[str, Layers]] = {  # The presets, under the headings of `monty-sim list`.
+    "To start with": _GENERAL,
+    "Monty's benchmarks: recognition": {name: _benchmark(name, *layers) for name, layers in BENCHMARKS.items()},
+    "Monty's benchmarks: without labels or resets": {
+        "surf_agent_unsupervised_10distinctobj": _unsupervised("10distinctobj"),
+        "surf_agent_unsupervised_10distinctobj_noise": _unsupervised("10distinctobj", _NOISE),
+        "surf_agent_unsupervised_10simobj": _unsupervised("10simobj"),
+        "unsupervised_inference_distinctobj_dist_agent": _swapping(),
+        "unsupervised_inference_distinctobj_surf_agent": _swapping(_SURFACE),
     },
-    "randrot_noise_sim_on_scan_monty_world": Preset(
-        "Recognise 12 lab objects in simulation, as the image presets do",
-        (_RECOGNITION, _WORLD, _NOISE, {"objects": NUMENTA_LAB, "epochs": 10}),
-    ),
-    "only_surf_agent_training_numenta_lab_obj": _pretraining("numenta_lab", "by touch", _SURFACE),
-    "only_surf_agent_training_10obj": _pretraining("10distinctobj", "by touch", _SURFACE),
-    "only_surf_agent_training_10simobj": _pretraining("10simobj", "by touch", _SURFACE),
-    "only_surf_agent_training_allobj": _pretraining("77obj", "by touch", _SURFACE),
-    "supervised_pre_training_base": _pretraining("10distinctobj", "by a spiral scan", _SPIRAL),
-    "supervised_pre_training_5lms": _pretraining("10distinctobj", "with five modules", _SPIRAL, _FIVE, _BY_NORMAL),
-    "supervised_pre_training_5lms_all_objects": _pretraining("77obj", "with five modules", _SPIRAL, _FIVE, _BY_NORMAL),
-    "supervised_pre_training_10distinctobj_vocus2": _pretraining(
-        "10distinctobj", "by salience", _SPIRAL, _VOCUS, {"sensing.filter": "full", "limits.max_total_steps": 100}
-    ),
+    "Monty's benchmarks: real images of 12 lab objects, and their simulation": {
+        f"{condition}_world_image_on_scanned_model".removeprefix("standard_"): (
+            _RECOGNITION | _WORLD | {"frames.condition": condition},
+        )
+        for condition in CONDITIONS
+    }
+    | {"randrot_noise_sim_on_scan_monty_world": (_RECOGNITION, _WORLD, _NOISE, {"objects": NUMENTA_LAB, "epochs": 10})},
+    "Monty's benchmarks: pretraining": {
+        "only_surf_agent_training_numenta_lab_obj": _pretraining("numenta_lab", _SURFACE),
+        "only_surf_agent_training_10obj": _pretraining("10distinctobj", _SURFACE),
+        "only_surf_agent_training_10simobj": _pretraining("10simobj", _SURFACE),
+        "only_surf_agent_training_allobj": _pretraining("77obj", _SURFACE),
+        "supervised_pre_training_base": _pretraining("10distinctobj", _SPIRAL),
+        "supervised_pre_training_5lms": _pretraining("10distinctobj", _SPIRAL, _FIVE, _BY_NORMAL),
+        "supervised_pre_training_5lms_all_objects": _pretraining("77obj", _SPIRAL, _FIVE, _BY_NORMAL),
+        "supervised_pre_training_10distinctobj_vocus2": _pretraining(
+            "10distinctobj", _SPIRAL, _VOCUS, {"sensing.filter": "full", "limits.max_total_steps": 100}
+        ),
+    },
+    **cows_groups(ROTATIONS, _NOISE),
+    **paper_groups(YCB_77, SIMILAR, ROTATIONS),
 }
-PRESETS |= {
-    name: Preset(about, (*PRESETS[base].layers, *layers))
-    for name, (about, base, layers) in (
-        cows_presets(ROTATIONS, _NOISE) | paper_presets(YCB_77, SIMILAR, ROTATIONS)
-    ).items()
-}
+PRESETS = {name: Preset(layers, name not in _GENERAL) for group in GROUPS.values() for name, layers in group.items()}
