@@ -5,29 +5,35 @@ docs/extending.md states the tasks, the spaces, seeding and autoreset.
 
 import gymnasium
 
-from monty_sim.gym.fronts import Single, Vector
-from monty_sim.gym.game import MOVES, Observation
-from monty_sim.gym.looking import CLEARANCE, DEGREES, REACH, SIDE, Looking
+from monty_sim.gym.envs import TaskEnv, TaskVectorEnv
+from monty_sim.gym.looking import Looking
 from monty_sim.gym.recognising import Recognising
 
 __all__ = ["MontyRecognitionEnv", "MontyRecognitionVectorEnv", "MontySimEnv", "MontySimVectorEnv"]
-__all__ += ["CLEARANCE", "DEGREES", "MOVES", "REACH", "SIDE", "Observation"]
 
 
-class MontySimEnv(Single):
-    _game = Looking
+class MontySimEnv(TaskEnv):
+    """`MontySim-v0`: turn a sensor so as to look at as much of an object as possible."""
+
+    _task_class = Looking
 
 
-class MontySimVectorEnv(Vector):
-    _game = Looking
+class MontySimVectorEnv(TaskVectorEnv):
+    """Many of `MontySim-v0`, which step in one batch."""
+
+    _task_class = Looking
 
 
-class MontyRecognitionEnv(Single):
-    _game = Recognising
+class MontyRecognitionEnv(TaskEnv):
+    """`MontyRecognition-v0`: move a sensor so that the learner recognises the object soon."""
+
+    _task_class = Recognising
 
 
-class MontyRecognitionVectorEnv(Vector):
-    _game = Recognising
+class MontyRecognitionVectorEnv(TaskVectorEnv):
+    """Many of `MontyRecognition-v0`, which step in one batch."""
+
+    _task_class = Recognising
 
 
 for _name, _steps in (("MontySim", 100), ("MontyRecognition", 500)):

@@ -6,8 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from monty_kernels.kinematics.actions import move
-from monty_sim.errors import unknown
-from monty_sim.gym.game import MOVES, Game, Transition
+from monty_sim.gym.task import MOVES, GymTask, Transition, image_spaces
 from monty_sim.objects import BUILT_IN, ObjectLibrary
 from monty_sim.world.batch import Batch
 from monty_sim.world.environment import Environment
@@ -20,7 +19,7 @@ CLEARANCE = 0.03  # Metres from the agent to the sphere round the object.
 SIDE = 2 * REACH + 1
 
 
-class Looking(Game):
+class Looking(GymTask):
     """Any number of episodes, in a `Batch`."""
 
     def __init__(
@@ -43,15 +42,10 @@ class Looking(Game):
         self._centres = np.array([mesh.bounds.mean(axis=0) for mesh in meshes])
         self._radii = np.array([np.linalg.norm(m.vertices - m.bounds.mean(axis=0), axis=1).max() for m in meshes])
 
-        images: dict[str, spaces.Space] = {
-            "depth": spaces.Box(0, 2 * self._radii.max() + 2 * CLEARANCE, camera.resolution, np.float32),
-            "rgba": spaces.Box(0, 255, (*camera.resolution, 4), np.uint8),
-        }
-        for channel in set(channels) - set(images):
-            raise unknown("channel", channel, images)
-        self._channels = list(dict.fromkeys(["depth", *channels]))
+        images = image_spaces(["depth", *channels], camera.resolution, 2 * self._radii.max() + 2 * CLEARANCE)
+        self._channels = list(images)
         gaze = spaces.Box(-REACH * DEGREES, REACH * DEGREES, (2,), np.float32)
-        self.observation_space = spaces.Dict({name: images[name] for name in self._channels} | {"gaze": gaze})
+        self.observation_space = spaces.Dict(images | {"gaze": gaze})
 
         self.batch = Batch([Environment(["patch"], self._scenes[0], views={"patch": camera})] * count, device)
         self._centre = camera.resolution[0] // 2, camera.resolution[1] // 2

@@ -7,8 +7,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from scipy.spatial.transform import Rotation
 
-from monty_kernels.loop.state import PERCEIVE, THINK
+from monty_kernels.kinematics.actions import MOVE_TANGENTIALLY
+from monty_kernels.loop.state import ACT, PERCEIVE, THINK
 from monty_kernels.match.state import MATCH, NO_MATCH
 from monty_sim.config.classes import is_users
 from monty_sim.config.effects import idle_keys, warn_of_idle
@@ -21,7 +23,7 @@ from monty_sim.engine.workspace import Workspace
 from monty_sim.errors import InputError
 from monty_sim.experiments.tasks.recognise import Evaluate
 from monty_sim.functions.compiling import take_fault
-from monty_sim.gym.game import MOVES, Game, Observation, Transition
+from monty_sim.gym.task import MOVES, GymTask, Observation, Transition, image_spaces
 from monty_sim.learner.state import LearningModules
 from monty_sim.planning.episode import subjects
 from monty_sim.planning.setup import Setup
@@ -32,33 +34,42 @@ EPOCHS = 10**9  # Of the run that episodes are drawn from.
 DRAWS = 20  # Of an episode that cannot be positioned.
 FAR = 1e6  # The bound of what has none.
 UNLIMITED = 2**62
+JUMP = len(MOVES)  # The action that goes to the goal, or back from a jump that missed.
+SETTLING_STEPS = 100  # That the surface agent may take after one action, to find the surface and face it.
 
 _FLAGS = ("on_object", "processed", "pose_fully_defined")
 _MEASURES = ("location", "pose_vectors", "hsv", "principal_curvatures_log", "object_coverage")
 _UNUSED = {
-    "policy.name learner.goals learner.goal_distance": "the actions move the agent",
+    "policy.name policy.alpha fixes.heading_drift": "the actions move the agent",
+    "learner.goals": "the option `goals` offers them",
     "limits.max_total_steps limits.max_matching_steps": "max_episode_steps ends episodes",
     "device": "this environment matches on the CPU",
-    "epochs batch_size plot profile": "an environment is not a run",
+    "epochs batch_size plot profile wandb": "an environment is not a run",
 }
 
 
-def _check(config: Config) -> None:
+def _with_actions(config: Config, goals: bool) -> Config:
+    """Check that the config suits this task, and return it with the built-in policy that the actions steer."""
     for is_met, need in (
         (config.experiment == "recognition" and config.mode == "eval", "an evaluation of a recognition experiment"),
-        (config.agent.kind == "distant", "the distant agent"),
         (not config.frames.are_stored, "scenes, not frames"),
         (len(config.patch_ids) == 1, "one learning module"),
         (not is_users(config.learner.name), "the evidence learner"),
     ):
         if not is_met:
             raise InputError(f"MontyRecognition-v0 needs {need}, which the preset and the settings do not give")
+    policy = "surface" if config.agent.kind == "surface" else "random_walk"
+    steered = load_config(config, **{"epochs": EPOCHS, "policy.name": policy, "learner.goals": goals}, device="cpu")
     unused = {key: reason for keys, reason in _UNUSED.items() for key in keys.split()}
-    warn_of_idle(config, idle_keys(config, "recognition") | unused)
+    warn_of_idle(config, idle_keys(steered, "recognition") | unused)
+    return steered
 
 
-class Recognising(Game):
-    """An evaluation's episodes, one in each slot of a `Workspace`, with the actions in place of its policy."""
+class Recognising(GymTask):
+    """An evaluation's episodes, one in each slot of a `Workspace`, with the actions in place of its policy.
+
+    `goals` adds the action that jumps, and `channels` adds the patch's images to the observations.
+    """
 
     def __init__(
         self,
@@ -69,15 +80,15 @@ class Recognising(Game):
         model: Any = None,
         settings: Mapping[str, Any] | None = None,
         max_episode_steps: int = 500,
+        goals: bool = False,
+        channels: Sequence[str] = (),
     ) -> None:
         folders = [folders] if isinstance(folders, str | os.PathLike) else folders
         given = {"objects": objects, "folders": [os.fspath(each) for each in folders] or None, "model": model}
         config = load_config(preset, **{k: v for k, v in given.items() if v is not None} | dict(settings or {}))
-        _check(config)
+        config = _with_actions(config, goals)
         self.limit = whole_number("max_episode_steps", max_episode_steps, 1, 10**9)
-        config = load_config(
-            config, **{"epochs": EPOCHS, "policy.name": "random_walk", "learner.goals": False}, device="cpu"
-        )
+        images = image_spaces(channels, config.each_module[0].patch.resolution, FAR)
         task = Evaluate(Setup(*subjects(config, None)), "eval", max_total_steps=UNLIMITED, max_matching_steps=UNLIMITED)
         for reason in task.plan.broken.values():
             raise InputError(reason)
@@ -95,8 +106,11 @@ class Recognising(Game):
         self._is_right = np.array(  # By graph and object.
             [[name in packed.memories[0].targets[graph] for name in self.names] for graph in packed.names]
         )
-        self._numbers, self._gaze = np.zeros(count, np.int64), np.zeros((count, 2))
-        self._turns = config.policy.turn_degrees * MOVES
+        self._has_goals, self._slides = config.learner.goals, config.agent.kind == "surface"
+        self._channels, self.action_space = list(images), spaces.Discrete(len(MOVES) + self._has_goals)
+        self._numbers, self._moves = np.zeros(count, np.int64), np.zeros(count, np.int64)
+        self._gaze, self._gaze_before_jump = np.zeros((count, 2)), np.zeros((count, 2))
+        self._degrees = config.policy.turn_degrees
         self._is_due = np.zeros(count, bool)  # Has moved or started since it last sensed.
         self._features = [*_MEASURES, *(row.name for row in task.network.modules[0].table if row.name not in _MEASURES)]
         self.observation_space = spaces.Dict(
@@ -106,6 +120,7 @@ class Recognising(Game):
                 else spaces.Box(-FAR, FAR, array.shape[1:], np.float32)
                 for name, array in self._observe().items()
             }
+            | images
         )
 
     def start(
@@ -119,21 +134,63 @@ class Recognising(Game):
             drawn = dict(zip(waiting, self._evaluation.plan.episodes(self._numbers[[*waiting]].tolist()), strict=True))
             start_in_scenes(self._evaluation, self._workspace, drawn)
             if not (waiting := {slot: waiting[slot] for slot, episode in drawn.items() if episode.error}):
-                self._gaze[chosen], self._is_due[chosen] = 0, True
+                self._gaze[chosen], self._moves[chosen], self._is_due[chosen] = 0, 0, True
                 return
         raise InputError(f"{DRAWS} episodes in a row could not start: {drawn[min(waiting)].error}")
 
     def move(self, actions: np.ndarray) -> None:
         if not self._workspace.episodes:
             raise gymnasium.error.ResetNeeded("call reset before step")
-        self._workspace.actions[:, 0] = self._table.take(actions)
         self._is_due = ~self._workspace.progress["done"]
-        self._gaze += self._turns[actions] * self._is_due[:, None]
+        self._moves += self._is_due
+        (self._slide if self._slides else self._turn)(actions)
+        if self._has_goals:
+            self._jump(self._is_due & (actions == JUMP))
+
+    def _turn(self, actions: np.ndarray) -> None:
+        turning = np.flatnonzero(self._is_due & (actions != JUMP))
+        self._workspace.actions[turning, 0] = self._table.take(actions[turning])
+        self._gaze[turning] += self._degrees * MOVES[actions[turning]]
+
+    def _slide(self, actions: np.ndarray) -> None:
+        """Redirect the slide that the surface policy is about to make. It has set the distance."""
+        left, up = np.vstack([MOVES, [0, 0]])[actions].T
+        directions = Rotation.from_quat(self.batch.rotations, scalar_first=True).apply(np.c_[-left, up, 0 * up])
+        planned = self._workspace.actions[:, 0]
+        is_slide = planned["kind"] == MOVE_TANGENTIALLY
+        planned["values"][is_slide, 1:4] = directions[is_slide]
+
+    def _jump(self, is_asked: np.ndarray) -> None:
+        """The built-in policy goes back if the last jump missed, and otherwise to the goal."""
+        workspace, returns = self._workspace, is_asked & self._has_missed()
+        leaves = is_asked & ~returns & workspace.lms.modules["has_goal"][:, 0]
+        workspace.motors["has_jumped"] &= returns
+        workspace.step(np.flatnonzero(returns | leaves), ACT)
+        self._gaze[returns] = self._gaze_before_jump[returns]
+        self._gaze_before_jump[leaves], self._gaze[leaves] = self._gaze[leaves], 0
+
+    def _has_missed(self) -> np.ndarray:
+        return self._workspace.motors["has_jumped"] & ~self._workspace.percepts["on_object"][:, 0]
+
+    def _settle(self, slots: np.ndarray) -> None:
+        """Let the surface policy act, blind to goals, until its next move is a slide."""
+        workspace, has_goal = self._workspace, self._workspace.lms.modules["has_goal"]
+        for left in reversed(range(SETTLING_STEPS)):
+            offered, has_goal[slots] = has_goal[slots], False
+            workspace.step(slots, ACT)
+            has_goal[slots] = offered
+            is_ready = workspace.progress["done"] | (workspace.actions["kind"][:, 0] == MOVE_TANGENTIALLY)
+            slots = slots[~is_ready[slots]]
+            if not (left and len(slots)):
+                return
+            workspace.step(slots, PERCEIVE | THINK)
 
     def look(self) -> Transition:
         workspace, is_due, self._is_due = self._workspace, self._is_due, np.zeros_like(self._is_due)
         workspace.step(np.flatnonzero(is_due), PERCEIVE | THINK)
-        modules, moves = workspace.lms.modules[:, 0], workspace.progress["monty_step"] - 1
+        if self._slides:
+            self._settle(np.flatnonzero(is_due))
+        modules, moves = workspace.lms.modules[:, 0], self._moves
         is_over = workspace.progress["done"].copy()
         for slot in np.flatnonzero(is_over & is_due).tolist():
             if error := take_fault(workspace.lms.modules["fault"][slot]) or workspace.episodes[slot].error:
@@ -151,7 +208,8 @@ class Recognising(Game):
             "correct": is_correct,
             "episode_number": self._numbers.copy(),
         }
-        return Transition(self._observe(), rewards, is_over, moves >= self.limit, info)
+        images = self.batch.render("patch", self._channels) if self._channels else {}
+        return Transition(self._observe() | images, rewards, is_over, moves >= self.limit, info)
 
     def _observe(self) -> Observation:
         """From percepts, proprioception and beliefs alone."""
@@ -162,6 +220,15 @@ class Recognising(Game):
         numbers = {
             name: percepts[name] if percepts[name].ndim > 1 else percepts[name][:, None] for name in self._features
         }
-        numbers |= {"gaze": self._gaze, "evidence": np.where(beliefs["count"] > 0, beliefs["evidence"], 0)}
+        if not self._slides:
+            numbers["gaze"] = self._gaze
+        numbers["evidence"] = np.where(beliefs["count"] > 0, beliefs["evidence"], 0)
+        if self._slides or self._has_goals:
+            numbers |= {"agent_position": self.batch.positions, "agent_rotation": self.batch.rotations}
+        if self._has_goals:
+            modules = workspace.lms.modules[:, 0]
+            flags |= {"has_goal": modules["has_goal"][:, None], "jump_missed": self._has_missed()[:, None]}
+            for key in ("goal_location", "goal_direction"):
+                numbers[key] = np.where(flags["has_goal"], modules[key], 0)
         seen = {name: array.astype(np.int8) for name, array in flags.items()}
         return seen | {name: np.clip(array, -FAR, FAR).astype(np.float32) for name, array in numbers.items()}

@@ -1,4 +1,4 @@
-"""Gymnasium's two interfaces round a game: seeding, the options of a reset, and autoreset."""
+"""Gymnasium's two interfaces round a task: seeding, the options of a reset, and autoreset."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from monty_sim.errors import InputError
-from monty_sim.gym.game import Game, Observation, Transition
+from monty_sim.gym.task import GymTask, Observation, Transition
 from monty_sim.world.values import whole_number
 
 
@@ -26,14 +26,16 @@ def _with_masks(info: dict[str, np.ndarray], mask: np.ndarray) -> dict[str, np.n
     return info | {f"_{name}": mask.copy() for name in info}
 
 
-class Single(gymnasium.Env, EzPickle):
+class TaskEnv(gymnasium.Env, EzPickle):
+    """A task with one episode at a time. The `options` are those of the task."""
+
     metadata = {"render_modes": ["rgb_array"], "render_fps": 5}
-    _game: ClassVar[Callable[..., Game]]
+    _task_class: ClassVar[Callable[..., GymTask]]
 
     def __init__(self, render_mode: str | None = None, **options: Any) -> None:
         EzPickle.__init__(self, render_mode, **options)
         options.setdefault("max_episode_steps", 10**9)  # gymnasium.make adds the limit, as a wrapper.
-        self._task, self.render_mode = type(self)._game(1, **options), render_mode
+        self._task, self.render_mode = type(self)._task_class(1, **options), render_mode
         self.observation_space, self.action_space = self._task.observation_space, self._task.action_space
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Observation, dict]:
@@ -51,14 +53,16 @@ class Single(gymnasium.Env, EzPickle):
         return self._task.pictures()[0] if self.render_mode else None
 
 
-class Vector(VectorEnv, EzPickle):
-    metadata = Single.metadata | {"autoreset_mode": AutoresetMode.NEXT_STEP}
-    _game: ClassVar[Callable[..., Game]]
+class TaskVectorEnv(VectorEnv, EzPickle):
+    """A task with `num_envs` episodes at a time. One that has ended starts again at the next step."""
+
+    metadata = TaskEnv.metadata | {"autoreset_mode": AutoresetMode.NEXT_STEP}
+    _task_class: ClassVar[Callable[..., GymTask]]
 
     def __init__(self, num_envs: int = 1, render_mode: str | None = None, **options: Any) -> None:
         EzPickle.__init__(self, num_envs, render_mode, **options)
         self.num_envs, self.render_mode = whole_number("num_envs", num_envs, 1, 65536), render_mode
-        self._task = type(self)._game(self.num_envs, **options)
+        self._task = type(self)._task_class(self.num_envs, **options)
         self.single_observation_space, self.single_action_space = self._task.observation_space, self._task.action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)

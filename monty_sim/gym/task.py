@@ -1,4 +1,4 @@
-"""What an environment's task gives the fronts: any number of episodes, each a sensor that turns in four ways."""
+"""The base of the environments' tasks: any number of episodes, each with a sensor that moves in four ways."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ Observation = dict[str, np.ndarray]
 
 
 class Transition(NamedTuple):
-    """Of a step. Every array has a leading axis over the environments."""
+    """What a step returns. Every array has a leading axis over the environments."""
 
     observations: Observation
     rewards: np.ndarray
@@ -25,10 +25,22 @@ class Transition(NamedTuple):
     info: dict[str, np.ndarray]
 
 
-class Game:
-    """`start` and `move` change episodes, and `look` follows them."""
+def image_spaces(channels: Sequence[str], resolution: tuple[int, int], far: float) -> dict[str, spaces.Space]:
+    """Return the space of each of these channels of a patch, whose depths go up to `far`."""
+    known: dict[str, spaces.Space] = {
+        "depth": spaces.Box(0, far, resolution, np.float32),
+        "rgba": spaces.Box(0, 255, (*resolution, 4), np.uint8),
+    }
+    for channel in set(channels) - set(known):
+        raise unknown("channel", channel, known)
+    return {channel: known[channel] for channel in channels}
+
+
+class GymTask:
+    """`start` and `move` change episodes, and `look` returns what came of it."""
 
     observation_space: spaces.Space
+    action_space: spaces.Discrete
     batch: Batch
 
     def __init__(self, count: int, names: list[str], degrees: float) -> None:
@@ -42,9 +54,11 @@ class Game:
         raise NotImplementedError
 
     def move(self, actions: np.ndarray) -> None:
+        """Give each agent its action."""
         raise NotImplementedError
 
     def look(self) -> Transition:
+        """Return what the agents now sense, and their rewards."""
         raise NotImplementedError
 
     def pictures(self) -> np.ndarray:
@@ -52,10 +66,12 @@ class Game:
         return self.batch.render("patch", ["rgba"])["rgba"][..., :3]
 
     def checked(self, actions: Any) -> np.ndarray:
-        actions = np.asarray(actions)
-        if actions.shape != self._all.shape or actions.dtype.kind not in "iu" or ((actions < 0) | (actions > 3)).any():
+        """Return the actions as an array, if they are in the action space."""
+        actions, last = np.asarray(actions), int(self.action_space.n) - 1
+        are_whole = actions.shape == self._all.shape and actions.dtype.kind in "iu"
+        if not are_whole or actions.min() < 0 or actions.max() > last:
             raise InputError(
-                f"each of {len(self._all)} environment(s) takes one whole number from 0 to 3 as its action"
+                f"each of {len(self._all)} environment(s) takes one whole number from 0 to {last} as its action"
             )
         return actions
 
