@@ -15,6 +15,8 @@ from typing import Annotated, Any
 
 import typer
 
+from monty_sim.results.wandb_log import abandon_runs
+
 Objects = Annotated[
     list[Path] | None, typer.Option("--objects", metavar="DIR", help="A folder of objects; repeatable.")
 ]
@@ -50,7 +52,10 @@ def start(threads: int | None) -> None:
 
 
 def stop_on_interrupt(message: str) -> None:
-    """On Ctrl-C, say this and stop within a second, even from inside the compiler, where Python sees no signal."""
+    """On Ctrl-C, say this and stop within a second, even from inside the compiler, where Python sees no signal.
+
+    Only finishing a run of Weights & Biases may take longer.
+    """
     reader, writer = socket.socketpair()
     writer.setblocking(False)
     signal.set_wakeup_fd(writer.detach())
@@ -61,12 +66,14 @@ def stop_on_interrupt(message: str) -> None:
         os.write(2, f"\n{message}\n".encode(os.device_encoding(2) or sys.stderr.encoding, "backslashreplace"))
         time.sleep(1)
         os.write(2, b"\x1b[?25h" * os.isatty(2))  # The progress bar hides the cursor.
+        abandon_runs()
         os._exit(130)
 
     threading.Thread(target=watch, daemon=True).start()
 
 
 def print_totals(summary: dict[str, Any]) -> None:
+    """Print the counts of episodes, failures and steps in the summary of a run or a sweep."""
     from monty_sim.config.presets import YCB_77
     from monty_sim.results.summary import stand_in_notice
 
@@ -102,12 +109,14 @@ def paths(objects: list[Path] | None, model: Path | None) -> dict[str, Any]:
 
 
 def new_folder(name: str) -> Path:
+    """Return the first of runs/NAME-1, runs/NAME-2 and so on that does not exist."""
     candidates = (Path("runs", f"{Path(name).name}-{number}") for number in itertools.count(1))
     return next(folder for folder in candidates if not folder.exists())
 
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    """Yield a function of (what, done, total) that draws a bar on stderr for each `what`."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 

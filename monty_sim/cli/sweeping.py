@@ -40,6 +40,8 @@ def sweep(
         raise InputError("a key is given twice; list its values once, as key=a,b")
     options: dict[str, Any] = {"resume": resume, "overwrite": overwrite, "scheduler": scheduler, "wait": wait}
     options |= {"baseline": parse_overrides(baseline or [])} | common.paths(objects, model)
+    if len(grid.get("wandb", ())) == 1:
+        options["wandb"] = grid.pop("wandb")[0]
     try:
         with common.progress_bar() as progress:
             results = running.sweep(sources or None, grid, out=out, dry_run=dry_run, progress=progress, **options)

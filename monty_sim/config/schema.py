@@ -96,6 +96,8 @@ class Config(Section):
     limits: LimitSettings = LimitSettings()
     plot: bool = False
     profile: bool = False
+    # True, or a project's name. It is not stored, so it is no part of a model's key, a replay or a resumed sweep.
+    wandb: Annotated[bool | str, Field(union_mode="left_to_right", exclude=True)] = False
     collection: CollectionSettings = CollectionSettings()
 
     _given: frozenset[str] = PrivateAttr(frozenset())

@@ -13,7 +13,7 @@ from numba.core import event
 
 from monty_sim.config.classes import find_class, is_users
 from monty_sim.config.effects import idle_keys, warn_of_idle
-from monty_sim.config.loading import Source, load_config
+from monty_sim.config.loading import Source, dump_settings, load_config
 from monty_sim.engine.runner import Runner
 from monty_sim.engine.step import Step
 from monty_sim.engine.task import Task
@@ -24,6 +24,7 @@ from monty_sim.planning.frame_sets import holds_frames
 from monty_sim.planning.inputs import stand_ins
 from monty_sim.planning.setup import Progress, Setup
 from monty_sim.results.recorder import Recorder, Results
+from monty_sim.results.wandb_log import wandb_log
 
 Report = Callable[[Episode], object]
 
@@ -108,7 +109,8 @@ class MontyExperiment:
         task = self._switch_to(self.config.mode)
         setup, total = task.setup, len(task.plan if numbers is None else numbers)
         setup.progress = progress or setup.progress
-        with Recorder(out, overwrite) as recorder:
+        settings = dump_settings(self.config) if self.config.wandb else {}
+        with Recorder(out, overwrite) as recorder, wandb_log(self.config.wandb, self.config.name, settings) as log:
             with timing_compilation() as before:
                 task.check()
                 inputs = task.inputs()
@@ -119,6 +121,7 @@ class MontyExperiment:
 
             def report(episode: Episode) -> None:
                 recorder.add(episode.row, episode.data.get("eval_stats", ()), episode.traceback)
+                log.add(episode.row)
                 setup.progress(self.config.name, recorder.tally.episodes, total)
 
             setup.progress(self.config.name, 0, total)
@@ -130,9 +133,11 @@ class MontyExperiment:
                 "compile_seconds": sum(self._compiling + before + compiling),
             }
             self._compiling.clear()
-            return recorder.finish(
+            results = recorder.finish(
                 {"variant": self.config.variant} | task.conclude() | self._profile_summary() | timings
             )
+            log.conclude(results.summary)
+            return results
 
     def train(self) -> None:
         """Run every epoch, updating the models."""

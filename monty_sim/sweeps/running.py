@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from monty_sim.config.classes import find_class
-from monty_sim.config.loading import Source, load_config
+from monty_sim.config.loading import Source, dump_settings, load_config
 from monty_sim.config.presets import DEFAULT
 from monty_sim.errors import InputError
 from monty_sim.experiments.base import timing_compilation
@@ -21,8 +21,9 @@ from monty_sim.objects import WorldObject
 from monty_sim.planning.setup import Progress
 from monty_sim.results.folder import REPLACEMENT, locked, place_to_write, publish, refuse_results
 from monty_sim.results.recorder import Results, rows_in
+from monty_sim.results.wandb_log import wandb_log
 from monty_sim.results.written import MANIFEST, remove_temporaries
-from monty_sim.sweeps.grid import Grid
+from monty_sim.sweeps.grid import Grid, plain
 from monty_sim.sweeps.journal import Journal, open_journal
 from monty_sim.sweeps.manifest import Manifest
 from monty_sim.sweeps.outputs import write_outputs
@@ -53,6 +54,8 @@ def sweep(
     """
     if resume and overwrite:
         raise InputError("choose one of --resume and --overwrite")
+    if "wandb" in (grid or {}):
+        raise InputError("wandb takes one value for the whole sweep, and cannot be a key of its grid")
     sources: Any = presets if isinstance(presets, list | tuple) else [presets or DEFAULT]
     started = _latest(Path(out).expanduser()) if resume and out is not None else None
     if started and presets is None and not grid:
@@ -78,12 +81,18 @@ def sweep(
         if is_new:
             files = [Path(each).expanduser() for each in sources if isinstance(each, str | os.PathLike)]
             place = place_to_write(folder, preparation.inputs() + list(filter(Path.is_file, files)))
+        settings = {name: dump_settings(config) for name, config in points.presets.items()}
+        project = next(filter(None, (config.wandb for config in points.presets.values())), False)
+        log = stack.enter_context(wandb_log(project, folder.name, {"presets": settings, "grid": plain(points.axes)}))
         remove_temporaries(place)
         manifest.write(place)
         with open_journal(place) as journal:
             timings = _Work(place, manifest, preparation, journal, progress or (lambda *_: None)).finish(cluster)
             summary = write_outputs(place, manifest, journal, timings)
         publish(folder, place, summary, is_void=summary["failed_episodes"] == summary["episodes"])
+        for row in rows_in(folder / "episodes.csv")() if project else ():
+            log.add(row)
+        log.conclude(summary)
         return Results(summary, folder, rows_in(folder / "episodes.csv"))
 
 

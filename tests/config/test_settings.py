@@ -121,7 +121,7 @@ OTHER_VALUES = {
     "device": None,  # It must not move the results; see test_cuda.py.
 }
 # These do not move the results, and have tests of their own.
-ELSEWHERE = {"name", "batch_size", "profile", "collection.compress", "collection.torch"}
+ELSEWHERE = {"name", "batch_size", "profile", "wandb", "collection.compress", "collection.torch"}
 # These act only on events that two small objects need not bring about. The tests of the fixes stage those.
 RARE = {"fixes.symmetry_reset", "fixes.no_match_recovery", "fixes.unique_radius", "fixes.equal_rotation_error"}
 RARE |= {"learner.path_similarity_threshold", "learner.pose_similarity_threshold"}
