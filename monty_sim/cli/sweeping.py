@@ -41,6 +41,8 @@ def sweep(
     options: dict[str, Any] = {"resume": resume, "overwrite": overwrite, "scheduler": scheduler, "wait": wait}
     options |= {"baseline": parse_overrides(baseline or [])} | common.paths(objects, model)
     options["compare"] = list(filter(None, ",".join(compare).split(","))) if compare else None
+    if len(grid.get("wandb", ())) == 1:
+        options["wandb"] = grid.pop("wandb")[0]
     try:
         with common.progress_bar() as progress:
             results = running.sweep(sources or None, grid, out=out, dry_run=dry_run, progress=progress, **options)

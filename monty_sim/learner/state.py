@@ -112,7 +112,7 @@ class LearningModules:
             self.release(slot)
         self.changes += 1
         as_bytes(self.modules)[slots], as_bytes(self.beliefs)[slots] = 0, as_bytes(self._fresh[None])[0]
-        self.modules["match_count"][slots] = self._fresh["possible"].sum(axis=1)
+        self.modules["possible_count"][slots] = self._fresh["possible"].sum(axis=1)
 
     def forget(self, slot: int, target: str) -> None:
         """Leave the graphs that this object went into out of an episode that has just started."""
@@ -120,7 +120,7 @@ class LearningModules:
         for row, memory in zip(beliefs, self.packed.memories, strict=True):
             row["forgotten"][: len(names)] = [target in memory.targets.get(name, ()) for name in names]
         beliefs["possible"] &= ~beliefs["forgotten"]
-        self.modules["match_count"][slot] = beliefs["possible"].sum(axis=1)
+        self.modules["possible_count"][slot] = beliefs["possible"].sum(axis=1)
 
     def lend(self, slot: int) -> bool:
         """Give the slot room to begin with, and return whether it had none. Threads may do so for different slots."""

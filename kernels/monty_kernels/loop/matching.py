@@ -49,7 +49,7 @@ def _update(learners: Learners, own: int, percepts: Array, lm: LearningModule) -
 def after_update(lm: LearningModule) -> None:
     module = lm.state
     remember(module, lm.percept)
-    if module.match_count == 0:
+    if module.possible_count == 0:
         module.state = NO_MATCH
     run_goal(lm.rules.goal_parts, lm)
     if module.has_goal:
@@ -60,7 +60,7 @@ def after_update(lm: LearningModule) -> None:
 def recover(modules: Array, rules: Record) -> None:
     """After the votes. In Monty, a lone module's no_match is for good."""
     for index in range(len(modules) if len(modules) > 1 or rules.no_match_recovery else 0):
-        if modules[index].state == NO_MATCH and modules[index].match_count:
+        if modules[index].state == NO_MATCH and modules[index].possible_count:
             modules[index].state = UNDECIDED
 
 

@@ -120,7 +120,7 @@ def users_verdict(lm: LearningModule, is_due: bool) -> None:
     if module.is_overruled:
         module.verdict, module.is_symmetric = chosen[0], False
     if module.is_overruled and module.verdict == NO_MATCH:
-        module.match_count = 0
+        module.possible_count = 0
         for index in range(len(lm.beliefs)):
             lm.beliefs[index].possible = False
 

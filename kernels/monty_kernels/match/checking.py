@@ -168,7 +168,7 @@ def check(learners: Learners, own: int, sights: Sights) -> bool:
     module, beliefs, features = learners.modules[own], learners.beliefs[own], learners.features[own]
     graphs, rules = learners.graphs[own], learners.rules[own]
     is_flat = not features.has_curvature  # A 2D module's graphs are not shapes in space.
-    if is_flat or not (len(sights.points) and module.match_count and module.mlh_evidence > 0):
+    if is_flat or not (len(sights.points) and module.possible_count and module.mlh_evidence > 0):
         return False
     by_chroma = CHROMA * (features.weight[HSV] + features.weight[HSV + 1] > 0)  # As the learner may ignore colour.
     weights = Misfit(ABSENT, 1.0, by_chroma, BRIGHTNESS * (features.weight[HSV + 2] > 0), HEIGHT)

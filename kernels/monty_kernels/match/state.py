@@ -73,7 +73,7 @@ MODULE = record(
     mlh_evidence="f8",
     mlh_location=("f8", 3),  # At the anchor, in the stored graph's own coordinates.
     mlh_rotation=("f8", (3, 3)),
-    match_count="i8",
+    possible_count="i8",  # Of objects that are possible matches.
     prediction_errors="f8",
     predictions="i8",
     # Verdicts.

@@ -186,10 +186,10 @@ def match_threshold(beliefs: Array, margin: float) -> float:
 def rank_objects(module: Record, beliefs: Array, graphs: Array, rules: Record) -> None:
     """Find the possible matches and the most likely hypothesis."""
     threshold, top = match_threshold(beliefs, rules.margin), -1
-    module.match_count = 0
+    module.possible_count = 0
     for index in range(len(beliefs)):
         beliefs[index].possible = beliefs[index].evidence > threshold
-        module.match_count += beliefs[index].possible
+        module.possible_count += beliefs[index].possible
         if beliefs[index].count and (top < 0 or beliefs[index].evidence > beliefs[top].evidence):
             top = index
     if top >= 0:

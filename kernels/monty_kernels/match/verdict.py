@@ -58,17 +58,17 @@ def detect(module: Record, beliefs: Array, graphs: Array) -> None:
 def judge(lm: LearningModule, is_due: bool) -> None:
     """Monty's verdict. Its pose tests run only once one `is_due`."""
     module, beliefs, _, rules, percept, _ = lm
-    module.verdict = NO_MATCH if module.state == NO_MATCH or (is_due and not module.match_count) else UNDECIDED
+    module.verdict = NO_MATCH if module.state == NO_MATCH or (is_due and not module.possible_count) else UNDECIDED
     if not is_due:
         return
     belief, module.is_symmetric = beliefs[module.mlh_graph], False
-    if module.match_count == 1 and belief.evidence > rules.object_evidence_threshold:
+    if module.possible_count == 1 and belief.evidence > rules.object_evidence_threshold:
         if _pose_is_settled(module, belief, percept.processed, rules):
             module.verdict = MATCH
     else:
         module.symmetry_evidence *= not rules.symmetry_reset
         for index in range(len(beliefs)):
-            if module.match_count != 1 or index == module.mlh_graph:
+            if module.possible_count != 1 or index == module.mlh_graph:
                 beliefs[index].test = 0
 
 
