@@ -6,6 +6,7 @@ from typing import Any
 
 from monty_sim.config.classes import find_class
 from monty_sim.config.loading import dump_settings
+from monty_sim.config.released import RELEASED
 from monty_sim.config.schema import Config
 from monty_sim.errors import InputError
 from monty_sim.functions.contents import digest
@@ -15,35 +16,18 @@ from monty_sim.objects import WorldObject
 
 # Settings that cannot change an object's graph, given its mesh.
 _INDIFFERENT = "name objects folders frames batch_size device learner pretraining collection plot profile"
-# Stored sweeps name their models by `graph_key`, so this is part of their format, and never changes. These settings
-# always count. Any other counts only where it is not at its default, so a new setting leaves the stored names valid.
-_ALWAYS = {
-    "": """version experiment mode seed epochs variant rotations positions scale distractors textures
-        positioning model""",
-    "light": "ambient diffuse direction",
-    "motion": "shift turn",
-    "agent": "kind position patch patch_offsets view_finder",
-    "policy": """name args turn_degrees surface_distance slide alpha pc_alpha max_pc_bias_steps min_general_steps
-        min_heading_steps""",
-    "sensing": "depth_noise location_noise pose_noise hsv_noise curvature_noise flip_chance filter filter_distance",
-    "learner": """name args neighbors max_match_distance tolerances weights pose_weights score x_percent_threshold
-        object_evidence_threshold path_similarity_threshold pose_similarity_threshold
-        required_symmetry_evidence burst_sampling sampling_multiplier burst_steps burst_trigger_slope
-        deletion_trigger_slope spared_share grace_steps shortlist refine_pose check_views evidence_threshold
-        vote_evidence_threshold goals goal_distance min_steps match_count deciders""",
-    "learning": "distance normal_degrees hue log_curvature voxel_size voxels max_nodes",
-    "fixes": """vote_rotation normal_fit weights curvature_fit unprojection placeholder_normal background_noise
-        symmetry_reset no_match_recovery unique_radius majority_label equal_rotation_error uniform_rotations
-        hue_wrap grid_blend first_rotation heading_drift""",
-    "limits": "max_total_steps max_matching_steps max_exploratory_steps max_positioning_steps",
-}
+# Stored sweeps name their models by `graph_key`. These settings, and any that are not among the `RELEASED`, count only
+# where they are not at their defaults. So a new setting leaves the stored names valid.
+_OPTIONAL = """modules supervised scored earlier_stage grid features feature_noise transforms sensing.kind blur
+    filter_steps filter_changes stale_messages missing_channel frozen_messages flat_poses flat_goals flat_drift"""
 
 
-def _drop_later_defaults(settings: dict[str, Any], usual: dict[str, Any], section: str) -> None:
+def _drop_optional_defaults(settings: dict[str, Any], usual: dict[str, Any], section: str = "") -> None:
     for key in list(settings):
-        if not section and key in _ALWAYS:
-            _drop_later_defaults(settings[key], usual[key], key)
-        elif key not in _ALWAYS[section].split() and settings[key] == usual[key]:
+        is_optional = key not in RELEASED[section] or {key, f"{section}.{key}"}.intersection(_OPTIONAL.split())
+        if not section and key in RELEASED:
+            _drop_optional_defaults(settings[key], usual[key], key)
+        elif is_optional and settings[key] == usual[key]:
             del settings[key]
 
 
@@ -57,7 +41,7 @@ def settings_key(config: Config) -> dict[str, Any]:
     """What a graph depends on, apart from its object and this package's code."""
     settings = {key: value for key, value in dump_settings(config).items() if key not in _INDIFFERENT.split()}
     settings |= {"learner": dump_settings(config)["learner"]} if config.learns_parents else {}
-    _drop_later_defaults(settings, dump_settings(Config()), "")
+    _drop_optional_defaults(settings, dump_settings(Config()))
     return settings | function_digests(config)
 
 

@@ -11,9 +11,10 @@ import numpy as np
 from numba.extending import overload
 
 from monty_kernels.jit.bounds import raising
+from monty_kernels.jit.introspection import overloaded_attributes
 from monty_kernels.maths.exponential import exp
 from monty_sim.functions.contents import Contents
-from monty_sim.functions.origins import Unreadable, Wrapped, is_own, library_name, numba_registry
+from monty_sim.functions.origins import Unreadable, Wrapped, is_own, library_name
 from monty_sim.functions.snapshot import Copier, Members, snapshot
 
 OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": False, "_nrt": True, "no_cfunc_wrapper": True}
@@ -84,7 +85,7 @@ class _Jitter(Copier):
 def jitted(function: FunctionType) -> Any:
     """Call this, and compile what it returns, while `checking_bounds`."""
     contents = Contents(copy := snapshot(function))
-    for template in numba_registry().attributes:
-        if getattr(template, "_attr", None) in contents.attributes and is_own(template._overload_func.__module__):
-            raise TypeError(f"numba would miss a change to your overload of .{template._attr}; make it a function")
+    for name, overloading in overloaded_attributes():
+        if name in contents.attributes and is_own(overloading.__module__):
+            raise TypeError(f"numba would miss a change to your overload of .{name}; make it a function")
     return _Jitter(contents).function(copy)

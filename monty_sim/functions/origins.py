@@ -8,6 +8,8 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any, NoReturn
 
+from monty_kernels.jit.introspection import overload_count, overloaded_values, ufunc_definition
+
 _LIBRARIES = ("numpy", "scipy", "numba", "llvmlite", "monty_sim", "monty_kernels")
 
 
@@ -61,25 +63,18 @@ def is_numba_type(value: Any) -> bool:
     return "numba" in sys.modules and isinstance(value, sys.modules["numba"].types.Type)
 
 
-def numba_registry() -> Any:
-    """All that has been overloaded. Loading a config does not import numba."""
-    return getattr(sys.modules.get("numba.core.typing.templates"), "builtin_registry", None)
-
-
 def overloads() -> dict[int, list[FunctionType]]:
     """What `numba.extending.overload` has decorated outside the libraries, by the id of what it overloads."""
-    return _overloads(len(registry.globals)) if (registry := numba_registry()) else {}
+    return _overloads(overload_count())
 
 
 @lru_cache(1)
 def _overloads(count: int) -> dict[int, list[FunctionType]]:
     found: dict[int, list[FunctionType]] = {}
-    for value, kind in numba_registry().globals[:count]:
-        for template in getattr(kind, "templates", ()):
-            function = getattr(template, "_overload_func", None)
-            is_users = isinstance(function, FunctionType) and not is_library(function.__module__)
-            if function and is_users and (is_own(function.__module__) or not library_name(value)):
-                found.setdefault(id(value), []).insert(0, function)
+    for value, function in overloaded_values(count):
+        is_users = isinstance(function, FunctionType) and not is_library(function.__module__)
+        if is_users and (is_own(function.__module__) or not library_name(value)):
+            found.setdefault(id(value), []).insert(0, function)
     return found
 
 
@@ -89,7 +84,6 @@ def wrapped(value: Any, overloaded: dict[int, list[FunctionType]]) -> Wrapped | 
     decorator = {"DUFunc": "vectorize", "GUFunc": "guvectorize"}.get(type(value).__name__)
     if decorator is None or library_name(value):
         return None
-    compiled = [each.signature for each in value._dispatcher.overloads.values()] if value._frozen else []
-    signatures = [f"{each.return_type!r}({', '.join(map(repr, each.args))})" for each in compiled]
+    function, signatures = ufunc_definition(value)
     layout = [value.gufunc_builder.signature] if decorator == "guvectorize" else []
-    return Wrapped(decorator, [value._dispatcher.py_func], (*[signatures] * bool(signatures), *layout))
+    return Wrapped(decorator, [function], (*[signatures] * bool(signatures), *layout))

@@ -40,6 +40,15 @@ def grey(percept):
     percept.hsv[1] = 0.125
 
 
+def halve(space):
+    for i in range(len(space.evidence)):
+        space.evidence[i] /= 2
+
+
+def aim_at_once(goal):
+    goal.valid, goal.direction[2] = True, -1
+
+
 OTHER_VALUES = {
     "name": "other",
     "mode": None,  # These four choose the kind, or are fixed.
@@ -73,6 +82,10 @@ OTHER_VALUES = {
     "sensing.feature_noise": {"corner": 1},
     "sensing.transforms": [grey],
     "learner.score": lambda pair: pair.default / 2,
+    "learner.update": halve,
+    "learner.verdict": lambda module: ms.Verdict.NO_MATCH,
+    "learner.goal": aim_at_once,
+    "policy.act": lambda agent: agent.turn_left(0.5),
     "supervised": [1],
     "scored": [1],
     "earlier_stage": "supervised_pre_training_cows_3d_children",

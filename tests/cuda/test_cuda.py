@@ -23,12 +23,15 @@ from scipy.spatial.transform import Rotation
 
 import monty_sim as ms
 from monty_kernels.cuda.source import OPTIONS, program
+from monty_kernels.match.state import MATCHING_RULES
 from monty_sim import threads
+from monty_sim.config.sections import FixSettings, LearnerSettings
 from monty_sim.cuda import device as devices
 from monty_sim.cuda import rendering, support
 from monty_sim.cuda.device import Device
 from monty_sim.engine import device_state, device_workspace
 from monty_sim.engine.device_state import DeviceModules
+from monty_sim.records import rules_dtype
 from tests import emulation
 from tests.commands import monty_sim
 from tests.config.test_cows import DATA, EVALUATION, PAIR
@@ -416,6 +419,6 @@ def test_a_machine_without_a_gpu_is_told_so(tmp_path, monkeypatch):
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 def test_nvcc_compiles_the_program_without_a_warning(tmp_path):
-    (tmp_path / "program.cu").write_text(program())
+    (tmp_path / "program.cu").write_text(program(rules_dtype(MATCHING_RULES, LearnerSettings, FixSettings)))
     options = *OPTIONS, "-arch=sm_90", "-Werror=all-warnings", "-cubin"
     subprocess.run(["nvcc", *options, "program.cu"], cwd=tmp_path, check=True)

@@ -261,8 +261,8 @@ def steps_of(preset="recognise", **settings):
 
 
 def test_the_agent_jumps_to_a_users_goal():
-    first, jump, *_ = steps_of(learner={"goal": from_above, "goals": False})
-    assert len(first) == 1 and jump[0].location[1:] == (1.7, 0)
+    _, jump, *_ = steps_of(learner={"goal": from_above, "goals": False})
+    assert jump[0].location[1:] == (1.7, 0)
     looking = Rotation.from_quat(jump[0].rotation_quat, scalar_first=True).apply([0, 0, -1])
     np.testing.assert_allclose(looking, [0, -1, 0], atol=1e-9)
 

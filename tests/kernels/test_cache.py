@@ -3,8 +3,9 @@ import shutil
 import pytest
 
 import monty_sim as ms
-from monty_kernels.jit import deferring
+from monty_kernels.jit import parts
 from monty_kernels.jit.cache import source_hash
+from monty_kernels.loop.parts import POLICY
 from tests.commands import ROOT, python
 
 STEP = """
@@ -62,17 +63,23 @@ def test_each_kind_of_processor_has_its_own_entries(tmp_path):
 
 
 def test_a_part_of_the_loop_is_compiled_only_for_runs_that_use_it(monkeypatch):
-    compiled = []
-    monkeypatch.setattr(deferring._Deferred, "compile", lambda part: compiled.append(part.name))
-    addresses = [part.address.copy() for part in deferring._PARTS]
-    try:
-        for part in deferring._PARTS:
-            part.address[0] = 0
+    asked, prepare = set(), parts._Callee.prepare
+    monkeypatch.setattr(parts._Callee, "prepare", lambda part: (asked.add(part.name.rpartition(".")[2]), prepare(part)))
+    ms.run("supervised_pre_training_base", objects=["mug"], epochs=1)
+    assert asked == {"capture", "follow_spiral"}
+    ms.run("recognise", objects=["mug"], epochs=1, variant="monty", policy="random_walk")
+    assert asked - {"capture", "follow_spiral", "jump_to_goal", "walk"} == {
+        "score_and_sample",
+        "record_slopes",
+        "propose",
+        "judge",
+    }
+
+
+def test_a_part_that_was_not_prepared_is_an_error_and_no_crash(monkeypatch):
+    ms.run("supervised_pre_training_base", objects=["mug"], epochs=1)
+    monkeypatch.setattr(parts._Callee, "prepare", lambda part: None)
+    (spiral,) = (part for part in POLICY._callees if part.name.endswith("follow_spiral"))
+    spiral.address[0] = 0
+    with pytest.raises(RuntimeError, match="follow_spiral was not prepared"):
         ms.run("supervised_pre_training_base", objects=["mug"], epochs=1)
-        assert not compiled
-        with pytest.raises(RuntimeError, match="steer_surface was not prepared"):
-            ms.run("only_surf_agent_training_10obj", library=ms.ObjectLibrary(), objects=["mug"], epochs=1)
-        assert compiled == ["monty_kernels.loop.acting.steer_surface"]
-    finally:
-        for part, address in zip(deferring._PARTS, addresses, strict=True):
-            part.address[:] = address

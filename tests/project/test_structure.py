@@ -2,11 +2,14 @@
 
 import ast
 import graphlib
+import re
+from collections import Counter
 
 import pytest
 
 from monty_kernels.loop.state import LIMITS
-from monty_sim.records import one_record
+from monty_sim.config.sections import LearnerSettings
+from monty_sim.records import one_record, rules_record
 from tests.commands import ROOT
 
 
@@ -35,7 +38,29 @@ def test_neither_modules_nor_packages_import_in_a_cycle():
 
 def test_a_record_takes_no_leftovers_and_no_gaps():
     values = dict.fromkeys(LIMITS.names, 1)
-    assert one_record(LIMITS, **values)["max_total_steps"] == 1
-    for wrong in (values | {"max_steps": 1}, dict(list(values.items())[1:])):
-        with pytest.raises(TypeError, match="steps"):
+    assert one_record(LIMITS, **values)["matches"]
+    for wrong in (values | {"explores": 1}, dict(list(values.items())[1:])):
+        with pytest.raises(TypeError, match="explores"):
             one_record(LIMITS, **wrong)
+
+
+def sources():
+    return {path: path.read_text("utf-8") for root in (ROOT, ROOT / "kernels") for path in root.glob("monty_*/**/*.py")}
+
+
+def test_a_class_name_has_one_meaning():
+    names = Counter(name for text in sources().values() for name in re.findall(r"(?m)^class ([A-Z]\w*)", text))
+    assert len(names) > 150 and not [name for name, count in names.items() if count > 1]
+
+
+def test_only_the_jit_package_reaches_into_numba():
+    inside = r"numba\.(?:core|np)\b(?! import event)|llvmlite import binding|\.fndesc\b|\._dispatcher\b"
+    assert {path.parent.name for path, text in sources().items() if re.search(inside, text)} == {"jit"}
+
+
+def test_a_new_setting_reaches_the_kernels_by_its_declaration_alone():
+    class Longer(LearnerSettings):
+        patience: int = 7
+
+    rules = rules_record(LIMITS, Longer(), **dict.fromkeys(LIMITS.names, True))
+    assert (rules["patience"], rules["neighbors"]) == (7, 10) and "tolerances" not in rules.dtype.names

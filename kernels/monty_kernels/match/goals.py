@@ -68,7 +68,11 @@ def _choose_rival(module: Record, beliefs: Array, second: int, rules: Record, st
     threshold, contenders = match_threshold(beliefs, rules.margin * NARROWED), 0
     for index in range(len(beliefs)):
         contenders += beliefs[index].evidence > threshold
-    if second == top or (contenders == 1 and random.uniform(streams, random.GOALS) <= 0.5) or module.possible_count == 1:
+    if (
+        second == top
+        or (contenders == 1 and random.uniform(streams, random.GOALS) <= 0.5)
+        or module.possible_count == 1
+    ):
         return top if beliefs[top].count > 1 else -1
     reordered = (module.goal_graphs[0], module.goal_graphs[1]) != (top, second)
     if module.last_goal and (reordered or mat(module.goal_rotation) != mat(module.mlh_rotation)):
