@@ -56,6 +56,12 @@ class Results:
             raise ImportError("to_pandas needs pandas; install the pandas extra, or read `rows`") from error
         return pandas.DataFrame(self.rows if table == "episodes" else self.summary[table])
 
+    def __str__(self) -> str:
+        """A sweep's comparison, or a run's summary, in columns."""
+        lines = self.comparison_table or [[key, str(value)] for key, value in self.summary.items()]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
     def _repr_html_(self) -> str:
         figures = [(key, value) for key, value in self.summary.items() if key != "comparison" and value is not None]
         text = html_table(self.comparison_table) + html_table([("Summary", ""), *figures])

@@ -157,7 +157,7 @@ def test_fading_is_left_out_of_slopes_unless_the_fix_is_off(memory, percepts):
     bounded, plain = {"past_weight": 0.9, "present_weight": 0.1}, hypotheses_after(memory, percepts)
     assert hypotheses_after(memory, percepts, **bounded).location.tolist() == plain.location.tolist()
     montys = hypotheses_after(memory, percepts, **bounded, fixes={"faded_slopes": False})
-    assert len(montys.evidence) != len(plain.evidence)
+    assert montys.location.tolist() != plain.location.tolist()
 
 
 @pytest.mark.parametrize(("past", "present"), [(0.7, 0.3), (0.7, 0.4)])
@@ -214,7 +214,8 @@ def drop_all(space):
 @ms.verdict
 def hasty(module):
     module.notes[0] += 1
-    assert module.notes[0] == module.steps and module.evidence[module.leader] == module.evidence.max()
+    if module.notes[0] != module.steps or module.evidence[module.leader] != module.evidence.max():
+        raise ValueError
     return Verdict.MATCH if module.steps == 8 else Verdict.UNDECIDED
 
 
@@ -434,7 +435,7 @@ def test_parts_are_saved_with_the_run_and_swept(tmp_path):
     ideas = IDEAS | {"learner.verdict": hasty}
     rows = rows_of(**ideas, out=tmp_path / "run")
     saved = "".join(path.read_text() for path in (tmp_path / "run/saved-functions").iterdir())
-    assert saved.count("\ndef ") == 4 and "monty_kernels" not in saved
+    assert all(f"def {each.__name__}(" in saved for each in ideas.values()) and "monty_kernels" not in saved
     monty_sim("run", tmp_path / "run/config.yaml", "--out", tmp_path / "again")
     assert (tmp_path / "again/episodes.csv").read_text() == (tmp_path / "run/episodes.csv").read_text()
     swept = ms.sweep("recognise", {"policy.act": [None, ideas.pop("policy.act")]}, tmp_path / "grid", **SMALL | ideas)

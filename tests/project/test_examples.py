@@ -19,6 +19,14 @@ def test_a_texture_feature_tells_apart_what_the_default_features_confuse():
     assert usual <= 75 and textured >= 95
 
 
+@pytest.mark.parametrize("name", ["fading_evidence", "particle_filter", "stopping_rule"])
+def test_an_idea_is_compared_with_the_default(name, tmp_path):
+    printed = python(example := ROOT / "examples" / f"{name}.py", tmp_path).stdout
+    default, idea = read_table(tmp_path / "comparison.csv")
+    assert min(default["correct_percent"], idea["correct_percent"]) >= 85 and idea["mean_matching_steps_difference"]
+    assert f"{idea['correct_percent']:.1f}" in printed and len(example.read_text().splitlines()) < 40
+
+
 def test_a_config_names_a_users_class(tmp_path):
     done = monty_sim("run", ROOT / "examples/custom_policy.yaml", cwd=tmp_path)
     assert "10 episodes, 0 failed" in done.stdout and "goals" not in done.stderr
