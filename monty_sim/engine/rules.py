@@ -17,6 +17,7 @@ from monty_sim.config.classes import is_users
 from monty_sim.config.sections import SensingSettings
 from monty_sim.errors import InputError, unknown
 from monty_sim.functions.compiling import compile_part
+from monty_sim.functions.contents import Contents
 from monty_sim.functions.marks import POLICY
 from monty_sim.learner.network import LoadedModule, Network, load_function
 from monty_sim.learner.rules import learner_rules, pixel_tables, sensing_rules
@@ -36,12 +37,14 @@ def _policy_rules(network: Network, on_frames: bool) -> np.ndarray:
         raise InputError(f"the {agent.kind} agent cannot follow the {name} policy; it has {', '.join(fitting)}")
     if name == "vocus2" and any(side % 16 or side < 64 for side in agent.view_finder.resolution):
         raise InputError("the vocus2 policy needs a view finder whose sides are multiples of 16, from 64 on")
+    act: Any = settings.act and load_function(settings.act, POLICY)
     return rules_record(
         POLICY_RULES,
         settings,
         network.config.fixes,
         policy_parts=parts.POLICY.choose(parts.PolicyChoice(name, settings.act, on_frames)),
-        act=compile_part(POLICY, load_function(settings.act, POLICY), network.overlay) if settings.act else 0,
+        act=compile_part(POLICY, act, network.overlay) if act else 0,
+        act_reads_percept=bool(act) and "percept" in Contents(act).attributes,
         follows_surface=POLICIES[name] == "surface",
         follows_curvature=name == "curvature",
     )

@@ -37,6 +37,7 @@ from tests.commands import monty_sim
 from tests.config.test_cows import DATA, EVALUATION, PAIR
 from tests.experiments.test_hierarchy import model_in
 from tests.experiments.test_recognition import FIVE, SURFACE
+from tests.functions.test_parts import IDEAS, from_above, hasty
 from tests.naive import quaternion
 from tests.worlds import LIBRARY, random_worlds
 
@@ -202,6 +203,7 @@ def assert_same_hypotheses(preset=NOISY, **settings):
         {"neighbors": 1, "pose_weights": [2, 0.5]},
         {"neighbors": 23, "burst_trigger_slope": 9, "deletion_trigger_slope": -9},  # The tables must grow.
         {"shortlist": 1, "grace_steps": 2},
+        {"past_weight": 0.8, "present_weight": 0.5},
         {"refine_pose": True, "check_views": True, "spared_share": 0.6, "min_steps": 3},
         *({"burst_sampling": False, "evidence_threshold": each} for each in ("all", "mean", "median", "80%", 0.5)),
     ],
@@ -209,6 +211,15 @@ def assert_same_hypotheses(preset=NOISY, **settings):
 )
 def test_hypotheses_are_the_same_at_every_step(gpu, learner):
     assert_same_hypotheses(learner=learner)
+
+
+def test_bounded_evidence_is_the_same_after_votes(gpu):
+    assert_same_hypotheses("recognise", modules=[{}, {}], learner={"past_weight": 0.9, "present_weight": 0.1})
+
+
+def test_a_users_verdict_goal_and_policy_run_on_the_host(gpu):
+    ideas = {key: function for key, function in IDEAS.items() if key != "learner.update"}
+    assert_same_hypotheses("recognise", **ideas | {"learner.verdict": hasty, "learner.goal": from_above})
 
 
 @pytest.mark.parametrize("settings", [{}, {"learner.burst_sampling": False}, {"variant": "monty"}], ids=str)

@@ -153,7 +153,7 @@ def test_fading_by_an_update_equals_fading_by_weight(memory, percepts, variant):
     np.testing.assert_allclose(by_update.evidence, by_weight.evidence, atol=1e-4)
 
 
-def test_fading_is_left_out_of_slopes_unless_the_fix_is_off(memory, percepts):
+def test_faded_slopes(memory, percepts):
     bounded, plain = {"past_weight": 0.9, "present_weight": 0.1}, hypotheses_after(memory, percepts)
     assert hypotheses_after(memory, percepts, **bounded).location.tolist() == plain.location.tolist()
     montys = hypotheses_after(memory, percepts, **bounded, fixes={"faded_slopes": False})
@@ -319,6 +319,19 @@ def test_draws_are_keyed_on_the_episode(settings):
     assert rows == rows_of(**settings, **IDEAS, batch_size=1) != rows_of(**settings, **IDEAS | {"policy.act": None})
     assert rows[4:5] == rows_of(**settings, **IDEAS, episodes=[4])
     assert set(column(rows, "primary_performance")) == {"correct"}
+
+
+@ms.policy
+def checks_curvature(agent):
+    if agent.percept.on_object and agent.percept.principal_curvatures[1] > -1:
+        raise ValueError
+    agent.default()
+
+
+@pytest.mark.slow
+def test_a_policy_sees_features_at_each_of_the_surface_agents_moves():
+    (row,) = rows_of(**SURFACE, objects=["sphere"], epochs=1, **{"policy.act": checks_curvature})
+    assert row["error"] is None and row["monty_step"] > 2 * row["monty_matching_step"]
 
 
 def unlucky_update(space):

@@ -98,7 +98,7 @@ def _run(buffers: Buffers, slots: Slots, slot: int, graphs: Array, rules: Rules,
     while not progress.done and (progress.is_paused or not stages & state.INFER or has_room(learners.beliefs)):
         if stages & state.PERCEIVE and not progress.is_paused:
             _move(slots, slot, rules.motion[0], rules.cutting)
-            _perceive(buffers, slots, slot, rules, until == 0 or agent.rules.act != 0)
+            _perceive(buffers, slots, slot, rules, until == 0 or agent.rules.act_reads_percept)
         if stages & state.INFER and not _has_fault(agent.modules):
             _infer(agent, learners, slots, slot, rules.limits[0])
             if progress.is_paused:

@@ -7,6 +7,7 @@ from monty_kernels.match.state import NOTES
 POLICY_RULES = record(
     policy_parts="i8",  # Bits: those that it runs, of the role in loop/parts.py.
     act="i8",  # The address of a user's function, or 0.
+    act_reads_percept="?",
     follows_surface="?",
     follows_curvature="?",
 )
