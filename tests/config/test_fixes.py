@@ -50,6 +50,16 @@ def test_vote_rotation(fixed):
 
 
 @off_and_on
+def test_faded_slopes(fixed):
+    """Bounded evidence levels off however well the percepts fit, and Monty then deletes the hypothesis."""
+    settings = {"past_weight": 0.9, "present_weight": 0.1, "sampling_multiplier": 2, "burst_trigger_slope": -9}
+    learner = ms.EvidenceLearner({"a": graph(spot(defined=True))}, **settings, fixes={"faded_slopes": fixed})
+    for _ in range(20):
+        learner.step(ms.Percept(*spot(defined=True)))
+    assert learner.evidence["a"] == (pytest.approx(2 - 0.9**19, abs=1e-4) if fixed else -np.inf)
+
+
+@off_and_on
 def test_weights(fixed):
     group = ms.LearnerGroup([{"a": graph(spot())}] * 2, burst_sampling=False, fixes={"weights": fixed})
     group.step([ms.Percept(*spot(((0.07, 0.96, 0.92), (0.1, 0.3)))), None])

@@ -387,7 +387,7 @@ def test_ctrl_c_keeps_finished_rows_and_leaves_the_gpu_idle(gpu, monkeypatch, tm
 def test_what_the_gpu_cannot_run_is_refused(monkeypatch):
     with pytest.raises(ms.InputError, match="device must be cpu or cuda, not 'gpu'"):
         ms.Batch(random_worlds(1), "gpu")
-    with pytest.raises(ms.InputError, match="cannot run a score function of your own"):
+    with pytest.raises(ms.InputError, match="cannot run your own score function"):
         ms.run(device="cuda", modules=[{"learner": {"score": lambda pair: pair.default}}])
     monkeypatch.setattr(support, "SUPPORTED", set(support.SUPPORTED) - {"neighbors"})
     with pytest.raises(ms.InputError, match="cannot run learner.neighbors=3"):

@@ -153,7 +153,7 @@ def test_fading_by_an_update_equals_fading_by_weight(memory, percepts, variant):
     np.testing.assert_allclose(by_update.evidence, by_weight.evidence, atol=1e-4)
 
 
-def test_faded_slopes(memory, percepts):
+def test_bounded_evidence_keeps_the_same_hypotheses(memory, percepts):
     bounded, plain = {"past_weight": 0.9, "present_weight": 0.1}, hypotheses_after(memory, percepts)
     assert hypotheses_after(memory, percepts, **bounded).location.tolist() == plain.location.tolist()
     montys = hypotheses_after(memory, percepts, **bounded, fixes={"faded_slopes": False})
@@ -330,7 +330,7 @@ def checks_curvature(agent):
 
 @pytest.mark.slow
 def test_a_policy_sees_features_at_each_of_the_surface_agents_moves():
-    (row,) = rows_of(**SURFACE, objects=["sphere"], epochs=1, **{"policy.act": checks_curvature})
+    (row,) = rows_of(**SURFACE, objects=["golf_ball"], epochs=1, **{"policy.act": checks_curvature})
     assert row["error"] is None and row["monty_step"] > 2 * row["monty_matching_step"]
 
 
@@ -451,7 +451,7 @@ def test_parts_are_saved_with_the_run_and_swept(tmp_path):
     assert all(f"def {each.__name__}(" in saved for each in ideas.values()) and "monty_kernels" not in saved
     monty_sim("run", tmp_path / "run/config.yaml", "--out", tmp_path / "again")
     assert (tmp_path / "again/episodes.csv").read_text() == (tmp_path / "run/episodes.csv").read_text()
-    swept = ms.sweep("recognise", {"policy.act": [None, ideas.pop("policy.act")]}, tmp_path / "grid", **SMALL | ideas)
+    swept = ms.sweep("recognise", {"policy.act": [None, ideas.pop("policy.act")]}, out=tmp_path / "grid", **SMALL | ideas)
     assert column(swept.rows[6:], "highest_evidence") == column(rows, "highest_evidence")
     assert column(swept.rows[:6], "highest_evidence") != column(rows, "highest_evidence")
 
