@@ -69,8 +69,6 @@ def _refusal(title: str, function: FunctionType, error: Exception, argument: Any
         if inner or found[2] in (None, "Pair", "Patch", "Record"):
             fields = IMAGES if found[2] == "Patch" else _attributes(inner or argument)
             reason = f"its argument has no {found[1] or found[3]!r}, but has {', '.join(fields)}"
-    elif "Cannot cast" in reason:
-        reason += "; to fill an array, write array[:] = values"
     files = {each.__code__.co_filename for each in Contents(function).functions}
     places = [(file, int(line)) for file, line in re.findall(r"(?m)^During: .* at (.+) \((\d+)\)$", text)]
     loc = getattr(error, "loc", None)

@@ -181,7 +181,7 @@ def rearrange(space):
     space.evidence *= np.float32(2)
     for i in range(len(space.evidence)):
         space.keep[i] = i % 3 != 0
-        space.location[i, 1] += 0.25
+    space.location = space.location + np.array([0, 0.25, 0])
     space.add((0, 1.5, 0.01), TURN, 7)
     space.add(space.location[0], space.rotation[0], space.object)
 
@@ -245,8 +245,7 @@ def test_dropping_every_goal_is_turning_goals_off(usual):
 @ms.goal
 def from_above(goal):
     goal.valid, goal.confidence = goal.module.steps == 2, 1
-    goal.location[0], goal.location[1], goal.location[2] = goal.module.percept.location[0], 1.7, 0
-    goal.direction[0], goal.direction[1], goal.direction[2] = 0, -3, 0
+    goal.location, goal.direction = (goal.module.percept.location[0], 1.7, 0), np.array([0, -3, 0])
 
 
 def steps_of(preset="recognise", **settings):
@@ -323,7 +322,7 @@ def test_draws_are_keyed_on_the_episode(settings):
 
 @ms.policy
 def checks_curvature(agent):
-    if agent.percept.on_object and agent.percept.principal_curvatures[1] > -1:
+    if agent.percept.on_object and agent.percept.principal_curvatures[1] == 0:
         raise ValueError
     agent.default()
 
@@ -368,6 +367,10 @@ def short(space):
     space.add(np.zeros(2), TURN, 0)
 
 
+def misfit(space):
+    space.evidence = np.zeros(2)
+
+
 def nowhere(goal):
     goal.valid = True
 
@@ -398,6 +401,7 @@ def unturned(agent):
         ("learner.update", mirror, "no rotation"),
         ("learner.update", far_away, "location that is not finite"),
         ("learner.update", flood, "added more hypotheses than it dropped"),
+        ("learner.update", misfit, "raised ValueError"),
         ("learner.update", short, "raised ValueError"),
         ("learner.verdict", lambda module: Verdict.MATCH if module.evidence[9] else Verdict.NO_MATCH, "IndexError"),
         ("learner.goal", nowhere, "direction of zero"),
@@ -420,10 +424,6 @@ def overwriting(agent):
     agent.steps = 0
 
 
-def retyping(goal):
-    goal.location = (0.0, 1.5, 0.2)
-
-
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
@@ -432,7 +432,6 @@ def retyping(goal):
         ({"learner.update": lambda space: space.score}, "no 'score', but has evidence, gain, age, .* add, random\n"),
         ({"learner.goal": lambda goal: goal.module.best}, "no 'best', but has evidence, possible"),
         ({"learner.goal": misspelt}, "no 'vaild', but has location, direction, module, valid"),
-        ({"learner.goal": retyping}, r"write array\[:\] = values"),
         ({"policy.act": overwriting}, "steps is read-only"),
         ({"learner.goal": patient}, "marked @ms.verdict"),
         ({"policy": {"act": restless, "name": ms.Policy}}, "give one of them"),
@@ -451,7 +450,9 @@ def test_parts_are_saved_with_the_run_and_swept(tmp_path):
     assert all(f"def {each.__name__}(" in saved for each in ideas.values()) and "monty_kernels" not in saved
     monty_sim("run", tmp_path / "run/config.yaml", "--out", tmp_path / "again")
     assert (tmp_path / "again/episodes.csv").read_text() == (tmp_path / "run/episodes.csv").read_text()
-    swept = ms.sweep("recognise", {"policy.act": [None, ideas.pop("policy.act")]}, out=tmp_path / "grid", **SMALL | ideas)
+    swept = ms.sweep(
+        "recognise", {"policy.act": [None, ideas.pop("policy.act")]}, out=tmp_path / "grid", **SMALL | ideas
+    )
     assert column(swept.rows[6:], "highest_evidence") == column(rows, "highest_evidence")
     assert column(swept.rows[:6], "highest_evidence") != column(rows, "highest_evidence")
 

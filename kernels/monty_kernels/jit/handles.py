@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import numpy as np
 from numba import types
 from numba.core.errors import TypingError
+from numba.core.registry import cpu_target
 from numba.extending import (
     intrinsic,
     lower_setattr_generic,
@@ -28,34 +29,45 @@ Numbers = Annotated[Array, types.float64[::1]]
 Streams = Annotated[Array, types.uint64[::1]]
 
 
-def _setter(handle: Any, name: str, kind: Any) -> Any:
-    def copy_into(self: Any, values: Array) -> None:
-        target = getattr(self, name)
-        if target.shape != values.shape:
-            raise ValueError("an array was assigned to one of another shape")
-        for index in np.ndindex(target.shape):
-            target[index] = values[index]
+class _HandleType(types.NamedTuple):
+    """Each class of handle has a subclass of this."""
 
-    setter = copy_into if getattr(kind, "mutable", False) else getattr(getattr(handle, name), "fset", None)
+
+def _resolve_setattr(target: Any, name: str, value: Any, usual: Any = cpu_target.typing_context.resolve_setattr) -> Any:
+    """numba would cast the value to the field's own type, which it cannot do to an array of another precision."""
+    found = usual(target, name, value)
+    return types.none(target, types.unliteral(value)) if found and isinstance(target, _HandleType) else found
+
+
+cpu_target.typing_context.resolve_setattr = _resolve_setattr
+
+
+@lower_setattr_generic(_HandleType)
+def _assign(context: Any, builder: Any, signature: Any, values: Any, name: str) -> Any:
+    def fill(handle: Any, given: Any) -> None:
+        target = getattr(handle, name)
+        source = np.broadcast_to(np.asarray(given).copy(), target.shape)
+        for index in np.ndindex(target.shape):
+            target[index] = source[index]
+
+    kind = signature.args[0]
+    field = dict(zip(kind.fields, kind)).get(name)
+    is_writable = isinstance(field, types.Array) and field.mutable
+    setter = fill if is_writable else getattr(getattr(kind.instance_class, name), "fset", None)
     if setter is None:
         raise TypingError(f"its argument's {name} is read-only")
-    return setter
+    return context.compile_internal(builder, setter, signature, values)
 
 
 @cache
 def _type_class(handle: Any) -> Any:
-    kind = type(handle.__name__, (types.NamedTuple,), {})
+    kind = type(handle.__name__, (_HandleType,), {})
     register_model(kind)(models.TupleModel)
     for name, member in vars(handle).items():
         if isinstance(member, property):
             overload_attribute(kind, name, strict=False)(_implemented_by(member.fget))
         elif isinstance(member, FunctionType) and member.__module__ == handle.__module__:
             overload_method(kind, name, strict=False)(_implemented_by(member))
-
-    @lower_setattr_generic(kind)
-    def assign(context: Any, builder: Any, signature: Any, values: Any, name: str) -> Any:
-        return context.compile_internal(builder, _setter(handle, name, signature.args[1]), signature, values)
-
     return kind
 
 
