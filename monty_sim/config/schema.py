@@ -36,7 +36,6 @@ from monty_sim.config.sections import (
     PretrainingSettings,
     ProcedureSettings,
     SensingSettings,
-    patch_names,
 )
 from monty_sim.config.values import (
     Count,
@@ -137,7 +136,8 @@ class Config(Section):
 
     @property
     def patch_ids(self) -> list[str]:
-        return patch_names(len(self.modules or self.agent.patch_offsets))
+        count = len(self.modules or self.agent.patch_offsets)
+        return ["patch"] if count == 1 else [f"patch_{index}" for index in range(count)]
 
     @property
     def each_module(self) -> list[Module]:

@@ -77,20 +77,12 @@ class CameraSettings(Section):
     position: Triple = (0.0, 0.0, 0.0)
 
 
-def patch_names(count: int) -> list[str]:
-    return ["patch"] if count == 1 else [f"patch_{index}" for index in range(count)]
-
-
 class AgentSettings(Section):
     kind: Literal["distant", "surface"] = "distant"
     position: Triple = (0.0, 1.5, 0.2)
     patch: CameraSettings = CameraSettings(zoom=10)
     patch_offsets: Annotated[list[Triple], Field(min_length=1, max_length=64)] = [(0.0, 0.0, 0.0)]
     view_finder: CameraSettings = CameraSettings()
-
-    @property
-    def patch_ids(self) -> list[str]:
-        return patch_names(len(self.patch_offsets))
 
 
 class LightSettings(Section):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from monty_kernels.cuda import orders
-from monty_kernels.cuda.orders import DEVICE_ROWS, MATCHING, MIRRORED_ROWS, ORDER, READING, REMOTE, DeviceStep
+from monty_kernels.cuda.orders import DEVICE_ROWS, MATCHING, MIRRORED_ROWS, PROBE, REMOTE, REQUEST, DeviceStep
 from monty_kernels.loop.state import Rules
 from monty_kernels.match.state import BELIEF
 from monty_sim import threads
@@ -71,8 +71,8 @@ class DeviceModules(LearningModules):
         self._rules, graphs = rules, _device_graphs(device, packed)
         self._uploaded = {"graphs": device.upload(graphs), "rules": device.upload(rules.matching)}
         self.beliefs, self._remotes = (device.shared_zeros(self.beliefs.shape, kind) for kind in (BELIEF, REMOTE))
-        self._orders = device.shared_zeros(self.modules.shape, ORDER)
-        self._clues = device.shared_zeros((size, len(packed.graphs)), READING)
+        self._requests = device.shared_zeros(self.modules.shape, REQUEST)
+        self._probes = device.shared_zeros((size, len(packed.graphs)), PROBE)
 
     def _new_room(self, capacities: np.ndarray) -> HypothesisBuffer:
         return _DeviceRoom(self.device, capacities)
@@ -124,7 +124,7 @@ class DeviceModules(LearningModules):
         device, rules, (_, modules, graphs) = self.device, self._rules, self.beliefs.shape
         listed = device.shared_zeros(slots.shape, np.int64)
         listed[:] = slots
-        shared = {"beliefs": self.beliefs, "remotes": self._remotes, "orders": self._orders, "readings": self._clues}
+        shared = {"beliefs": self.beliefs, "remotes": self._remotes, "requests": self._requests, "probes": self._probes}
         addresses = {name: array.ctypes.data for name, array in (shared | {"slots": listed}).items()}
         addresses |= {name: device.address(array) for name, array in self._uploaded.items()}
         job = one_record(MATCHING, modules=modules, channels=len(self.packed.graphs), graph_count=graphs, **addresses)
@@ -137,9 +137,9 @@ class DeviceModules(LearningModules):
             device.launch("mirror", len(slots) * modules, job)
             return device.event()
 
-        threads.spread(lambda share: orders.give_orders(share, state), slots, least=32, most=64)
+        threads.spread(lambda share: orders.begin_updates(share, state), slots, least=32, most=64)
         yield launch("update")
-        threads.spread(lambda share: orders.take_results(share, state), slots, least=8, most=64)
+        threads.spread(lambda share: orders.finish_updates(share, state), slots, least=8, most=64)
         if rules.matching["voters"].any():
             yield launch("vote", "tally")
-        orders.take_votes(slots, state)
+        orders.finish_votes(slots, state)

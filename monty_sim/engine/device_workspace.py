@@ -81,7 +81,7 @@ class DeviceWorkspace(Workspace):
             if self.views.size:
                 threads.spread(self._check_views, running[done[running]], least=1, most=1)
         except KeyboardInterrupt:
-            done[running] &= not self.views.size  # An answer that may not have been checked must not be kept.
+            done[running] &= not self.views.size  # A result that may not have been checked must not be kept.
             raise
         return running[is_paused[running]]
 

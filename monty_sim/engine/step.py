@@ -27,11 +27,9 @@ class Senses:
     def __init__(self, workspace: Workspace, slots: np.ndarray) -> None:
         self._current: Workspace | None = workspace
         self._has_shown_goals = False
-        self.slots, self.capacity, self.sensor_ids = (
-            self._handed(slots.copy()),
-            len(workspace),
-            workspace.batch.sensor_ids,
-        )
+        self.slots = self._handed(slots.copy())
+        self.capacity = len(workspace)
+        self.sensor_ids = workspace.batch.sensor_ids
 
     def __enter__(self) -> Self:
         return self

@@ -52,13 +52,6 @@ def first_capacities(packed: PackedMemory) -> np.ndarray:
     return _capacities(_most_added(packed) * steps)
 
 
-def _zeros(count: int) -> np.ndarray:
-    """NumPy asks for huge pages, each of which is taken whole at the first write to it."""
-    if 4 * count < SPARSE_BYTES:
-        return aligned_zeros((count,))
-    return np.frombuffer(mmap.mmap(-1, 4 * count, access=mmap.ACCESS_COPY), np.float32)
-
-
 class HypothesisBuffer:
     """The tables of one episode's hypotheses, in one buffer. Pages that are never written cost nothing."""
 
@@ -69,7 +62,10 @@ class HypothesisBuffer:
         self._starts = self.rows * (capacities.cumsum().reshape(capacities.shape) - capacities)
 
     def _allocate(self, count: int) -> Any:
-        return _zeros(count)
+        """NumPy asks for huge pages, each of which is taken whole at the first write to it."""
+        if 4 * count < SPARSE_BYTES:
+            return aligned_zeros((count,))
+        return np.frombuffer(mmap.mmap(-1, 4 * count, access=mmap.ACCESS_COPY), np.float32)
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "addresses"}
@@ -161,10 +157,6 @@ class LearningModules:
             for index, count in np.ndenumerate(beliefs["count"]):
                 larger.table(index)[:, :count] = room.table(index)[:, :count]
             self._occupy(slot, larger)
-
-    def table(self, slot: int, index: tuple[int, int]) -> np.ndarray:
-        """A view of one module's hypotheses about one graph, in a slot that holds them."""
-        return self._lent[slot].table(index)[:, : self.beliefs["count"][slot][index]]
 
     @contextmanager
     def on_host(self, slot: int, indices: Iterable[tuple[int, int]]) -> Iterator[None]:

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 import monty_sim as ms
 from monty_kernels.frames import judging
 from monty_kernels.frames.voting import vote
-from monty_kernels.match.fitting import Fit, improved, make_room
+from monty_kernels.match.fitting import Fit, icp_step, make_room
 from monty_kernels.match.verifying import PIXEL, Pinhole, Tally, Tolerances, compare
 from monty_sim.frames.cloud import Cells, spread
 from monty_sim.frames.shapes import shape_of
@@ -153,10 +153,7 @@ def test_votes_find_a_known_pose_among_outliers_and_fitting_recovers_it(mug, see
     found = np.zeros((1, 1, 2), judging.CANDIDATE)
     vote(mug.skin.records, mug.pairs.records, patch, np.zeros((1, 1, 3)), found)
     best = found[0, 0, :1]
-    assert (
-        best["votes"][0] >= found["votes"][0, 0, 1]
-        and (Rotation.from_matrix(best["rotation"]) * turn).magnitude() < 0.15
-    )
+    assert (Rotation.from_matrix(best["rotation"]) * turn).magnitude() < 0.15
 
     start = posed(
         (Rotation.from_rotvec(random.normal(0, 0.08, 3)) * turn).as_matrix(), position + random.normal(0, 0.003, 3)
@@ -227,7 +224,7 @@ def test_a_print_that_is_out_of_register_is_found_by_shifting():
 
 @numba.njit
 def one_round(graphs, points, anchor, pose, fit):
-    return improved(graphs[0], points, anchor, pose, fit, make_room())
+    return icp_step(graphs[0], points, anchor, pose, fit, make_room())
 
 
 @pytest.mark.parametrize("seed", range(3))

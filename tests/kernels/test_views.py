@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 import monty_sim as ms
 from monty_kernels.match.candidates import fresh, rough_misfit, turned
-from monty_kernels.match.views import KEPT, SIDE, VIEW, drop_stale, make_sights, misfit, sample_nodes
+from monty_kernels.match.views import KEPT, SIDE, VIEW, drop_stale, misfit, prepare_views, sample_nodes
 from monty_sim.learner.packing import Use, _lay_out
 
 RED, GREEN = (0.0, 1.0, 1.0), (1 / 3, 1.0, 1.0)
@@ -17,7 +17,7 @@ SMALL = {"objects": ["mug", "banana"], "epochs": 3, "pretraining.settings": {"li
 @numba.njit
 def compare(views, graphs, origin):
     upright = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)
-    given, pose = (make_sights(views), graphs[0], sample_nodes(graphs[0])), (origin, upright)
+    given, pose = (prepare_views(views), graphs[0], sample_nodes(graphs[0])), (origin, upright)
     return misfit(*given, 1024, pose, 0.01), rough_misfit(*given, pose, 0.01)
 
 

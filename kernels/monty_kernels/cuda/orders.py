@@ -1,6 +1,6 @@
 """The host's share of a matching step whose hypotheses live on a GPU. Together, the parts do what `match` does.
 
-    give_orders → update, mirror → take_results → vote, tally, mirror → take_votes
+    begin_updates → update, mirror → finish_updates → vote, tally, mirror → finish_votes
 
 The device reads and writes the records in the host's pinned memory. Of the tables, the host needs only the most likely
 graph's, for goals and verdicts. So each module has one *mirror*, which all its beliefs' `table` point to. What the host
@@ -15,7 +15,7 @@ from monty_kernels.jit.compile import Array, Record, address_of, allocating, inn
 from monty_kernels.jit.simd import QUAD
 from monty_kernels.loop import matching
 from monty_kernels.loop.inference import check_poses
-from monty_kernels.match import goals, shortlist, update, voting
+from monty_kernels.match import goals, update, voting
 from monty_kernels.match.features import take_terms
 from monty_kernels.match.hypotheses import EVIDENCE, ROWS, TEST
 from monty_kernels.match.sampling import DEFINED_VARIANTS, UNDEFINED_VARIANTS, variant_of
@@ -27,7 +27,7 @@ GAINS, MORE, DEVICE_ROWS = range(ROWS, ROWS + 3)  # A table on the device has tw
 MIRRORED_ROWS = TEST + 1
 
 # One channel's percept. The first seven are as in `Probe`.
-READING = record(
+PROBE = record(
     displacement=("f4", 3),
     normal=("f4", 3),
     direction=("f4", 3),
@@ -40,8 +40,8 @@ READING = record(
     terms=("f4", (COLUMNS, QUAD)),  # As in `NodeScores`. They come last, so that only those in use need be read.
 )
 
-# One module's step.
-ORDER = record(
+# What the host asks of the device in one module's step.
+REQUEST = record(
     is_due="?",  # The module has a processed percept.
     has_shortlist="?",
     share="f8",  # Of new hypotheses for each node.
@@ -69,8 +69,8 @@ MATCHING = record(
     graph_count="i8",
     # The rest are addresses.
     slots="i8",  # int64: those that take the step
-    readings="i8",  # (slots, channels) READING
-    orders="i8",  # (slots, modules) ORDER
+    probes="i8",  # (slots, channels) PROBE
+    requests="i8",  # (slots, modules) REQUEST
     beliefs="i8",  # (slots, modules, graphs) BELIEF
     remotes="i8",  # (slots, modules, graphs) REMOTE
     graphs="i8",  # (channels, graphs) GRAPH
@@ -84,8 +84,8 @@ class DeviceStep(NamedTuple):
     modules: Array
     beliefs: Array
     remotes: Array
-    orders: Array
-    readings: Array
+    requests: Array
+    probes: Array
     percepts: Array
     progress: Array
     graphs: Array
@@ -94,44 +94,38 @@ class DeviceStep(NamedTuple):
 
 
 @inner
-def _fill_reading(reading: Record, anchor: Vec, percept: Record, table: Record, rules: Record) -> None:
-    probe = update.probe_of(anchor, percept, table, rules, -np.inf)
+def _fill_probe(probe: Record, anchor: Vec, percept: Record, table: Record, rules: Record) -> None:
+    sensed = update.probe_of(anchor, percept, table, rules, -np.inf)
     for axis in range(3):
-        reading.displacement[axis] = probe.displacement[axis]
-        reading.normal[axis], reading.direction[axis] = probe.normal[axis], probe.direction[axis]
-    reading.pose_weights[0], reading.pose_weights[1] = probe.pose_weights
-    reading.flatness, reading.least_sine, reading.is_defined = probe.flatness, probe.least_sine, probe.is_defined
-    take_terms(percept, table, reading.terms)
-    variants = DEFINED_VARIANTS if probe.is_defined else UNDEFINED_VARIANTS
+        probe.displacement[axis] = sensed.displacement[axis]
+        probe.normal[axis], probe.direction[axis] = sensed.normal[axis], sensed.direction[axis]
+    probe.pose_weights[0], probe.pose_weights[1] = sensed.pose_weights
+    probe.flatness, probe.least_sine, probe.is_defined = sensed.flatness, sensed.least_sine, sensed.is_defined
+    take_terms(percept, table, probe.terms)
+    variants = DEFINED_VARIANTS if sensed.is_defined else UNDEFINED_VARIANTS
     for index in range(variants):
-        put_mat(reading.variants[index], variant_of(mat(percept.pose_vectors), index, variants))
+        put_mat(probe.variants[index], variant_of(mat(percept.pose_vectors), index, variants))
 
 
 @kernel
-def give_orders(slots: Array, state: DeviceStep) -> None:
+def begin_updates(slots: Array, state: DeviceStep) -> None:
     for slot in slots:
         for own in range(len(state.rules)):
-            module, order, rules = state.modules[slot, own], state.orders[slot, own], state.rules[own]
-            order.is_due = matching.before_update(module, state.percepts[slot, own])
-            if not order.is_due:
+            module, request, rules = state.modules[slot, own], state.requests[slot, own], state.rules[own]
+            request.is_due = matching.before_update(module, state.percepts[slot, own])
+            if not request.is_due:
                 continue
             location = vec(state.percepts[slot, own].location)
             for k in range(1 + rules.input_count):
                 channel = channel_of(rules, own, k)
-                reading, percept = state.readings[slot, channel], state.percepts[slot, channel]
-                reading.is_processed = percept.processed
+                probe, percept = state.probes[slot, channel], state.percepts[slot, channel]
+                probe.is_processed = percept.processed
                 if percept.processed:
-                    _fill_reading(
-                        reading, location if k else vec(module.anchor), percept, state.features[channel], rules
-                    )
-            order.share = update.begin(module, rules)
-            beliefs = state.beliefs[slot, own]
-            order.has_shortlist = rules.burst_sampling and 0 < rules.shortlist < len(beliefs)
-            if order.has_shortlist:
-                shortlist.weigh_objects(beliefs, state.graphs[own], state.readings[slot, own].terms)
-                shortlist.list_objects(beliefs, rules.shortlist if order.share else 0)
-            order.now, order.mlh_evidence = module.updates, module.mlh_evidence
-            put(order.anchor, location)
+                    _fill_probe(probe, location if k else vec(module.anchor), percept, state.features[channel], rules)
+            beliefs, terms = state.beliefs[slot, own], state.probes[slot, own].terms
+            request.share, request.has_shortlist = update.begin(module, beliefs, state.graphs[own], rules, terms)
+            request.now, request.mlh_evidence = module.updates, module.mlh_evidence
+            put(request.anchor, location)
             put(module.anchor, location)
 
 
@@ -150,11 +144,11 @@ def _after_update(state: DeviceStep, slot: int, own: int) -> None:
 
 
 @kernel
-def take_results(slots: Array, state: DeviceStep) -> None:
+def finish_updates(slots: Array, state: DeviceStep) -> None:
     for slot in slots:
         for own in range(len(state.rules)):
-            module, remotes, order = state.modules[slot, own], state.remotes[slot, own], state.orders[slot, own]
-            if not order.is_due:
+            module, remotes, request = state.modules[slot, own], state.remotes[slot, own], state.requests[slot, own]
+            if not request.is_due:
                 continue
             least, leader = np.inf, remotes[module.mlh_graph]
             for graph in range(len(remotes)):
@@ -164,14 +158,14 @@ def take_results(slots: Array, state: DeviceStep) -> None:
                 update.note_prediction(module, leader.best_gain, leader.channels)
             update.rank_objects(module, state.beliefs[slot, own], state.graphs[own], state.rules[own])
             _after_update(state, slot, own)
-            order.vote_scale[0], order.vote_scale[1] = voting.scale_between(least, module.mlh_evidence)
+            request.vote_scale[0], request.vote_scale[1] = voting.scale_between(least, module.mlh_evidence)
 
 
 @kernel
-def take_votes(slots: Array, state: DeviceStep) -> None:
+def finish_votes(slots: Array, state: DeviceStep) -> None:
     for slot in slots:
         for own in range(len(state.rules)):
-            if state.orders[slot, own].is_due and state.rules[own].voters:
+            if state.requests[slot, own].is_due and state.rules[own].voters:
                 update.rank_objects(
                     state.modules[slot, own], state.beliefs[slot, own], state.graphs[own], state.rules[own]
                 )

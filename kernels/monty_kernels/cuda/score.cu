@@ -18,18 +18,18 @@ __device__ const float* pose_vector(const GRAPH& graph, int which, int lane) {
 // A percept, and the graph that it is matched against. It lives in shared memory.
 struct Channel {
     GRAPH graph;
-    READING reading;
+    PROBE probe;
 
     __device__ void load(const BeliefRef& ref, int k) {
         stage(graph, ref.layout(k));
-        stage(reading, ref.reading(k), sizeof(READING) - sizeof(reading.terms) + graph.feature_count * sizeof(reading.terms[0]));
+        stage(probe, ref.probe(k), sizeof(PROBE) - sizeof(probe.terms) + graph.feature_count * sizeof(probe.terms[0]));
     }
-    __device__ bool is_usable() const { return reading.is_processed && graph.node_count > 0; }
+    __device__ bool is_usable() const { return probe.is_processed && graph.node_count > 0; }
 
     __device__ float feature_score(int lane) const {
         float score = 0;
         for (int k = 0; k < graph.feature_count; k++) {
-            const float* terms = reading.terms[k];
+            const float* terms = probe.terms[k];
             float gap = fabsf(node_value(graph, FEATURES + k, lane) - terms[SENSED]);
             gap = lesser(gap, fabsf(terms[PERIOD] - gap));
             score = fmaf(greater(fmaf(gap, terms[SLOPE], 1), 0.0f), terms[WEIGHT], score);
@@ -89,11 +89,11 @@ __device__ int least_closeness(const Candidates& candidates, int neighbors) {
 __device__ float move_and_score(const Table& table, int i, const Channel& channel, const MATCHING_RULES& rules,
                                 double cutoff) {
     const GRAPH& graph = channel.graph;
-    const READING& reading = channel.reading;
+    const PROBE& probe = channel.probe;
     Single a = table.triple(ROTATION, i), b = table.triple(ROTATION + 3, i), c = table.triple(ROTATION + 6, i);
     auto turned = [&](const float* v) { return Single{dot(a, vec(v)), dot(b, vec(v)), dot(c, vec(v))}; };
-    Single place = table.triple(PLACE, i) + turned(reading.displacement);
-    Single normal = turned(reading.normal), direction = turned(reading.direction);
+    Single place = table.triple(PLACE, i) + turned(probe.displacement);
+    Single normal = turned(probe.normal), direction = turned(probe.direction);
     table(PLACE, i) = place.x, table(PLACE + 1, i) = place.y, table(PLACE + 2, i) = place.z;
     if (table(EVIDENCE, i) < cutoff) return WORST;
 
@@ -101,14 +101,14 @@ __device__ float move_and_score(const Table& table, int i, const Channel& channe
     Candidates candidates(graph, place, reach);
     int cut = least_closeness(candidates, rules.neighbors);
     candidates.for_each([&](int lane, Single offset, int closeness) {
-        float left = fmaf(fabsf(dot(offset, normal)), -reading.flatness, reach);
+        float left = fmaf(fabsf(dot(offset, normal)), -probe.flatness, reach);
         if (closeness < cut || !(dot(offset, offset) < left * fabsf(left))) return;
         const float* stored = pose_vector(graph, 0, lane);
         float half_turn = lesser(greater(fmaf(dot(vec(stored), normal), -0.5f, 0.5f), 0.0f), 1.0f);
-        float score = fmaf(0.5f - sqrtf(half_turn), reading.pose_weights[0], channel.feature_score(lane));
-        if (reading.is_defined) {
+        float score = fmaf(0.5f - sqrtf(half_turn), probe.pose_weights[0], channel.feature_score(lane));
+        if (probe.is_defined) {
             float cosine = dot(vec(pose_vector(graph, 1, lane)), direction), sine = 1 - cosine * cosine;
-            score = fmaf((0.5f - sqrtf(sine > reading.least_sine ? sine : 0)) * stored[3], reading.pose_weights[1], score);
+            score = fmaf((0.5f - sqrtf(sine > probe.least_sine ? sine : 0)) * stored[3], probe.pose_weights[1], score);
         }
         best = greater(score, best);
     });

@@ -17,7 +17,7 @@ _STRUCTS = {
     scene: "MESH MATERIAL",
     views: "VIEW RENDERING",
     state: "GRAPH BELIEF",
-    orders: "READING ORDER REMOTE MATCHING",
+    orders: "PROBE REQUEST REMOTE MATCHING",
 }
 _CONSTANTS = {
     simd: "LANES QUAD",

@@ -14,14 +14,14 @@ struct BeliefRef {
     long long slot;
     int module, graph;
     __device__ long long index() const { return (slot * job.modules + module) * job.graph_count + graph; }
-    __device__ const ORDER& order() const { return at<ORDER>(job.orders)[slot * job.modules + module]; }
+    __device__ const REQUEST& request() const { return at<REQUEST>(job.requests)[slot * job.modules + module]; }
     __device__ BELIEF& belief() const { return at<BELIEF>(job.beliefs)[index()]; }
     __device__ REMOTE& remote() const { return at<REMOTE>(job.remotes)[index()]; }
     __device__ const MATCHING_RULES& rules() const { return at<MATCHING_RULES>(job.rules)[module]; }
 
     // Of the module's k-th channel: first its sensor's, and then one for each child.
     __device__ long long channel(int k) const { return k ? rules().first_input + k - 1 : module; }
-    __device__ const READING& reading(int k) const { return at<READING>(job.readings)[slot * job.channels + channel(k)]; }
+    __device__ const PROBE& probe(int k) const { return at<PROBE>(job.probes)[slot * job.channels + channel(k)]; }
     __device__ const GRAPH& layout(int k) const { return at<GRAPH>(job.graphs)[channel(k) * job.graph_count + graph]; }
 };
 
@@ -33,14 +33,14 @@ __device__ BeliefRef own_ref(const MATCHING& job, long long graphs) {
 
 // Copies of one belief's records, for shared memory.
 struct Staged {
-    ORDER order;
+    REQUEST request;
     BELIEF belief;
     REMOTE remote;
 
     // Returns whether the module takes this step.
     __device__ bool load(const BeliefRef& ref) {
-        stage(order, ref.order());
-        if (!order.is_due) return false;
+        stage(request, ref.request());
+        if (!request.is_due) return false;
         stage(belief, ref.belief());
         stage(remote, ref.remote());
         return true;
@@ -83,7 +83,7 @@ __device__ void find_best(const Table& table, const BeliefRef& ref) {
     SHARE_OF(field, table.count ? EVIDENCE : 0) ref.remote().best_pose[field] = table(field, best);
 }
 
-__device__ void delete_doomed(Table& table) {
+__device__ void delete_marked(Table& table) {
     int kept = 0;
     for (int first = 0; first < table.count; first += THREADS) {
         int i = first + THREAD;
@@ -104,7 +104,7 @@ __device__ void delete_doomed(Table& table) {
 extern "C" __global__ void mirror(const MATCHING job) {
     __shared__ Staged own;
     BeliefRef ref = own_ref(job, 1);
-    if (!ref.order().is_due) return;
+    if (!ref.request().is_due) return;
     Key best = 0;
     SHARE_OF(graph, job.graph_count) best = greater(best, ranking((&ref.belief())[graph].evidence, graph));
     int top = ~(unsigned)reduce<Greatest>(best);

@@ -1,10 +1,10 @@
 // A block of threads updates one module's hypotheses about one graph, as in update.py and sampling.py.
 
 // The evidence below which hypotheses go unscored.
-__device__ double cutoff_of(const Table& table, const ORDER& order, const MATCHING_RULES& rules) {
+__device__ double cutoff_of(const Table& table, const REQUEST& request, const MATCHING_RULES& rules) {
     if (rules.cutoff_kind == SCORE_ALL) return -ENDLESS;
     if (rules.cutoff_kind == ABOVE_NUMBER) return rules.cutoff;
-    if (rules.cutoff_kind == ABOVE_SHARE) return order.mlh_evidence * (1 - rules.cutoff);
+    if (rules.cutoff_kind == ABOVE_SHARE) return request.mlh_evidence * (1 - rules.cutoff);
     double low = ENDLESS, high = -ENDLESS, total = 0;
     SHARE_OF(i, table.count) {
         double value = table(EVIDENCE, i);
@@ -29,13 +29,13 @@ __device__ void level_unscored(const Table& table, double cutoff, float* gains) 
 }
 
 // Move the hypotheses, and add up in GAINS what each channel gives them. Returns how many channels counted.
-__device__ int sum_gains(const Table& table, const BeliefRef& ref, const ORDER& order, Channel& channel) {
+__device__ int sum_gains(const Table& table, const BeliefRef& ref, const REQUEST& request, Channel& channel) {
     const MATCHING_RULES& rules = ref.rules();
-    double cutoff = cutoff_of(table, order, rules);
+    double cutoff = cutoff_of(table, request, rules);
     int channels = 0;
     for (int k = 0; k <= rules.input_count; k++) {
         channel.load(ref, k);
-        if (!channel.is_usable() && !(rules.missing_channel && channel.reading.is_processed)) continue;
+        if (!channel.is_usable() && !(rules.missing_channel && channel.probe.is_processed)) continue;
         float* gains = &table(k ? MORE : GAINS, 0);
         SHARE_OF(i, table.count) gains[i] = channel.is_usable() ? move_and_score(table, i, channel, rules, cutoff) : WORST;
         if (cutoff > -ENDLESS) level_unscored(table, cutoff, gains);
@@ -69,15 +69,15 @@ __device__ void add_gains(const Table& table, const MATCHING_RULES& rules) {
 }
 
 // Returns the best slope.
-__device__ float record_slopes(const Table& table, const ORDER& order, const MATCHING_RULES& rules) {
-    float doomed_below = rules.deletion_trigger_slope, best_slope = -ENDLESS;
-    float spared_from = rules.spared_share ? order.mlh_evidence * rules.spared_share : ENDLESS;
+__device__ float record_slopes(const Table& table, const REQUEST& request, const MATCHING_RULES& rules) {
+    float least_slope = rules.deletion_trigger_slope, best_slope = -ENDLESS;
+    float spared_from = rules.spared_share ? request.mlh_evidence * rules.spared_share : ENDLESS;
     SHARE_OF(i, table.count) {
-        float evidence = table(EVIDENCE, i), age = order.now - table(BORN, i);
-        float before = table(age < WINDOW ? FIRST_EVIDENCE : HISTORY + (order.now + 1) % WINDOW, i);
+        float evidence = table(EVIDENCE, i), age = request.now - table(BORN, i);
+        float before = table(age < WINDOW ? FIRST_EVIDENCE : HISTORY + (request.now + 1) % WINDOW, i);
         float slope = (evidence - before) / lesser(age, WINDOW - 1.0f);
-        table(HISTORY + order.now % WINDOW, i) = evidence;
-        if (age >= rules.grace_steps - 1 && slope < doomed_below && evidence < spared_from) table(BORN, i) = -1;
+        table(HISTORY + request.now % WINDOW, i) = evidence;
+        if (age >= rules.grace_steps - 1 && slope < least_slope && evidence < spared_from) table(BORN, i) = -1;
         best_slope = greater(slope, best_slope);
     }
     return reduce<Greatest>(best_slope);
@@ -111,7 +111,7 @@ __device__ Key cut_for(const Channel& channel, int wanted) {
 
 __device__ void hypothesise(const Table& table, int i, const Channel& channel, int lane, int variant, long long now) {
     const GRAPH& graph = channel.graph;
-    auto sensed = channel.reading.variants[variant];
+    auto sensed = channel.probe.variants[variant];
     for (int axis = 0; axis < 3; axis++) {
         Single stored = vec(pose_vector(graph, 0, lane) + axis, graph.block_count * LANES * QUAD);
         table(PLACE + axis, i) = node_value(graph, axis, lane);
@@ -122,17 +122,18 @@ __device__ void hypothesise(const Table& table, int i, const Channel& channel, i
     table(BORN, i) = now, table(TEST, i) = 0;
 }
 
-__device__ void sample(Table& table, const Channel& channel, const ORDER& order) {
+__device__ void sample(Table& table, const Channel& channel, const REQUEST& request) {
     const GRAPH& graph = channel.graph;
-    int variants = channel.reading.is_defined ? DEFINED_VARIANTS : UNDEFINED_VARIANTS;
-    int wanted = (int)rint(graph.node_count * lesser(order.share, (double)variants)) / variants;
+    int variants = channel.probe.is_defined ? DEFINED_VARIANTS : UNDEFINED_VARIANTS;
+    int wanted = (int)rint(graph.node_count * lesser(request.share, (double)variants)) / variants;
     Key cut = cut_for(channel, wanted);
     for (int first = 0, taken = 0; taken < wanted; first += THREADS) {
         int lane = first + THREAD;
         bool is_chosen = lane < graph.node_count && node_key(channel, lane) >= cut;
         Rank rank = rank_of(is_chosen);
         for (int variant = 0; is_chosen && variant < variants; variant++)
-            hypothesise(table, table.count + variant * wanted + taken + rank.before, channel, lane, variant, order.now);
+            hypothesise(table, table.count + variant * wanted + taken + rank.before, channel, lane, variant,
+                        request.now);
         taken += rank.total;
     }
     table.count += variants * wanted;
@@ -156,25 +157,25 @@ extern "C" __global__ void update(const MATCHING job) {
     if (!own.load(ref)) return;
     Table table = own.table();
     if (own.remote.is_mirrored && (own.belief.test || rules.refine_pose)) copy_mirrored(own.mirror(), table);
-    if (rules.burst_sampling) delete_doomed(table);
+    if (rules.burst_sampling) delete_marked(table);
 
     int held = table.count, channels = 0;
     float best_gain = 0, best_slope = -ENDLESS, least = ENDLESS;
     if (held) {
-        channels = sum_gains(table, ref, own.order, channel);
+        channels = sum_gains(table, ref, own.request, channel);
         best_gain = table(GAINS, first_greatest(table));
-        if (rules.burst_sampling && channels > 1) discount(table, channels, own.order.now);
+        if (rules.burst_sampling && channels > 1) discount(table, channels, own.request.now);
         add_gains(table, rules);
-        if (rules.burst_sampling) best_slope = record_slopes(table, own.order, rules);
+        if (rules.burst_sampling) best_slope = record_slopes(table, own.request, rules);
     }
     unsigned long long started = own.belief.started;
-    bool is_passed_over = own.belief.forgotten || (own.order.has_shortlist && !own.belief.is_listed);
-    for (int k = 0; k <= rules.input_count && own.order.share && !is_passed_over; k++) {
+    bool is_passed_over = own.belief.forgotten || (own.request.has_shortlist && !own.belief.is_listed);
+    for (int k = 0; k <= rules.input_count && own.request.share && !is_passed_over; k++) {
         if (is_among(k, started)) continue;
         if (!held || rules.input_count) channel.load(ref, k);  // Otherwise it is still there.
         if (!channel.is_usable()) continue;
         int first = table.count;
-        sample(table, channel, own.order);
+        sample(table, channel, own.request);
         if (!rules.burst_sampling) start_channel(table, held, first), started |= 1ull << k;
     }
     SHARE_OF(i, table.count) least = lesser(table(EVIDENCE, i), least);

@@ -37,13 +37,14 @@ struct Sender {
 
 __device__ Sender sender_at(const BeliefRef& own, int module) {
     BeliefRef ref = {own.job, own.slot, module, own.graph};
-    const ORDER& order = ref.order();
-    if (!is_among(module, own.rules().voters) || !order.is_due) return {};
-    double gain = order.vote_scale[0], offset = order.vote_scale[1], threshold = ref.rules().vote_evidence_threshold;
+    const REQUEST& request = ref.request();
+    if (!is_among(module, own.rules().voters) || !request.is_due) return {};
+    double gain = request.vote_scale[0], offset = request.vote_scale[1];
+    double threshold = ref.rules().vote_evidence_threshold;
     if (!(ref.belief().evidence * gain + offset > threshold)) return {};
     Table table = {at<float>(ref.remote().table), ref.belief().capacity, (int)ref.belief().count};
     return {table, gain, offset, (float)threshold,
-            vec(own.order().anchor) - vec(order.anchor), vec(ref.layout(0).origin) - vec(own.layout(0).origin)};
+            vec(own.request().anchor) - vec(request.anchor), vec(ref.layout(0).origin) - vec(own.layout(0).origin)};
 }
 
 __device__ Vote deliver(const Sender& sender, int i, const MATCHING_RULES& rules) {

@@ -10,7 +10,7 @@ from monty_kernels.jit.compile import Array, inlined, inner, kernel
 from monty_kernels.jit.simd import LANES, dots
 from monty_kernels.match.hypotheses import offsets, row, set_row
 from monty_kernels.match.surfaces import BRIGHTNESS, DETAIL
-from monty_kernels.match.verifying import CLEAR, DEPTH, PIXEL_LOOK, PIXEL_NORMAL, Pinhole, point_at
+from monty_kernels.match.verifying import CLEAR, DEPTH, PIXEL_LOOK, PIXEL_NORMAL, Pinhole, unproject
 from monty_kernels.maths.geometry import add, cross, dot, norm, put, scale, sub, unit, vec
 
 NOISE, NOISE_GROWTH = 0.004, 0.002  # Metres, and metres more for each square metre of range.
@@ -59,9 +59,9 @@ def _fit_plane(camera: Pinhole, depth: Array, i: int, j: int, out: Array) -> Non
     aa, ab, bb, ac, bc = aa - a * a / n, ab - a * b / n, bb - b * b / n, ac - a * c / n, bc - b * c / n
     by_row, by_column = (ac * bb - bc * ab) / (aa * bb - ab * ab), (bc * aa - ac * ab) / (aa * bb - ab * ab)
     level = z + (c - by_row * a - by_column * b) / n
-    centre = point_at(camera, i, j, level)
-    below, beside = point_at(camera, i + step, j, level + by_row), point_at(camera, i, j + step, level + by_column)
-    put(out, scale(add(centre, point_at(camera, i, j, z)), 0.5) + unit(cross(sub(below, centre), sub(beside, centre))))
+    centre = unproject(camera, i, j, level)
+    below, beside = unproject(camera, i + step, j, level + by_row), unproject(camera, i, j + step, level + by_column)
+    put(out, scale(add(centre, unproject(camera, i, j, z)), 0.5) + unit(cross(sub(below, centre), sub(beside, centre))))
 
 
 @inner

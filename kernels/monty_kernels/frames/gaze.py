@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from monty_kernels.frames.patches import FRAME, Window, cut, depth_of, ray, rgb_of
+from monty_kernels.frames.patches import FRAME, Window, cut, depth_of, rgb_of
 from monty_kernels.jit import simd
 from monty_kernels.jit.compile import Array, Record, array_at, inner, kernel, record
 from monty_kernels.jit.simd import LANES
 from monty_kernels.kinematics.actions import LOOK_DOWN, LOOK_UP, TURN_LEFT, TURN_RIGHT
+from monty_kernels.match.verifying import unproject
 from monty_kernels.maths import random
 from monty_kernels.maths.geometry import Vec
 from monty_kernels.sense.fits import Pixels
@@ -87,7 +88,7 @@ def cut_view(gaze: Record, cutting: Record, sensor: Record, pixels: Pixels, dept
     colors = rgb_of(frame)
     for at in range(count):
         row, column = view_pixel(gaze, sensor, at)
-        (x, y, _), z = ray(frame, row, column), surface_at(gaze, cutting, row, column)
+        (x, y, _), z = unproject(frame, row, column, 1.0), surface_at(gaze, cutting, row, column)
         pixels.x[at], pixels.y[at], depth[at] = x, -y, z if z else cutting.off
         for channel in range(4 if len(rgba) else 0):
             rgba[4 * at + channel] = 255 if channel == 3 else colors[row, column, channel]

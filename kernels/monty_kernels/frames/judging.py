@@ -8,24 +8,11 @@ from monty_kernels.frames.cloud import CREASE, STEEPEST, Cloud, noise_at
 from monty_kernels.jit import simd
 from monty_kernels.jit.compile import Array, Record, inlined, inner, kernel, record
 from monty_kernels.jit.simd import LANES
-from monty_kernels.match.fitting import Fit, improved, make_room
+from monty_kernels.match.fitting import Fit, icp_step, make_room
 from monty_kernels.match.hypotheses import Pose
-from monty_kernels.match.surfaces import LOOKS, nearest, plus, points_at, points_of, sample_of, turned
+from monty_kernels.match.surfaces import LOOKS, nearest, points_at, points_of, rotated, sample_of
 from monty_kernels.match.verifying import NEAREST, Moments, Pinhole, Tally, Tolerances, compare, misses, unexplained
-from monty_kernels.maths.geometry import (
-    ZERO,
-    add,
-    apply,
-    apply_transposed,
-    dot,
-    mat,
-    norm,
-    put,
-    put_mat,
-    scale,
-    sub,
-    vec,
-)
+from monty_kernels.maths.geometry import ZERO, add, apply, dot, mat, norm, put, put_mat, scale, sub, transpose, vec
 
 # What lies just beyond a place on the outline of the cells that a candidate explains. In the last three the surface
 # runs on, ever farther, as it does where a small object is taken for part of a large one.
@@ -33,9 +20,8 @@ OUTLINES = ("unread", "farther", "nearer", "crease", "step", "runs_on", "runs_fa
 UNREAD, FARTHER, NEARER, CREASED, STEP, RUNS_ON = range(6)
 CELLS_LOOKED_AT = 1500  # About how many, in the box round a candidate.
 CHROMA_SPREAD = 0.2
-PLAIN = tuple(
-    np.square([0.06, 0.06, 0.12, 0.06, 0.2, 0.2])
-)  # Less variance than this, in each of the moments, is no pattern.
+# Less variance than this, in each of the moments, is no pattern.
+PLAIN = tuple(np.square([0.06, 0.06, 0.12, 0.06, 0.2, 0.2]))
 
 CANDIDATE = record(
     skin="i8",
@@ -44,7 +30,6 @@ CANDIDATE = record(
     parent="i8",
     eye=("f8", 3),  # Where the camera lies in the skin's frame,
     rotation=("f8", (3, 3)),  # and the rotation from the camera to the skin.
-    votes="f4",
     score="f4",  # Left to Python.
     # From `weigh`.
     noise="f4",
@@ -70,7 +55,7 @@ def _pose(candidate: Record) -> Pose:
 
 @inlined
 def _range(skin: Record, pose: Pose) -> float:
-    return apply_transposed(pose[1], sub(vec(skin.centre), pose[0]))[2]
+    return apply(transpose(pose[1]), sub(vec(skin.centre), pose[0]))[2]
 
 
 @inlined
@@ -90,7 +75,7 @@ def fit(candidates: Array, skins: Array, patches: Array, count: int, reaches: Ar
         for radii in reaches:
             reach = skin.spacing + noise + radii * skin.radius
             rules = Fit(reach, 0.4, 0.25 * reach, 0.3, 0.3 * skin.radius, True, math.inf, skin.spacing)
-            pose = improved(skin, points, anchor, pose, rules, room)
+            pose = icp_step(skin, points, anchor, pose, rules, room)
         put(candidate.eye, sub(pose[0], apply(pose[1], anchor)))
         put_mat(candidate.rotation, pose[1])
 
@@ -107,14 +92,8 @@ def explain(candidates: Array, skins: Array, patches: Array, count: int) -> None
 @inner
 def _compare(camera: Pinhole, pixels: Array, skin: Record, pose: Pose, count: int) -> tuple[Tally, tuple]:
     noise = _noise(skin, pose)
-    return compare(
-        camera,
-        pixels,
-        sample_of(skin),
-        count,
-        pose,
-        Tolerances(noise, noise, 1.5 * noise, 5 * noise, 0.5 * noise, CHROMA_SPREAD),
-    )
+    within = Tolerances(noise, noise, 1.5 * noise, 5 * noise, 0.5 * noise, CHROMA_SPREAD)
+    return compare(camera, pixels, sample_of(skin), count, pose, within)
 
 
 @inner
@@ -165,7 +144,7 @@ def _window(skin: Record, pose: Pose, cloud: Cloud, radii: float) -> tuple[int, 
     points = points_of(skin)
     camera, top, left, bottom, right = cloud.camera, math.inf, math.inf, -math.inf, -math.inf
     for i in range(min(len(points), 64)):
-        x, y, z = apply_transposed(pose[1], sub(vec(points[i]), pose[0]))
+        x, y, z = apply(transpose(pose[1]), sub(vec(points[i]), pose[0]))
         z = max(z, NEAREST)
         row, column = camera.cy + camera.fy * y / z, camera.cx + (camera.fx * x + camera.skew * y) / z
         margin = max(radii, 0.15) * skin.radius * camera.fx / z
@@ -189,13 +168,11 @@ def gather(candidates: Array, skins: Array, cloud: Cloud, region: Array, radii: 
         reach = skin.spacing + _noise(skin, pose) + radii * skin.radius
         for first in range(0, 12 * len(patch) if top < bottom and left < right else 0, LANES):
             attempts = simd.lane_numbers() + first  # The plastic number's sequence, in 16 bits.
-            down, across = (
-                (attempts * 49471 & 0xFFFF) * (bottom - top) >> 16,
-                (attempts * 37345 & 0xFFFF) * (right - left) >> 16,
-            )
+            down = (attempts * 49471 & 0xFFFF) * (bottom - top) >> 16
+            across = (attempts * 37345 & 0xFFFF) * (right - left) >> 16
             cells = (down + top) * cloud.camera.width + across + left
             locations, normals = points_at(cloud.points, cells)
-            places, ways = plus(turned(pose[1], locations), pose[0]), turned(pose[1], normals)
+            places, ways = add(rotated(pose[1], locations), pose[0]), rotated(pose[1], normals)
             near = simd.bits(nearest(skin, places, ways, locations[2] > 0.0, (0.4, reach))[0])
             while near and count < len(patch):
                 row, column = divmod(simd.lane_of(cells, simd.lowest_bit(near)), cloud.camera.width)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monty_kernels.jit.compile import Array, Record, allocating, array_at, inner, record
+from monty_kernels.match.verifying import unproject
 from monty_kernels.maths.geometry import Vec
 from monty_kernels.sense.fits import Pixels
 from monty_kernels.sense.surface import pad
@@ -51,13 +52,6 @@ def rgb_of(frame: Record) -> Array:
 
 
 @inner
-def ray(frame: Record, row: float, column: float) -> Vec:
-    """A pixel's point at depth 1."""
-    y = (row - frame.cy) / frame.fy
-    return (column - frame.cx - frame.skew * y) / frame.fx, y, 1.0
-
-
-@inner
 def project(frame: Record, point: Vec) -> tuple[int, int]:
     """The row and column that show a point, or -1 for both."""
     x, y, z = point
@@ -79,7 +73,7 @@ def cut(frame: Record, window: Window, sensor: Record, pixels: Pixels, depth: Ar
         row = window.row + int(np.rint((i - height // 2) * down))
         for j in range(width):
             column, at = window.column + int(np.rint((j - width // 2) * across)), i * width + j
-            x, y, _ = ray(frame, row, column)
+            x, y, _ = unproject(frame, row, column, 1.0)
             is_inside = 0 <= row < frame.height and 0 <= column < frame.width
             z = depths[row, column] if is_inside else 0.0
             pixels.x[at], pixels.y[at], depth[at] = x, -y, z if low < z <= high else window.off

@@ -36,9 +36,8 @@ def sense_at(frames: Array, places: Array, radius: float, module: tuple, out: Ar
     depth, images = np.empty(len(pixels.x) + LANES, np.float32), custom.make_images(len(pixels.x))
     rgba, at = images.rgba, 4 * centre_pixel(sensor)
     for i in range(len(places)):
-        cut(
-            frames[0], Window(places[i, 0], places[i, 1], radius, own.reach / 2, own.reach), sensor, pixels, depth, rgba
-        )
+        window = Window(places[i, 0], places[i, 1], radius, own.reach / 2, own.reach)
+        cut(frames[0], window, sensor, pixels, depth, rgba)
         color = float(rgba[at]), float(rgba[at + 1]), float(rgba[at + 2])
         extract((depth, color, body, sensor), pixels, own, scratch, out[i])
         if out[i].valid:

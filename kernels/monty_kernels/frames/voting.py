@@ -11,7 +11,7 @@ import numpy as np
 
 from monty_kernels.jit.compile import Array, Record, array_at, inlined, inner, kernel, record
 from monty_kernels.match.candidates import frame_about
-from monty_kernels.match.surfaces import CLOSE, points_of, sample_of
+from monty_kernels.match.surfaces import LOOK, points_of, sample_of
 from monty_kernels.maths.geometry import Mat, Vec, apply, norm, product, put, put_mat, sub, transpose, vec
 
 NODES, TURNS = 320, 32  # The first of a skin's sample, and the turns about each.
@@ -69,10 +69,8 @@ def _count_votes(skin: Record, pairs: Record, described: Array, votes: Array) ->
     for k in range(len(votes)):
         votes[k] = 0
     for j in range(1, len(described)):
-        key, turn = (
-            _key(skin, described[j, 0], int(described[j, 1])),
-            np.uint64(math.floor(0.5 - described[j, 2]) % TURNS),
-        )
+        key = _key(skin, described[j, 0], int(described[j, 1]))
+        turn = np.uint64(math.floor(0.5 - described[j, 2]) % TURNS)
         for at in range(np.uint64(starts[max(key, 0)]), np.uint64(starts[key + 1])):
             entry, last = np.uint64(entries[at]), np.uint64(TURNS - 1)
             votes[entry & ~last | entry + turn & last] += 1
@@ -85,7 +83,7 @@ def _rate_nodes(sample: Array, votes: Array, chroma: Vec, ratings: Array) -> Non
         most = np.uint8(0)
         for turn in range(TURNS):
             most = max(most, votes[np.uint64(node * TURNS + turn)])
-        square = (sample[CLOSE, node] - chroma[0]) ** 2 + (sample[CLOSE + 1, node] - chroma[1]) ** 2
+        square = (sample[LOOK, node] - chroma[0]) ** 2 + (sample[LOOK + 1, node] - chroma[1]) ** 2
         ratings[node] = most * (1 - chroma[2] * BY_CHROMA * square / (square + CHROMA_SPREAD**2))
 
 
@@ -111,7 +109,7 @@ def vote(skins: Array, pairs: Array, patches: Array, chromas: Array, out: Array)
             for k in range(out.shape[2]):
                 node, found = ratings[: len(points)].argmax(), out[index, patch, k]
                 turn = votes[node * TURNS : (node + 1) * TURNS].argmax()
-                found.skin, found.patch, found.votes, ratings[node] = index, patch, ratings[node], 0
+                found.skin, found.patch, ratings[node] = index, patch, 0
                 stored = frame_about(vec(points[node, 3:]), 2 * math.pi * turn / TURNS)
                 rotation = product(transpose(stored), frame_about(vec(patches[patch, 0, 3:]), 0.0))
                 put_mat(found.rotation, rotation)

@@ -4,23 +4,7 @@ import math
 
 from monty_kernels.jit.compile import Array, Record, inner, kernel, record
 from monty_kernels.kinematics.body import head_pitch
-from monty_kernels.maths.geometry import (
-    Quat,
-    Vec,
-    X,
-    Y,
-    Z,
-    about,
-    add,
-    compose,
-    matrix,
-    put,
-    quat,
-    rotate,
-    scale,
-    vec,
-    wrap,
-)
+from monty_kernels.maths.geometry import Vec, X, Y, Z, about, add, compose, matrix, put, quat, rotate, scale, vec, wrap
 
 # `values` holds the action's arguments in the order of its Python class: metres, degrees, quaternions.
 ACTION = record(kind="i8", values=("f8", 7))
@@ -62,12 +46,12 @@ def _look_up(body: Record, radians: float, limit: float) -> None:
 
 
 @inner
-def _normalised(values: Array, start: int) -> Quat:
-    w, x, y, z = values[start], values[start + 1], values[start + 2], values[start + 3]
+def _put_normalised(rotation: Array, values: Array) -> None:
+    w, x, y, z = quat(values)
     length = math.sqrt(w * w + x * x + y * y + z * z)
     if abs(length - 1) < 1e-10:  # Restoring a saved pose must give back its very bits.
         length = 1.0
-    return w / length, x / length, y / length, z / length
+    put(rotation, (w / length, x / length, y / length, z / length))
 
 
 @inner
@@ -110,12 +94,12 @@ def act(body: Record, actions: Array) -> None:
             _shift(body, (0.0, 0.0, -values[2]))
         elif kind == SET_AGENT_POSE:
             put(body.position, vec(values))
-            put(body.rotation, _normalised(values, 3))
+            _put_normalised(body.rotation, values[3:])
         elif kind == SET_SENSOR_ROTATION:
-            put(body.head_rotation, _normalised(values, 0))
+            _put_normalised(body.head_rotation, values)
         elif kind == SET_SENSOR_POSE:
             put(body.head_position, vec(values))
-            put(body.head_rotation, _normalised(values, 3))
+            _put_normalised(body.head_rotation, values[3:])
         elif kind in (SET_YAW, SET_AGENT_PITCH):
             _set_angle(body.rotation, kind == SET_YAW, angle)
         elif kind == SET_SENSOR_PITCH:

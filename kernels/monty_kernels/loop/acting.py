@@ -24,7 +24,7 @@ def _actions(agent: Agent) -> Array:
 
 @inner
 def _has_missed(agent: Agent) -> bool:
-    """Whether the last move was a jump that left the object. It returns so only once."""
+    """Whether the last move was a jump that left the object. It says so only once."""
     missed, agent.motor.has_jumped = agent.motor.has_jumped and not agent.percept.on_object, False
     return missed
 
@@ -47,15 +47,15 @@ def jump_to_goal(agent: Agent) -> bool:
     if _has_missed(agent):
         undo(agent.motor, _actions(agent))
         return True
-    return jump(agent.motor, agent.eye[0], agent.modules, _actions(agent))
+    return jump(agent.motor, agent.finder.body, agent.modules, _actions(agent))
 
 
 @bundling
-def _fixate(agent: Agent, detail: int) -> salience.View:
-    (body, finder, _), depth = agent.eye, agent.canvas.depth
-    capture(agent.canvas, agent.eye, agent.finder_rules, agent.progress, detail, np.inf)
-    view = depth, surface_span(depth, finder, BACKGROUND), body, finder
-    salience.fixate(agent.motor, view, agent.pixels)
+def _fixate(agent: Agent, detail: int) -> salience.FinderImage:
+    (body, finder, _), depth = agent.finder, agent.canvas.depth
+    capture(agent.canvas, agent.finder, agent.finder_rules, agent.progress, detail, np.inf)
+    view = salience.FinderImage(depth, surface_span(depth, finder, BACKGROUND), agent.pixels, body, finder)
+    salience.fixate(agent.motor, view)
     return view
 
 
@@ -63,19 +63,19 @@ def _fixate(agent: Agent, detail: int) -> salience.View:
 def look_by_salience(agent: Agent) -> bool:
     """Goals come first. All of the surface in view is equally salient."""
     view, uniform, streams = _fixate(agent, DEPTHS), agent.canvas.depth[:0], agent.progress.streams
-    return jump_to_goal(agent) or salience.look(agent.motor, view, agent.pixels, uniform, streams, _actions(agent))
+    return jump_to_goal(agent) or salience.look(agent.motor, view, uniform, streams, _actions(agent))
 
 
 @allocating
 def look_by_vocus2(agent: Agent) -> bool:
-    view, (body, finder, scene) = _fixate(agent, HITS), agent.eye
+    view, (body, finder, scene) = _fixate(agent, HITS), agent.finder
     if jump_to_goal(agent):
         return True
     rgba = np.empty(4 * finder.height * finder.width, np.uint8)
     read_rgba(agent.canvas, body, finder, scene, rgba)
     charge(agent.progress, RENDERING)
     image = vocus2(rgba, agent.canvas.depth, finder.height, finder.width)
-    return salience.look(agent.motor, view, agent.pixels, image, agent.progress.streams, _actions(agent))
+    return salience.look(agent.motor, view, image, agent.progress.streams, _actions(agent))
 
 
 @inner
@@ -90,20 +90,21 @@ def saccade_to_goal(agent: Agent) -> bool:
 @allocating
 def saccade_by_salience(agent: Agent) -> bool:
     """`look_by_salience` in a frame."""
-    motor, gaze, finder = agent.motor, agent.gaze, (agent.eye[0], agent.eye[1], agent.cutting[0], agent.pixels)
-    saccades.fixate(motor, gaze, agent.cutting[0])
+    motor, gaze, cutting, (body, finder, _) = agent.motor, agent.gaze, agent.cutting[0], agent.finder
+    saccades.fixate(motor, gaze, cutting)
     if saccade_to_goal(agent):
         return True
-    return saccades.go_to_salient(motor, gaze, finder, agent.canvas.depth, agent.progress.streams, _actions(agent))
+    view = salience.FinderImage(agent.canvas.depth, (-np.inf, cutting.off), agent.pixels, body, finder)
+    return saccades.go_to_salient(motor, gaze, cutting, view, agent.progress.streams, _actions(agent))
 
 
 @inner
 def follow_surface(agent: Agent) -> bool:
     """The modules are given the observations after a jump, an undo, and the turn that faces the surface."""
-    (body, finder, _), progress, motor, percept = agent.eye, agent.progress, agent.motor, agent.percept
+    (body, finder, _), progress, motor, percept = agent.finder, agent.progress, agent.motor, agent.percept
     actions, ahead = _actions(agent), BACKGROUND
     if motor.has_jumped or surface.is_lost(motor, percept):
-        capture(agent.canvas, agent.eye, agent.finder_rules, progress, CENTRE, np.inf)
+        capture(agent.canvas, agent.finder, agent.finder_rules, progress, CENTRE, np.inf)
         ahead = np.float64(agent.canvas.depth[centre_pixel(finder)])
     if motor.last_move == surface.FACED:
         heading.remember(motor, percept)

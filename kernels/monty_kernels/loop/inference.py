@@ -7,7 +7,7 @@ from monty_kernels.match.checking import check
 from monty_kernels.match.hypotheses import TEST, rotation_of, table_of
 from monty_kernels.match.messages import send
 from monty_kernels.match.state import MATCH, NO_MATCH, UNDECIDED, Learners, channel_of, cosine_between, nearest_rotation
-from monty_kernels.match.views import drop_stale, make_sights
+from monty_kernels.match.views import drop_stale, prepare_views
 from monty_kernels.maths.geometry import mat, put_mat
 from monty_kernels.sense.percept import PERCEPT
 
@@ -49,10 +49,10 @@ def _note_percept(percepts: Array, own: int, rules: Record, log: Record, limits:
 def check_poses(learners: Learners, views: Array, logs: Array) -> None:
     """A match that the views amend is logged again."""
     drop_stale(views, learners.rules[0].max_match_distance)
-    (modules, beliefs, _, rules, _), sights = learners, make_sights(views)
+    (modules, beliefs, _, rules, _), kept = learners, prepare_views(views)
     for index in range(len(modules)):
         module, log = modules[index], logs[index]
-        is_amended = rules[index].check_views and module.state != NO_MATCH and check(learners, index, sights)
+        is_amended = rules[index].check_views and module.state != NO_MATCH and check(learners, index, kept)
         if is_amended and module.state == MATCH:
             log.was_symmetric = False
             if log.first_state == MATCH and log.first_step == log.num_steps:

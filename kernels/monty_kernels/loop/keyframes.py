@@ -6,7 +6,7 @@ from monty_kernels.jit.compile import Array, Record, inner
 from monty_kernels.jit.parts import deferred
 from monty_kernels.kinematics.body import world_pose
 from monty_kernels.loop.perceiving import capture
-from monty_kernels.loop.state import RENDERING, Eye, charge
+from monty_kernels.loop.state import RENDERING, SceneCamera, charge
 from monty_kernels.match.views import SIDE
 from monty_kernels.maths.geometry import Vec, matrix, norm, put, put_mat, sub, vec
 from monty_kernels.render.raster import HITS
@@ -38,15 +38,15 @@ def _room_for(views: Array, position: Vec, step: int, is_last: bool) -> int:
 
 @deferred(lambda rules: rules.matching["check_views"].any())
 @inner
-def keep_view(canvas: Canvas, eye: Eye, rules: Record, progress: Record, views: Array) -> None:
-    """`eye` and `rules` are the view finder's. Of a large image, every few pixels are kept."""
-    body, sensor, scene = eye
+def keep_view(canvas: Canvas, finder: SceneCamera, rules: Record, progress: Record, views: Array) -> None:
+    """`rules` are the view finder's. Of a large image, every few pixels are kept."""
+    body, sensor, scene = finder
     position, rotation = world_pose(body, sensor)
     step = progress.monty_step + (not progress.done)  # A step is counted once it has been matched.
     index = _room_for(views, position, step, progress.done)
     if index < 0:
         return
-    capture(canvas, eye, rules, progress, HITS, np.inf)
+    capture(canvas, finder, rules, progress, HITS, np.inf)
     view, stride = views[index], -(-max(sensor.height, sensor.width) // SIDE)
     view.step, view.height, view.width = step, -(-sensor.height // stride), -(-sensor.width // stride)
     view.focal = sensor.width / (2 * sensor.half_width * stride)

@@ -9,7 +9,7 @@ from monty_kernels.jit.compile import Array, Record, aligned_empty, allocating, 
 from monty_kernels.jit.parts import POINT, deferred
 from monty_kernels.jit.simd import LANES
 from monty_kernels.kinematics.body import world_pose
-from monty_kernels.loop.state import RENDERING, SENSING, Eye, Rules, charge
+from monty_kernels.loop.state import RENDERING, SENSING, Rules, SceneCamera, charge
 from monty_kernels.maths.geometry import Vec, matrix, vec
 from monty_kernels.render.colors import read_rgba
 from monty_kernels.render.images import read_depth
@@ -36,8 +36,14 @@ class Buffers(NamedTuple):
 
 
 class SensorModule(NamedTuple):
-    """One episode's side of sensing a patch."""
+    """One patch of one episode."""
 
+    camera: SceneCamera
+    pixels: Pixels
+    rules: Record  # SENSING_RULES
+    table: Record  # FEATURES
+    gaze: Record
+    cutting: Array  # Its CUTTING comes first, in a run on frames.
     percept: Record
     last: Record  # Its FILTER.
     chart: Record
@@ -70,9 +76,9 @@ def pixels_of(buffers: Buffers, rules: Rules, sensor: int) -> Pixels:
 
 @deferred(lambda rules: True)  # So that the parts that draw share one copy of the rasteriser.
 @inner
-def capture(canvas: Canvas, eye: Eye, rules: Record, progress: Record, detail: int, reach: float) -> None:
+def capture(canvas: Canvas, camera: SceneCamera, rules: Record, progress: Record, detail: int, reach: float) -> None:
     """Draw what is within reach, in this `detail`, and leave the depth on the canvas."""
-    body, sensor, scene = eye
+    body, sensor, scene = camera
     draw(canvas, body, sensor, scene, detail, np.inf if rules.depth_noise else reach)
     read_depth(canvas, sensor, BACKGROUND, canvas.depth)
     charge(progress, RENDERING)
@@ -83,10 +89,10 @@ def capture(canvas: Canvas, eye: Eye, rules: Record, progress: Record, detail: i
 
 @deferred(lambda rules: len(rules.cutting), POINT)
 @inner
-def cut_out(buffers: Buffers, source: tuple, pixels: Pixels, rules: Record, progress: Record) -> Vec:
-    """What `capture` is to a scene. `source` is (gaze, cutting, sensor). Return the centre's colour."""
-    (gaze, cutting, sensor), depth, rgba = source, buffers.canvas.depth, buffers.images.rgba
-    color = cut_patch(gaze, cutting, sensor, pixels, depth, rgba[: len(rgba) if rules.images & RGBA else 0])
+def cut_out(buffers: Buffers, sm: SensorModule, progress: Record) -> Vec:
+    """What `capture` is to a scene. Return the centre's colour."""
+    sensor, rules, depth, rgba = sm.camera.sensor, sm.rules, buffers.canvas.depth, buffers.images.rgba
+    color = cut_patch(sm.gaze, sm.cutting[0], sensor, sm.pixels, depth, rgba[: len(rgba) if rules.images & RGBA else 0])
     charge(progress, RENDERING)
     if rules.depth_noise:
         add_surface_noise(depth, sensor.height * sensor.width, rules, progress.streams)
@@ -95,9 +101,9 @@ def cut_out(buffers: Buffers, source: tuple, pixels: Pixels, rules: Record, prog
 
 @deferred(lambda rules: (rules.sensing["images"] & RGBA).any(), POINT)
 @allocating
-def _take_colors(buffers: Buffers, eye: Eye, rules: Record, progress: Record, centre: Vec) -> Vec:
+def _take_colors(buffers: Buffers, sm: SensorModule, progress: Record, centre: Vec) -> Vec:
     """Fill the colour image, unless it was cut out, and blur it. Return what the `centre`'s colour then is."""
-    (body, sensor, scene), rgba = eye, buffers.images.rgba
+    (body, sensor, scene), rules, rgba = sm.camera, sm.rules, buffers.images.rgba
     if not rules.is_cut_out:
         read_rgba(buffers.canvas, body, sensor, scene, rgba)
         charge(progress, RENDERING)
@@ -108,55 +114,51 @@ def _take_colors(buffers: Buffers, eye: Eye, rules: Record, progress: Record, ce
 
 
 @inner
-def _complete(buffers: Buffers, eye: Eye, setup: tuple, progress: Record, out: SensorModule) -> None:
+def _complete(buffers: Buffers, sm: SensorModule, progress: Record) -> None:
     """Add users' features, and then noise."""
-    (body, sensor, _), (pixels, rules, table, _, _), percept = eye, setup, out.percept
+    (body, sensor, _), rules, table, percept = sm.camera, sm.rules, sm.table, sm.percept
     if percept.valid and rules.feature_count:
-        custom.add_features((buffers.canvas.depth, body, sensor), pixels, rules, buffers.images, percept, out.fault)
+        custom.add_features((buffers.canvas.depth, body, sensor), sm.pixels, rules, buffers.images, percept, sm.fault)
     add_noise(percept, percept.on_object if progress.is_motor_only else percept.valid, rules, table, progress.streams)
 
 
 @deferred(lambda rules: rules.sensing["is_flat"].any())
 @allocating
-def _complete_flat(buffers: Buffers, eye: Eye, setup: tuple, progress: Record, out: SensorModule) -> None:
+def _complete_flat(buffers: Buffers, sm: SensorModule, progress: Record) -> None:
     """The 2D module takes its pose before `_complete`, and its location after."""
-    (body, sensor, _), rules, percept = eye, setup[1], out.percept
-    tangents = flat.tangents_of(out.chart, percept)
+    (body, sensor, _), rules, percept = sm.camera, sm.rules, sm.percept
+    tangents = flat.tangents_of(sm.chart, percept)
     if percept.valid:
         edge = find_edge(buffers.images.rgba, buffers.canvas.depth, sensor.height, sensor.width)
         flat.take_edge(percept, edge, matrix(world_pose(body, sensor)[1]), tangents, rules)
-    _complete(buffers, eye, setup, progress, out)
+    _complete(buffers, sm, progress)
     if percept.on_object:
-        flat.flatten(out.chart, percept, tangents, rules)
+        flat.flatten(sm.chart, percept, tangents, rules)
 
 
 @inner
-def perceive(buffers: Buffers, eye: Eye, setup: tuple, progress: Record, out: SensorModule, is_read: bool) -> None:
-    """Sense one patch. Unless `is_read`, features are left out.
-
-    `setup` is its (pixels, rules, table of features, gaze, cutting). The last holds a record only if it is cut out.
-    """
-    (body, sensor, scene), (pixels, rules, table, gaze, cutting) = eye, setup
-    canvas, percept, row, column = buffers.canvas, out.percept, sensor.height // 2, sensor.width // 2
+def perceive(buffers: Buffers, sm: SensorModule, progress: Record, is_read: bool) -> None:
+    """Sense one patch. Unless `is_read`, features are left out."""
+    (body, sensor, scene), rules = sm.camera, sm.rules
+    canvas, percept, row, column = buffers.canvas, sm.percept, sensor.height // 2, sensor.width // 2
     in_color = is_read and rules.images & RGBA != 0
     if rules.is_cut_out:
-        color = cut_out(buffers, (gaze, cutting[0], sensor), pixels, rules, progress)
+        color = cut_out(buffers, sm, progress)
     else:
-        capture(canvas, eye, rules, progress, HITS if in_color else DEPTHS, rules.reach)
+        capture(canvas, sm.camera, rules, progress, HITS if in_color else DEPTHS, rules.reach)
         color = color_at(canvas, body, sensor, scene, row, column)
     if in_color and canvas.depth[centre_pixel(sensor)] < rules.reach:
-        color = _take_colors(buffers, eye, rules, progress, color)
-    extract(
-        (canvas.depth, color, body, sensor), pixels, rules, buffers.quadric[: len(buffers.quadric) * is_read], percept
-    )
+        color = _take_colors(buffers, sm, progress, color)
+    quadric = buffers.quadric[: len(buffers.quadric) * is_read]
+    extract((canvas.depth, color, body, sensor), sm.pixels, rules, quadric, percept)
     if rules.is_flat:
-        _complete_flat(buffers, eye, setup, progress, out)
+        _complete_flat(buffers, sm, progress)
     else:
-        _complete(buffers, eye, setup, progress, out)
+        _complete(buffers, sm, progress)
     if percept.valid:
-        custom.transform(rules, percept, out.fault)
-    percept.processed = percept.valid and not progress.is_motor_only and passes(percept, out.last, rules, table)
+        custom.transform(rules, percept, sm.fault)
+    percept.processed = percept.valid and not progress.is_motor_only and passes(percept, sm.last, rules, sm.table)
     if not (progress.is_motor_only or rules.is_cut_out):
         shown = hit_at(canvas, sensor, scene, row, column)[0]
-        out.log.semantic_id = scene[shown].semantic_id if percept.on_object and shown >= 0 else 0
+        sm.log.semantic_id = scene[shown].semantic_id if percept.on_object and shown >= 0 else 0
     charge(progress, SENSING)

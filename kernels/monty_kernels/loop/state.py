@@ -87,7 +87,10 @@ class Rules(NamedTuple):
     cutting: Array  # (modules + 1,) CUTTING in a run on frames; empty where patches are drawn
 
 
-Eye = tuple[Record, Record, Array]  # A body, one of its sensors, and the scene.
+class SceneCamera(NamedTuple):
+    body: Record
+    sensor: Record  # One that the body carries.
+    scene: Array
 
 
 class Agent(NamedTuple):
@@ -101,7 +104,7 @@ class Agent(NamedTuple):
     actions: Array
     gaze: Record
     # The rest are the view finder's.
-    eye: Eye
+    finder: SceneCamera
     finder_rules: Record
     cutting: Array  # One record in a run on frames; otherwise none.
     pixels: Pixels

@@ -11,7 +11,7 @@ from monty_kernels.loop.keyframes import keep_view
 from monty_kernels.loop.matching import has_room
 from monty_kernels.loop.parts import run_policy
 from monty_kernels.loop.perceiving import Buffers, SensorModule, make_buffers, perceive, pixels_of
-from monty_kernels.loop.state import Agent, Rules, Slots, charge
+from monty_kernels.loop.state import Agent, Rules, SceneCamera, Slots, charge
 from monty_kernels.match.state import Learners
 from monty_kernels.maths.geometry import matrix, put_mat, quat, transpose
 from monty_kernels.policy.surface import FACED
@@ -54,11 +54,11 @@ def _perceive(buffers: Buffers, slots: Slots, slot: int, rules: Rules, is_watche
     progress, gaze, scene = slots.progress[slot], slots.gazes[slot], slots.scenes[slot]
     is_read = is_watched or not progress.is_motor_only or slots.motors[slot].last_move == FACED
     for index in range(len(rules.matching)):
-        sensing, eye = rules.sensing[index], (slots.bodies[slot], slots.sensors[slot, index], scene)
-        setup = pixels_of(buffers, rules, index), sensing, rules.features[index], gaze, rules.cutting[index:]
+        sensing, camera = rules.sensing[index], SceneCamera(slots.bodies[slot], slots.sensors[slot, index], scene)
+        given = camera, pixels_of(buffers, rules, index), sensing, rules.features[index], gaze, rules.cutting[index:]
         percept, last, chart = slots.percepts[slot, index], slots.filters[slot, index], slots.charts[slot, index]
-        out = SensorModule(percept, last, chart, slots.logs[slot, index], slots.modules[slot, index].fault)
-        perceive(buffers, eye, setup, progress, out, is_read or sensing.transform_count > 0 or sensing.is_flat)
+        sm = SensorModule(*given, percept, last, chart, slots.logs[slot, index], slots.modules[slot, index].fault)
+        perceive(buffers, sm, progress, is_read or sensing.transform_count > 0 or sensing.is_flat)
 
 
 @inlined
@@ -66,11 +66,11 @@ def _infer(agent: Agent, learners: Learners, slots: Slots, slot: int, limits: Re
     """With views that are kept along the way, and checked at the end."""
     progress, views, logs = agent.progress, slots.views[slot], slots.logs[slot]
     if len(views) and agent.percept.processed and not progress.is_exploring:
-        keep_view(agent.canvas, agent.eye, agent.finder_rules, progress, views)
+        keep_view(agent.canvas, agent.finder, agent.finder_rules, progress, views)
     infer(learners, slots.percepts[slot], logs, progress, limits)
     charge(progress, state.MATCHING)
     if len(views) and progress.done:
-        keep_view(agent.canvas, agent.eye, agent.finder_rules, progress, views)
+        keep_view(agent.canvas, agent.finder, agent.finder_rules, progress, views)
         if not limits.pauses:
             check_in_loop(learners, views, logs)
             charge(progress, state.MATCHING)
@@ -79,13 +79,10 @@ def _infer(agent: Agent, learners: Learners, slots: Slots, slot: int, limits: Re
 @bundling
 def _agent(buffers: Buffers, slots: Slots, slot: int, rules: Rules) -> Agent:
     finder = len(rules.matching)
-    eye, pixels = (
-        (slots.bodies[slot], slots.sensors[slot, finder], slots.scenes[slot]),
-        pixels_of(buffers, rules, finder),
-    )
+    camera = SceneCamera(slots.bodies[slot], slots.sensors[slot, finder], slots.scenes[slot])
     own = slots.progress[slot], slots.motors[slot], slots.percepts[slot, 0], slots.modules[slot], slots.actions[slot]
-    of_finder = eye, rules.sensing[finder], rules.cutting[finder:], pixels, buffers.canvas
-    return Agent(rules.policy[0], *own, slots.gazes[slot], *of_finder)
+    of_finder = rules.sensing[finder], rules.cutting[finder:], pixels_of(buffers, rules, finder), buffers.canvas
+    return Agent(rules.policy[0], *own, slots.gazes[slot], camera, *of_finder)
 
 
 @allocating

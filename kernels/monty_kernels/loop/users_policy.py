@@ -119,7 +119,7 @@ _agent_view = constructor(AgentView)
 @allocating
 def users_policy(agent: Agent) -> bool:
     """A user's own move counts as a jump, so that the built-in policy can find its way back from it."""
-    motor, body, progress, fault = agent.motor, agent.eye[0], agent.progress, agent.modules[0].fault
+    motor, body, progress, fault = agent.motor, agent.finder.body, agent.progress, agent.modules[0].fault
     percept, goal = copy_of_percept(agent.percept), copy_of_goal(agent.modules[max(best_goal(agent.modules), 0)])
     motor.default_at, motor.action_count = -1, 0
     sensed = percept[0], body.position[:], body.rotation[:], goal[0], progress.monty_step, motor.notes[:]

@@ -132,7 +132,7 @@ def _drop(belief: Record, keep: Array, now: int) -> None:
     if kept < belief.count:
         for i in range(len(keep)):
             table[BORN, i] = table[BORN, i] if keep[i] else -1
-        hypotheses.delete_doomed(belief, now - 1)
+        hypotheses.delete_marked(belief, now - 1)
 
 
 @inner

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from monty_kernels.jit.compile import Array, Record, allocating, array_at, inner, record
-from monty_kernels.match.hypotheses import EVIDENCE, place_of, rotation_of, table_of
+from monty_kernels.match.hypotheses import EVIDENCE, Pose, place_of, rotation_of, table_of
 from monty_kernels.match.state import cosine_between
 from monty_kernels.match.verifying import CLEAR, pixel_of
-from monty_kernels.match.views import Sights, axes_of, camera_of
+from monty_kernels.match.views import KeptViews, axes_of, camera_of
 from monty_kernels.maths.geometry import (
     Mat,
     Vec,
@@ -50,12 +50,12 @@ ALIKE_RADIANS, ALIKE_REACHES = 0.35, 2.0  # Poses nearer than this would be fitt
 
 
 @inner
-def pose_of(candidate: Record) -> tuple[Vec, Mat]:
+def pose_of(candidate: Record) -> Pose:
     return vec(candidate.place), mat(candidate.rotation)
 
 
 @inner
-def set_candidate(candidate: Record, pose: tuple[Vec, Mat], standing: float, cost: float) -> None:
+def set_candidate(candidate: Record, pose: Pose, standing: float, cost: float) -> None:
     put(candidate.place, pose[0])
     put_mat(candidate.rotation, pose[1])
     candidate.standing, candidate.cost = standing, cost
@@ -107,7 +107,7 @@ def _spread_turn(k: int, count: int) -> Mat:
 
 
 @allocating
-def turned(graph: Record, pose: tuple[Vec, Mat]) -> Array:
+def turned(graph: Record, pose: Pose) -> Array:
     """Near symmetries lie about the principal axes, also end over end; those of a ball lie anywhere."""
     candidates, centre = np.empty(BALL_TURNS if graph.is_round else 6 * TURNS, CANDIDATE), vec(graph.centre)
     for k in range(len(candidates)):
@@ -122,15 +122,15 @@ def turned(graph: Record, pose: tuple[Vec, Mat]) -> Array:
 
 
 @inner
-def rough_misfit(sights: Sights, graph: Record, sample: Array, pose: tuple[Vec, Mat], reach: float) -> float:
+def rough_misfit(kept: KeptViews, graph: Record, sample: Array, pose: Pose, reach: float) -> float:
     """The share of a few points that have no node near, plus that of a few nodes that the first view sees through.
 
     It takes no search, so it can screen thousands of poses. `pose` is as in `views.py`.
     """
-    (origin, rotation), (xs, ys, zs), view, misses = pose, graph.cells, sights.views[0], 0
+    (origin, rotation), (xs, ys, zs), view, misses = pose, graph.cells, kept.views[0], 0
     starts = array_at(graph.starts, xs * ys * zs + 1, np.int32)
-    for i in range(min(GLIMPSED, len(sights.points))):
-        x, y, z = scale(add(origin, apply(rotation, vec(sights.points[i]))), 1 / graph.cell_size)
+    for i in range(min(GLIMPSED, len(kept.points))):
+        x, y, z = scale(add(origin, apply(rotation, vec(kept.points[i]))), 1 / graph.cell_size)
         cell = (int(x) * ys + int(y)) * zs + int(z) if 0 <= x < xs and 0 <= y < ys and 0 <= z < zs else 0
         misses += starts[cell] == starts[cell + 1]
     eye = add(origin, apply(rotation, vec(view.position)))
@@ -138,7 +138,7 @@ def rough_misfit(sights: Sights, graph: Record, sample: Array, pose: tuple[Vec, 
     for i in range(GLIMPSED):
         point = apply(to_camera, sub(vec(sample[:, i]), eye))
         row, column = pixel_of(camera_of(view), point)
-        misses += row >= 0 and sights.pixels[0, row, column, CLEAR] - point[2] > reach
+        misses += row >= 0 and kept.pixels[0, row, column, CLEAR] - point[2] > reach
     return misses / GLIMPSED
 
 
@@ -153,7 +153,7 @@ def cheapest(candidates: Array) -> int:
 
 
 @inner
-def take(candidates: Array, pose: tuple[Vec, Mat], reach: float) -> None:
+def take(candidates: Array, pose: Pose, reach: float) -> None:
     """Mark those like this pose as taken."""
     (place, rotation), least_cosine = pose, math.cos(ALIKE_RADIANS)
     for i in range(len(candidates)):

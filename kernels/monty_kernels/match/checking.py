@@ -21,13 +21,13 @@ from monty_kernels.match.candidates import (
     take,
     turned,
 )
-from monty_kernels.match.fitting import Fit, improved, make_room
-from monty_kernels.match.hypotheses import EVIDENCE, TEST, set_pose, table_of
+from monty_kernels.match.fitting import Fit, icp_step, make_room
+from monty_kernels.match.hypotheses import EVIDENCE, TEST, Pose, set_pose, table_of
 from monty_kernels.match.state import MATCH, RECENT, Learners, nearest_rotation
 from monty_kernels.match.update import find_best, rank_objects
 from monty_kernels.match.verdict import detect
-from monty_kernels.match.views import HEIGHT_SPREAD, KEPT, MOST_NODES, POINTS, Misfit, Sights, misfit, sample_nodes
-from monty_kernels.maths.geometry import Mat, Vec, apply, sub, vec
+from monty_kernels.match.views import HEIGHT_SPREAD, KEPT, MOST_NODES, POINTS, KeptViews, Misfit, misfit, sample_nodes
+from monty_kernels.maths.geometry import Vec, apply, sub, vec
 from monty_kernels.sense.features import HSV
 
 OBJECTS, LEAST_SHARE = 8, 0.4  # The most that are checked, and the share of the leader's evidence that they need.
@@ -54,10 +54,10 @@ ROUGH = FitEffort(fitted=16, early_reach=2.0, points=32, nodes=256, views=KEPT)
 FINE = FitEffort(fitted=POINTS // 3, early_reach=1.0, points=POINTS, nodes=MOST_NODES, views=KEPT)
 
 
-class Problem(NamedTuple):
+class PoseSearch(NamedTuple):
     """One graph, to be posed in the views."""
 
-    sights: Sights
+    kept: KeptViews
     sample: Array  # Its `sample_nodes`.
     anchor: Vec
     reach: float
@@ -66,75 +66,76 @@ class Problem(NamedTuple):
 
 
 @inner
-def _fitted(problem: Problem, graph: Record, pose: tuple[Vec, Mat], care: FitEffort) -> tuple[Vec, Mat]:
+def _fitted(search: PoseSearch, graph: Record, pose: Pose, effort: FitEffort) -> Pose:
     """Iterated closest points, with the next few points in each round."""
-    points = problem.sights.points
+    points = search.kept.points
     for done in range(ROUNDS):
-        limit = problem.reach * (care.early_reach if done < ROUNDS // 2 else 1)
-        fit = Fit(limit, 0.0, HEIGHT_SPREAD * limit, TURN_SPREAD, problem.reach, False, np.inf, np.inf)
-        first = done % max(len(points) // care.fitted, 1) * care.fitted
-        pose = improved(graph, points[first : first + care.fitted], problem.anchor, pose, fit, problem.room)
+        limit = search.reach * (effort.early_reach if done < ROUNDS // 2 else 1)
+        fit = Fit(limit, 0.0, HEIGHT_SPREAD * limit, TURN_SPREAD, search.reach, False, np.inf, np.inf)
+        first = done % max(len(points) // effort.fitted, 1) * effort.fitted
+        pose = icp_step(graph, points[first : first + effort.fitted], search.anchor, pose, fit, search.room)
     return pose
 
 
 @inner
-def _of_origin(problem: Problem, candidate: Record) -> tuple[Vec, Mat]:
+def _of_origin(search: PoseSearch, candidate: Record) -> Pose:
     place, rotation = pose_of(candidate)
-    return sub(place, apply(rotation, problem.anchor)), rotation
+    return sub(place, apply(rotation, search.anchor)), rotation
 
 
 @inner
-def _weigh(problem: Problem, graph: Record, candidate: Record, care: FitEffort) -> None:
-    sights = Sights(problem.sights.views[: care.views], problem.sights.pixels, problem.sights.points[: care.points])
-    found = misfit(sights, graph, problem.sample, care.nodes, _of_origin(problem, candidate), problem.reach)
+def _weigh(search: PoseSearch, graph: Record, candidate: Record, effort: FitEffort) -> None:
+    views, pixels, points = search.kept
+    fewer = KeptViews(views[: effort.views], pixels, points[: effort.points])
+    found = misfit(fewer, graph, search.sample, effort.nodes, _of_origin(search, candidate), search.reach)
     candidate.absent, candidate.unexplained = found.absent, found.unexplained
     candidate.cost = -STANDING * candidate.standing
     for k in range(len(found)):
-        candidate.cost += problem.weights[k] * found[k]
+        candidate.cost += search.weights[k] * found[k]
 
 
 @inner
-def _screen(problem: Problem, graph: Record, candidates: Array) -> None:
+def _screen(search: PoseSearch, graph: Record, candidates: Array) -> None:
     for i in range(len(candidates)):
-        rough = rough_misfit(problem.sights, graph, problem.sample, _of_origin(problem, candidates[i]), problem.reach)
+        rough = rough_misfit(search.kept, graph, search.sample, _of_origin(search, candidates[i]), search.reach)
         candidates[i].cost = rough - SCREENED_STANDING * candidates[i].standing
 
 
 @inner
-def _fit_best(problem: Problem, graph: Record, candidates: Array, care: FitEffort, first: int, out: Array) -> None:
+def _fit_best(search: PoseSearch, graph: Record, candidates: Array, effort: FitEffort, first: int, out: Array) -> None:
     """Fill `out` with distinct ones, fitted and weighed: the `first`, unless that is -1, and then the cheapest."""
     for k in range(len(out)):
         i, out[k].cost = first if k == 0 and first >= 0 else cheapest(candidates), np.inf
         if i >= 0:
             candidates[i].cost = np.inf
-            take(candidates, pose_of(candidates[i]), problem.reach)
+            take(candidates, pose_of(candidates[i]), search.reach)
             place, rotation = pose_of(candidates[i])
-            pose = _fitted(problem, graph, (place, nearest_rotation(rotation)), care)
+            pose = _fitted(search, graph, (place, nearest_rotation(rotation)), effort)
             set_candidate(out[k], pose, candidates[i].standing, 0)
-            _weigh(problem, graph, out[k], care)
+            _weigh(search, graph, out[k], effort)
 
 
 @allocating
-def _finalists(problem: Problem, graph: Record, belief: Record, module: Record, leads: bool) -> Array:
+def _finalists(search: PoseSearch, graph: Record, belief: Record, module: Record, leads: bool) -> Array:
     """A few poses, fitted with care. The first comes from the strongest hypothesis."""
     share, candidates = 1 if leads else 2, from_hypotheses(belief, module.mlh_evidence)
     own, more = HYPOTHESES // share, TURNED // share
     rough, finalists = np.empty(own + more + FRESH, CANDIDATE), np.empty(FINALISTS // share, CANDIDATE)
     candidates[0].standing = LEADERS_STANDING if leads else candidates[0].standing
-    _screen(problem, graph, candidates)
-    _fit_best(problem, graph, candidates, ROUGH, 0, rough[:own])
+    _screen(search, graph, candidates)
+    _fit_best(search, graph, candidates, ROUGH, 0, rough[:own])
     if leads and rough[max(cheapest(rough[:own]), 0)].absent > DOUBTFUL:
-        candidates = fresh(problem.sample, vec(module.recent[module.updates % RECENT, 3:]))
-        _screen(problem, graph, candidates)
-        _fit_best(problem, graph, candidates, ROUGH, -1, rough[own : own + FRESH])
+        candidates = fresh(search.sample, vec(module.recent[module.updates % RECENT, 3:]))
+        _screen(search, graph, candidates)
+        _fit_best(search, graph, candidates, ROUGH, -1, rough[own : own + FRESH])
         own += FRESH
     best = pose_of(rough[max(cheapest(rough[:own]), 0)])
     candidates = turned(graph, best)
     for i in range(len(candidates)):
-        _weigh(problem, graph, candidates[i], UNFITTED)
-    take(candidates, best, problem.reach)
-    _fit_best(problem, graph, candidates, ROUGH, -1, rough[own : own + more])
-    _fit_best(problem, graph, rough[: own + more], FINE, 0, finalists)
+        _weigh(search, graph, candidates[i], UNFITTED)
+    take(candidates, best, search.reach)
+    _fit_best(search, graph, candidates, ROUGH, -1, rough[own : own + more])
+    _fit_best(search, graph, rough[: own + more], FINE, 0, finalists)
     return finalists
 
 
@@ -163,12 +164,12 @@ def _promote(module: Record, beliefs: Array, graphs: Array, rules: Record, winne
 
 
 @allocating
-def check(learners: Learners, own: int, sights: Sights) -> bool:
+def check(learners: Learners, own: int, kept: KeptViews) -> bool:
     """Return whether some pose of module `own` agreed with the views, and is now its most likely."""
     module, beliefs, features = learners.modules[own], learners.beliefs[own], learners.features[own]
     graphs, rules = learners.graphs[own], learners.rules[own]
     is_flat = not features.has_curvature  # A 2D module's graphs are not shapes in space.
-    if is_flat or not (len(sights.points) and module.possible_count and module.mlh_evidence > 0):
+    if is_flat or not (len(kept.points) and module.possible_count and module.mlh_evidence > 0):
         return False
     by_chroma = CHROMA * (features.weight[HSV] + features.weight[HSV + 1] > 0)  # As the learner may ignore colour.
     weights = Misfit(ABSENT, 1.0, by_chroma, BRIGHTNESS * (features.weight[HSV + 2] > 0), HEIGHT)
@@ -179,8 +180,8 @@ def check(learners: Learners, own: int, sights: Sights) -> bool:
         is_rival = belief.evidence >= LEAST_SHARE * module.mlh_evidence and _rank(beliefs, index) < OBJECTS
         if not (belief.count and (leads or (rules.rename_by_views and is_rival))):
             continue
-        problem = Problem(sights, sample_nodes(graph), anchor, rules.max_match_distance, weights, room)
-        for found in _finalists(problem, graph, belief, module, leads):
+        search = PoseSearch(kept, sample_nodes(graph), anchor, rules.max_match_distance, weights, room)
+        for found in _finalists(search, graph, belief, module, leads):
             if found.cost < least and found.absent < MOST_ABSENT and (leads or found.unexplained < MOST_UNEXPLAINED):
                 least, winner = found.cost, (index, pose_of(found))
     if least < np.inf:

@@ -1,6 +1,7 @@
 """Iterated closest points. Refining a hypothesis, checking it against views and recognising in a frame all use this.
 
 *Points* are float32 rows of a location and a direction: the normal there or, if that is unknown, the way to the camera.
+A *pose* is where some anchor in the world lies on a surface, and the rotation from the world to the surface.
 """
 
 import math
@@ -12,12 +13,10 @@ from monty_kernels.jit import simd
 from monty_kernels.jit.compile import Array, Record, allocating, inlined, inner
 from monty_kernels.jit.simd import LANES, Vector, Vectors, dots, fma, where
 from monty_kernels.match.hypotheses import Pose, row, set_row
-from monty_kernels.match.surfaces import minus, nearest, plus, points_at, turned
+from monty_kernels.match.surfaces import nearest, points_at, rotated
 from monty_kernels.maths.cholesky import factorise, solve
-from monty_kernels.maths.geometry import Vec, X, Y, Z, about, add, matrix, norm, product, unit, vec
+from monty_kernels.maths.geometry import Vec, X, Y, Z, about, add, cross, matrix, norm, product, scale, sub, unit, vec
 from monty_kernels.maths.selection import within
-
-# Where some anchor in the world lies on a surface, and the rotation from the world to the surface.
 
 
 class Fit(NamedTuple):
@@ -28,9 +27,9 @@ class Fit(NamedTuple):
     height_spread: float
     turn_spread: float  # These two damp the round's change.
     shift_spread: float
-    has_normals: bool = False
-    tilt_spread: float = math.inf  # Where it is finite, the normals are turned to agree too.
-    spacing: float = math.inf  # A point that lies farther aside than this is beyond an edge, and is drawn back.
+    has_normals: bool
+    tilt_spread: float  # Where it is finite, the normals are turned to agree too.
+    spacing: float  # A point that lies farther aside than this is beyond an edge, and is drawn back.
 
 
 @allocating
@@ -40,18 +39,8 @@ def make_room() -> tuple[Array, Array]:
 
 
 @inlined
-def _times(a: Vectors, s: Vector) -> Vectors:
-    return a[0] * s, a[1] * s, a[2] * s
-
-
-@inlined
 def _unit(a: Vectors) -> Vectors:
-    return _times(a, 1.0 / simd.sqrt(dots(a, a) + 1e-30))
-
-
-@inlined
-def _crosses(a: Vectors, b: tuple) -> Vectors:
-    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+    return scale(a, 1.0 / simd.sqrt(dots(a, a) + 1e-30))
 
 
 @inlined
@@ -64,36 +53,36 @@ def _add_equations(sums: Array, gradient: tuple, miss: Vector, weight: Vector) -
 
 
 @inlined
-def sixteen(points: Array, first: int) -> tuple[Vectors, Vectors, Vector]:
+def load_points(points: Array, first: int) -> tuple[Vectors, Vectors, Vector]:
     """The locations and the directions of 16 points, and which lanes lie before the end."""
     locations, directions = points_at(points, simd.minimum(simd.lane_numbers() + first, len(points) - 1))
     return locations, directions, within(first, len(points))
 
 
 @inner
-def improved(surface: Record, points: Array, anchor: Vec, pose: Pose, fit: Fit, room: tuple[Array, Array]) -> Pose:
+def icp_step(surface: Record, points: Array, anchor: Vec, pose: Pose, fit: Fit, room: tuple[Array, Array]) -> Pose:
     """One damped Gauss-Newton step for a turn about the anchor, and a shift. Outliers get Cauchy's weights."""
     (place, rotation), (sums, system), none = pose, room, simd.floats(0.0)
     for k in range(len(sums)):
         set_row(sums, k, 0, none)
     for first in range(0, len(points), LANES):
-        locations, directions, wanted = sixteen(points, first)
-        arm, way = turned(rotation, minus(locations, anchor)), turned(rotation, directions)
-        is_paired, offset, normal = nearest(surface, plus(arm, place), way, wanted, (fit.least_cosine, fit.reach))
-        across = _unit(plus(normal, way)) if fit.has_normals else normal  # A chord is square to this on any arc.
+        locations, directions, wanted = load_points(points, first)
+        arm, way = rotated(rotation, sub(locations, anchor)), rotated(rotation, directions)
+        is_paired, offset, normal = nearest(surface, add(arm, place), way, wanted, (fit.least_cosine, fit.reach))
+        across = _unit(add(normal, way)) if fit.has_normals else normal  # A chord is square to this on any arc.
         miss = dots(across, offset)
         variance = fma(miss, miss, fit.height_spread**2)
-        _add_equations(sums, _crosses(arm, across) + across, miss, where(is_paired, 1.0 / variance, 0.0))
-        aside = minus(offset, _times(across, miss))
+        _add_equations(sums, cross(arm, across) + across, miss, where(is_paired, 1.0 / variance, 0.0))
+        aside = sub(offset, scale(across, miss))
         beyond = simd.sqrt(dots(aside, aside)) - fit.spacing
         if simd.bits(is_paired & (beyond > 0.0)):
             back, weight = _unit(aside), where(is_paired & (beyond > 0.0), 1.0 / fma(beyond, beyond, variance), 0.0)
-            _add_equations(sums, _crosses(arm, back) + back, beyond, weight)
+            _add_equations(sums, cross(arm, back) + back, beyond, weight)
         if fit.tilt_spread < math.inf:
-            tilt = minus(normal, way)
+            tilt = sub(normal, way)
             weight = where(is_paired, 1.0 / (dots(tilt, tilt) + fit.tilt_spread**2), 0.0)
             for axis in (X, Y, Z):
-                _add_equations(sums, _crosses(way, axis) + (none, none, none), dots(tilt, axis), weight)
+                _add_equations(sums, cross(way, axis) + (none, none, none), dots(tilt, axis), weight)
     for i in range(7):
         for j in range(min(i + 1, 6)):
             system[i, j] = (

@@ -9,18 +9,7 @@ from monty_kernels.match.hypotheses import EVIDENCE, Pose, offsets, place_of, ro
 from monty_kernels.match.state import LOCATION, NORMAL, LearningModule, nearest_rotation, nodes_of
 from monty_kernels.match.update import match_threshold
 from monty_kernels.maths import random
-from monty_kernels.maths.geometry import (
-    add,
-    apply,
-    apply_transposed,
-    mat,
-    norm,
-    put,
-    put_mat,
-    scale,
-    sub,
-    vec,
-)
+from monty_kernels.maths.geometry import add, apply, apply_transposed, mat, norm, put, put_mat, scale, sub, vec
 
 REST = 5  # Updates after a goal in which no other is set.
 PATIENCE = 10  # Updates after which a goal is set anyway; doubles each time.

@@ -56,8 +56,7 @@ def set_rows(table: Array, field: int, first: int, values: Vectors) -> None:
 @inlined
 def offsets(table: Array, first: int, place: tuple) -> Vectors:
     """From a place to 16 columns of a table that begins with x, y and z."""
-    x, y, z = rows(table, 0, first)
-    return x - place[0], y - place[1], z - place[2]
+    return sub(rows(table, 0, first), place)
 
 
 @inner
@@ -91,7 +90,7 @@ def current_place(module: Record, table: Array, i: int) -> Vec:
 
 
 @inner
-def delete_doomed(belief: Record, last_update: int) -> None:
+def delete_marked(belief: Record, last_update: int) -> None:
     """All of a vector's fields are moved together, so that many rows are on their way from memory at once."""
     table, kept, capacity = table_of(belief), 0, belief.capacity
     for first in range(0, belief.count, LANES):

@@ -6,7 +6,7 @@ A hypothesis starts from one noisy percept and the nearest node, and keeps that 
 import numpy as np
 
 from monty_kernels.jit.compile import Array, Record, allocating, inner
-from monty_kernels.match.fitting import Fit, improved, make_room
+from monty_kernels.match.fitting import Fit, icp_step, make_room
 from monty_kernels.match.hypotheses import TEST, place_of, rotation_of, set_pose, table_of
 from monty_kernels.match.state import RECENT, nearest_rotation
 from monty_kernels.maths.geometry import ZERO, add, put, put_mat, sub, vec
@@ -42,7 +42,7 @@ def refine(module: Record, beliefs: Array, graphs: Array, rules: Record) -> None
         if i == belief.best or (0 < possible <= MOST_REFINED and table[TEST, i] == belief.test):
             place, rotation = place_of(table, i), nearest_rotation(rotation_of(table, i))
             for _ in range(ROUNDS):
-                place, rotation = improved(graph, points, ZERO, (place, rotation), fit, room)
+                place, rotation = icp_step(graph, points, ZERO, (place, rotation), fit, room)
             set_pose(table, i, (place, rotation))
             if i == belief.best:
                 put(module.mlh_location, add(place, vec(graph.origin)))

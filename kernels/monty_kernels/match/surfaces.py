@@ -10,14 +10,14 @@ from monty_kernels.jit.compile import Array, Record, allocating, array_at, inlin
 from monty_kernels.jit.simd import LANES, Vector, Vectors, dots, where
 from monty_kernels.match.hypotheses import offsets, row, rows, triple
 from monty_kernels.match.state import LOCATION, NORMAL, nodes_of
-from monty_kernels.maths.geometry import Mat, Vec
+from monty_kernels.maths.geometry import Mat, Vec, sub
 
 # A *sample* is a float32 table with a column for each of a surface's points. The first few, however many, are spread
 # evenly, and they come round again to fill the last 16. Its rows are a location; a normal; a look, which is two numbers
 # for chroma, the brightness, and its fine detail; and from 0 to 1, how thick the object is there.
-CLOSE, LOOKS = 6, 4
+LOOK, LOOKS = 6, 4
 BRIGHTNESS, DETAIL = 2, 3  # Within a look.
-THICK = CLOSE + LOOKS
+THICK = LOOK + LOOKS
 SAMPLE_ROWS = THICK + 1
 SIDES = 6  # A skin's point is listed for each side of a cube that its normal leans towards.
 
@@ -56,18 +56,8 @@ def points_at(points: Array, indices: Vector) -> tuple[Vectors, Vectors]:
 
 
 @inlined
-def turned(rotation: Mat, vectors: Vectors) -> Vectors:
+def rotated(rotation: Mat, vectors: Vectors) -> Vectors:
     return dots(vectors, rotation[0]), dots(vectors, rotation[1]), dots(vectors, rotation[2])
-
-
-@inlined
-def plus(a: Vectors, b: tuple) -> Vectors:
-    return a[0] + b[0], a[1] + b[1], a[2] + b[2]
-
-
-@inlined
-def minus(a: Vectors, b: tuple) -> Vectors:
-    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
 
 
 @inlined
@@ -111,11 +101,9 @@ def _of_graph(graph: Record, places: Vectors, ways: Vectors, wanted: Vector, lim
         lane, is_lane = _nearest_node(graph, _in_lane(places, k), _in_lane(ways, k), *limits), simd.lane_numbers() == k
         if lane >= 0:
             found = _with_lane(found, is_lane, triple(nodes_of(graph), LOCATION, lane))
-            normals, lanes = (
-                _with_lane(normals, is_lane, triple(nodes_of(graph), NORMAL, lane)),
-                where(is_lane, lane, lanes),
-            )
-    return lanes >= 0, minus(found, places), normals
+            normals = _with_lane(normals, is_lane, triple(nodes_of(graph), NORMAL, lane))
+            lanes = where(is_lane, lane, lanes)
+    return lanes >= 0, sub(found, places), normals
 
 
 @inlined
@@ -130,7 +118,7 @@ def _of_skin(skin: Record, places: Vectors, ways: Vectors, wanted: Vector, limit
         most, side = simd.maximum(lean, most), where(lean > most, other + 1, side)
     listed = array_at(skin.listed, skin.cells[0] * skin.cells[1] * skin.cells[2] * SIDES + LANES, np.uint16)
     found, normals = points_at(points_of(skin), simd.gather(listed, 0, cell * SIDES + side, 0)[0] & 0xFFFF)
-    ways_to = minus(found, places)
+    ways_to = sub(found, places)
     return wanted & (dots(ways_to, ways_to) < reach * reach) & (dots(normals, ways) > least_cosine), ways_to, normals
 
 

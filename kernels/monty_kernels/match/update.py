@@ -136,7 +136,7 @@ def record_slopes(update: Update, index: int) -> None:
     """Record the evidences, and mark for deletion the hypotheses whose slope has fallen too low."""
     module, rules, belief = update.lm.state, update.lm.rules, update.lm.beliefs[index]
     table, now, best_slope = table_of(belief), module.updates, simd.floats(module.best_slope)
-    doomed_below, grace = np.float32(rules.deletion_trigger_slope), np.float32(rules.grace_steps - 1)
+    least_slope, grace = np.float32(rules.deletion_trigger_slope), np.float32(rules.grace_steps - 1)
     spared_from = np.float32(module.mlh_evidence * rules.spared_share if rules.spared_share else np.inf)
     for i in range(0, belief.count, LANES):
         evidence, born = row(table, EVIDENCE, i), row(table, BORN, i)
@@ -146,9 +146,9 @@ def record_slopes(update: Update, index: int) -> None:
             break
         before = simd.where(age < WINDOW, row(table, FIRST_EVIDENCE, i), row(table, HISTORY + (now + 1) % WINDOW, i))
         slope = (evidence - before) / simd.minimum(age, WINDOW - 1)
-        is_doomed = (age >= grace) & (slope < doomed_below) & (evidence < spared_from)
+        is_marked = (age >= grace) & (slope < least_slope) & (evidence < spared_from)
         set_row(table, HISTORY + now % WINDOW, i, evidence)
-        set_row(table, BORN, i, simd.where(is_doomed, -1.0, born))
+        set_row(table, BORN, i, simd.where(is_marked, -1.0, born))
         best_slope = simd.maximum(simd.where(is_held, slope, -np.inf), best_slope)
     module.best_slope = simd.greatest(best_slope)
 
@@ -211,11 +211,14 @@ def _share_to_sample(module: Record, rules: Record) -> float:
 
 
 @inner
-def begin(module: Record, rules: Record) -> float:
-    """Count an update, and return its share of new hypotheses."""
-    share = _share_to_sample(module, rules)
+def begin(module: Record, beliefs: Array, graphs: Array, rules: Record, terms: Array) -> tuple[float, bool]:
+    """Count an update. Return its share of new hypotheses, and whether only the objects listed here get any."""
+    share, has_shortlist = _share_to_sample(module, rules), rules.burst_sampling and 0 < rules.shortlist < len(beliefs)
     module.updates, module.best_slope = module.updates + 1, -np.inf
-    return share
+    if has_shortlist:
+        weigh_objects(beliefs, graphs, terms)
+        list_objects(beliefs, rules.shortlist if share else 0)
+    return share, has_shortlist
 
 
 @inner
@@ -279,11 +282,8 @@ def start_update(learners: Learners, own: int, percepts: Array, lm: LearningModu
     scores, gains = make_node_scores(lanes), aligned_empty(most_held + LANES, np.float32)
     more = aligned_empty(most_held + LANES, np.float32) if rules.input_count else gains
     scratch = make_scratch(scores.spots, most_held, longest_list, rules.score != 0, module.fault)
-    share, has_shortlist = begin(module, rules), rules.burst_sampling and 0 < rules.shortlist < len(beliefs)
-    if has_shortlist:
-        take_terms(percept, learners.features[own], scores.terms)
-        weigh_objects(beliefs, lm.graphs, scores.terms)
-        list_objects(beliefs, rules.shortlist if share else 0)
+    take_terms(percept, learners.features[own], scores.terms)
+    share, has_shortlist = begin(module, beliefs, lm.graphs, rules, scores.terms)
     return Update(lm, learners, percepts, own, share, has_shortlist, scores, scratch, gains, more)
 
 
@@ -305,7 +305,7 @@ def score_and_sample(update: Update, index: int) -> None:
     lm, learners, percepts, own, share, has_shortlist, scores, _, _, _ = update
     rules, belief, now = lm.rules, lm.beliefs[index], lm.state.updates
     if rules.burst_sampling:
-        hypotheses.delete_doomed(belief, now - 1)
+        hypotheses.delete_marked(belief, now - 1)
     held, is_passed_over = belief.count, belief.forgotten or (has_shortlist and not belief.is_listed)
     channels = _score(update, index) if held else 0
     for k in range(1 + rules.input_count if share and not is_passed_over else 0):

@@ -10,10 +10,10 @@ import numpy as np
 from monty_kernels.jit import simd
 from monty_kernels.jit.compile import Array, Record, inlined, inner
 from monty_kernels.jit.simd import LANES, Vector, Vectors, dots, fma, total, where
-from monty_kernels.match.fitting import sixteen
+from monty_kernels.match.fitting import load_points
 from monty_kernels.match.hypotheses import Pose, offsets, row, rows
-from monty_kernels.match.surfaces import CLOSE, DETAIL, LOOKS, THICK, nearest, plus, turned
-from monty_kernels.maths.geometry import Vec, transpose
+from monty_kernels.match.surfaces import DETAIL, LOOK, LOOKS, THICK, nearest, rotated
+from monty_kernels.maths.geometry import Vec, add, transpose
 
 # A pixel holds its depth, or 0 for no reading; the least depth round it; 1 inside a mask, -1 outside it, or 0 if
 # there is none; a look, as a sample does; and its normal, where that is known.
@@ -89,7 +89,8 @@ def pixel_of(camera: Pinhole, point: Vec) -> tuple[int, int]:
 
 
 @inlined
-def point_at(camera: Pinhole, row: float, column: float, depth: float) -> Vec:
+def unproject(camera: Pinhole, row: float, column: float, depth: float) -> Vec:
+    """A FRAME record serves as a camera too."""
     y = (row - camera.cy) / camera.fy
     return (column - camera.cx - camera.skew * y) / camera.fx * depth, y * depth, np.float64(depth)
 
@@ -120,13 +121,12 @@ def compare(
     Return their tally, and `Moments` for each part of a look and then for the x and y of a normal.
     """
     to_camera, none = transpose(pose[1]), simd.floats(0.0)
-    absent = shown = sunk = hidden = unread = height = tilt = chroma = matched = masked = strayed = absent_thick = (
-        absent_unlike
-    ) = none
+    absent = shown = sunk = hidden = unread = height = tilt = chroma = none
+    matched = masked = strayed = absent_thick = absent_unlike = none
     red = green = bright = fine = sideways = upways = none, none, none, none, none
     for first in range(0, min(count, sample.shape[1]), LANES):
-        x, y, z = point = turned(to_camera, offsets(sample, first, pose[0]))
-        normal, zoom = turned(to_camera, rows(sample, 3, first)), 1.0 / z
+        x, y, z = point = rotated(to_camera, offsets(sample, first, pose[0]))
+        normal, zoom = rotated(to_camera, rows(sample, 3, first)), 1.0 / z
         down = fma(y * zoom, camera.fy, camera.cy + 0.5)
         across = fma(fma(x, camera.fx, y * camera.skew), zoom, camera.cx + 0.5)
         is_inside = (z > NEAREST) & (down >= 0.0) & (down < camera.height) & (across >= 0.0) & (across < camera.width)
@@ -149,20 +149,18 @@ def compare(
         ray_x = (simd.to_floats(j) - camera.cx - ray_y * camera.skew) * (1 / camera.fx)
         above = dots((ray_x * depth - x, ray_y * depth - y, depth - z), normal)
         height += where(shows, saturating(above * above, within.height), 0.0)
-        a, b, light = rows(sample, CLOSE, first)
+        a, b, light = rows(sample, LOOK, first)
         gap = look[0] - a, look[1] - b, (look[2] - light) * BY_BRIGHTNESS
         chroma += where(shows, saturating(fma(gap[0], gap[0], gap[1] * gap[1]), within.chroma), 0.0)
         is_lost = faces & is_inside & ((depth <= 0.0) | (ahead > 0.0))
         unlike = saturating(dots(gap, gap), LOOSELY * within.chroma)
-        matched, absent_unlike = (
-            matched + where(is_lost, 1.0 - unlike, 0.0),
-            fma(absence * unlike, unlike, absent_unlike),
-        )
+        matched += where(is_lost, 1.0 - unlike, 0.0)
+        absent_unlike = fma(absence * unlike, unlike, absent_unlike)
         masked += where(is_lost & (mask > 0.0), 1.0, 0.0)
         strayed += where((is_lost | shows) & (mask < 0.0), 1.0, 0.0)
         red, green = _accrued(red, shows, a, look[0]), _accrued(green, shows, b, look[1])
         bright = _accrued(bright, shows, light, look[2])
-        fine = _accrued(fine, shows, row(sample, CLOSE + DETAIL, first), look[3])
+        fine = _accrued(fine, shows, row(sample, LOOK + DETAIL, first), look[3])
         _, u, v, w = simd.gather(pixels, PIXEL_NORMAL - 1, starts, 0)
         sideways, upways = _accrued(sideways, shows, normal[0], u), _accrued(upways, shows, normal[1], v)
         tilt += where(shows, saturating(2.0 - dots(normal, (u, v, w)) * 2.0, TILT_SPREAD), 0.0)
@@ -174,8 +172,8 @@ def compare(
 
 @inlined
 def misses(surface: Record, points: tuple[Vectors, Vectors, Vector], pose: Pose, reach: float, spread: float) -> Vector:
-    """Of `sixteen` points: from 0 for one that lies on the surface, to 1 for one that has none within reach."""
-    places, ways = plus(turned(pose[1], points[0]), pose[0]), turned(pose[1], points[1])
+    """Of 16 points: from 0 for one that lies on the surface, to 1 for one that has none within reach."""
+    places, ways = add(rotated(pose[1], points[0]), pose[0]), rotated(pose[1], points[1])
     is_paired, offset, normal = nearest(surface, places, ways, points[2], (0.0, reach))
     return where(is_paired, saturating(dots(normal, offset) * dots(normal, offset), spread), 1.0)
 
@@ -185,6 +183,6 @@ def unexplained(surface: Record, points: Array, pose: Pose, reach: float, spread
     """The mean of the points' `misses`."""
     missed = simd.floats(0.0)
     for first in range(0, len(points), LANES):
-        some = sixteen(points, first)
+        some = load_points(points, first)
         missed += where(some[2], misses(surface, some, pose, reach, spread), 0.0)
     return total(missed) / len(points)

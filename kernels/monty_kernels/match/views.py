@@ -22,27 +22,11 @@ from monty_kernels.match.verifying import (
     Tolerances,
     compare,
     pixel_of,
-    point_at,
     saturating,
     unexplained,
+    unproject,
 )
-from monty_kernels.maths.geometry import (
-    Mat,
-    Vec,
-    X,
-    Y,
-    Z,
-    add,
-    apply,
-    mat,
-    product,
-    put,
-    scale,
-    sub,
-    transpose,
-    unit,
-    vec,
-)
+from monty_kernels.maths.geometry import Mat, Vec, X, add, apply, mat, product, put, scale, sub, transpose, unit, vec
 from monty_kernels.sense.features import HSV
 from monty_kernels.sense.surface import BACKGROUND
 
@@ -71,7 +55,7 @@ PIXEL_HEIGHT_SPREAD = 0.15  # Of a pixel's point above the plane of its node.
 IMAGINED = 2.0  # Nodes that are all wrong keep a pose from gaining by showing next to nothing.
 
 
-class Sights(NamedTuple):
+class KeptViews(NamedTuple):
     """Views, made ready for comparing."""
 
     views: Array
@@ -117,10 +101,8 @@ def _clear_to(view: Record, row: int, column: int) -> np.float32:
 def _prepare(view: Record, pixels: Array) -> None:
     for row in range(view.height):
         for column in range(view.width):
-            pixels[row, column, DEPTH], pixels[row, column, CLEAR] = (
-                view.depth[row, column],
-                _clear_to(view, row, column),
-            )
+            pixels[row, column, DEPTH] = view.depth[row, column]
+            pixels[row, column, CLEAR] = _clear_to(view, row, column)
             if view.depth[row, column] < FARTHEST:
                 put(pixels[row, column, PIXEL_LOOK:], _shade_free(scale(vec(view.rgb[row, column]), 1 / 255)))
 
@@ -133,13 +115,13 @@ def camera_of(view: Record) -> Pinhole:
 @inner
 def axes_of(view: Record) -> Mat:
     """The rotation to the world from the camera, with its y and z reversed as in `verifying.py`."""
-    return product(mat(view.rotation), (X, scale(Y, -1.0), scale(Z, -1.0)))
+    return product(mat(view.rotation), (X, (0.0, -1.0, 0.0), (0.0, 0.0, -1.0)))
 
 
 @inner
 def _way_to(view: Record, row: int, column: int) -> Vec:
     """From the camera to what a pixel shows, in the world."""
-    return apply(axes_of(view), point_at(camera_of(view), row, column, view.depth[row, column]))
+    return apply(axes_of(view), unproject(camera_of(view), row, column, view.depth[row, column]))
 
 
 @inner
@@ -193,7 +175,7 @@ def _spread_points(views: Array, points: Array) -> int:
 
 
 @allocating
-def make_sights(views: Array) -> Sights:
+def prepare_views(views: Array) -> KeptViews:
     """Those that were taken come first."""
     count = 0
     for index in range(len(views)):
@@ -201,7 +183,7 @@ def make_sights(views: Array) -> Sights:
     pixels, points = np.zeros((count, SIDE, SIDE, PIXEL), np.float32), np.empty((POINTS, 6), np.float32)
     for index in range(count):
         _prepare(views[index], pixels[index])
-    return Sights(views[:count], pixels, points[: _spread_points(views[:count], points)])
+    return KeptViews(views[:count], pixels, points[: _spread_points(views[:count], points)])
 
 
 @allocating
@@ -220,26 +202,24 @@ def sample_nodes(graph: Record) -> Array:
 
 
 @inner
-def misfit(sights: Sights, graph: Record, sample: Array, count: int, pose: Pose, reach: float) -> Misfit:
+def misfit(kept: KeptViews, graph: Record, sample: Array, count: int, pose: Pose, reach: float) -> Misfit:
     """Project the first `count` sampled nodes into each view. One that lies behind what was seen counts neither way."""
     (origin, rotation), absent, seen, chroma, brightness, height = pose, 0.0, 0.0, 0.0, 0.0, 0.0
     within = Tolerances(
         SLACK * reach, CLEARLY_AHEAD * reach, ON_SURFACE * reach, 0.0, PIXEL_HEIGHT_SPREAD * reach, CHROMA_SPREAD
     )
-    for index in range(len(sights.views)):
-        view = sights.views[index]
+    for index in range(len(kept.views)):
+        view = kept.views[index]
         eye = add(origin, apply(rotation, vec(view.position))), product(rotation, axes_of(view))
-        tally, moments = compare(camera_of(view), sights.pixels[index], sample, count, eye, within)
+        tally, moments = compare(camera_of(view), kept.pixels[index], sample, count, eye, within)
         light = moments[BRIGHTNESS]
         gaps, squares = light.seen - light.stored, light.seen_squares - 2 * light.products + light.stored_squares
         variance = max(squares - gaps * gaps / (tally.shown + IMAGINED), 0.0) / max(tally.shown, 1)
-        absent, seen, chroma, height = (
-            absent + tally.absent,
-            seen + tally.shown,
-            chroma + tally.chroma,
-            height + tally.height,
-        )
+        absent += tally.absent
+        seen += tally.shown
+        chroma += tally.chroma
+        height += tally.height
         brightness += tally.shown * saturating(variance, BRIGHTNESS_SPREAD)
-    missed = unexplained(graph, sights.points, pose, POINT_REACH * reach, HEIGHT_SPREAD * reach)
+    missed = unexplained(graph, kept.points, pose, POINT_REACH * reach, HEIGHT_SPREAD * reach)
     means = scale(add((chroma, brightness, height), (IMAGINED, IMAGINED, IMAGINED)), 1 / (seen + IMAGINED))
     return Misfit(absent / max(absent + seen, 1.0), missed, *means)

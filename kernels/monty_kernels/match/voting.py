@@ -117,11 +117,9 @@ def _make_grid(delivered: Array, count: int, graph: Record, reach: float) -> Vot
     size = max(reach * 1.001, max(x, y, z) / MOST_CELLS)
     cells = int(x / size) + 3, int(y / size) + 3, int(z / size) + 3
     total, homes = cells[0] * cells[1] * cells[2], np.empty(count + LANES, np.int32)
-    votes, starts, is_near = (
-        np.empty((4, count + LANES), np.float32),
-        np.zeros(total + 2, np.int32),
-        np.zeros(total, np.uint8),
-    )
+    votes = np.empty((4, count + LANES), np.float32)
+    starts = np.zeros(total + 2, np.int32)
+    is_near = np.zeros(total, np.uint8)
     grid = VoteGrid(votes, starts, is_near, cells, size)
     _find_cells(delivered, count, grid, homes)
     for home in homes[:count]:
@@ -155,10 +153,8 @@ def _best_of_nearest(held: Array, count: int) -> np.float32:
         values, nearer = simd.floats(-np.inf), 0
         for i in range(0, count, LANES):
             is_nearer = (row(held, 0, i) < distance) & within(i, count)
-            values, nearer = (
-                simd.maximum(simd.where(is_nearer, row(held, 1, i), -np.inf), values),
-                nearer + simd.count(is_nearer),
-            )
+            values = simd.maximum(simd.where(is_nearer, row(held, 1, i), -np.inf), values)
+            nearer += simd.count(is_nearer)
         if nearer < NEAREST_VOTES and distance < np.inf:
             return best
         best, distances = simd.greatest(values), simd.floats(np.inf)

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from monty_kernels.jit.compile import Array, inner
+from monty_kernels.jit.compile import Array, inlined, inner
 
 Vec: TypeAlias = tuple[float, float, float]
 Quat: TypeAlias = tuple[float, float, float, float]
@@ -42,17 +42,18 @@ def put_mat(out: Array, m: Mat) -> None:
         out[i, 0], out[i, 1], out[i, 2] = m[i]
 
 
-@inner
+@inlined
 def add(a: Vec, b: Vec) -> Vec:
+    """This, `sub`, `scale` and `cross` also take `simd.Vectors`, which are 16 points."""
     return a[0] + b[0], a[1] + b[1], a[2] + b[2]
 
 
-@inner
+@inlined
 def sub(a: Vec, b: Vec) -> Vec:
     return a[0] - b[0], a[1] - b[1], a[2] - b[2]
 
 
-@inner
+@inlined
 def scale(a: Vec, s: float) -> Vec:
     return a[0] * s, a[1] * s, a[2] * s
 
@@ -62,7 +63,7 @@ def dot(a: Vec, b: Vec) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-@inner
+@inlined
 def cross(a: Vec, b: Vec) -> Vec:
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 

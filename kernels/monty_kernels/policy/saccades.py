@@ -3,12 +3,13 @@
 import numpy as np
 
 from monty_kernels.frames.gaze import can_reach, cut_view, frame_of, surface_at, view_pixel
-from monty_kernels.frames.patches import project, ray
+from monty_kernels.frames.patches import project
 from monty_kernels.jit.compile import Array, Record, allocating, inner
 from monty_kernels.kinematics.actions import LOOK_DOWN, LOOK_UP, TURN_LEFT, TURN_RIGHT, issue
+from monty_kernels.match.verifying import unproject
 from monty_kernels.maths.geometry import add, dot, scale, vec
-from monty_kernels.policy import salience
 from monty_kernels.policy.jump import best_goal
+from monty_kernels.policy.salience import FinderImage, most_salient, remember
 
 STRIDE, STRIDES = 0.001, 200  # A goal's line of sight is followed in this many steps of these metres,
 CONTACT = 0.003  # until it comes this near to the depth that the frame has there.
@@ -45,21 +46,20 @@ def go_to_goal(gaze: Record, cutting: Record, modules: Array, actions: Array) ->
 @inner
 def fixate(motor: Record, gaze: Record, cutting: Record) -> None:
     depth = surface_at(gaze, cutting, gaze.row, gaze.column)
-    salience.remember(motor, scale(ray(frame_of(gaze), gaze.row, gaze.column), depth), depth > 0)
+    remember(motor, unproject(frame_of(gaze), gaze.row, gaze.column, depth), depth > 0)
 
 
 @allocating
-def go_to_salient(motor: Record, gaze: Record, finder: tuple, depth: Array, streams: Array, actions: Array) -> bool:
-    """`finder` is the view finder's (body, sensor, cutting, pixels), and `depth` is room for its image."""
-    body, sensor, cutting, pixels = finder
+def go_to_salient(motor: Record, gaze: Record, cutting: Record, view: FinderImage, streams: Array, out: Array) -> bool:
+    """The view's depth is filled in here."""
+    depth, _, pixels, _, sensor = view
     cut_view(gaze, cutting, sensor, pixels, depth, np.empty(0, np.uint8))
     for at in range(sensor.height * sensor.width):
         row, column = view_pixel(gaze, sensor, at)
         if not can_reach(gaze, row, column):
             depth[at] = cutting.off
-    view = depth, (-np.inf, cutting.off), body, sensor
-    winner = salience.most_salient(motor, view, pixels, np.empty(0, np.float32), streams)
+    winner = most_salient(motor, view, np.empty(0, np.float32), streams)
     if winner >= 0:
         row, column = view_pixel(gaze, sensor, winner)
-        go_to(gaze, row, column, actions)
+        go_to(gaze, row, column, out)
     return winner >= 0

@@ -1,6 +1,7 @@
 """Looking at the most salient part of the view that has not been looked at lately."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +21,13 @@ INHIBITION, NOISE = 0.75, 0.05
 HALF_LIFE, HALF_DISTANCE, REACH = 10, 0.01, 0.02  # Of inhibition, in steps and metres.
 FORGOTTEN = 8.0  # More halvings than any fixation within reach has had.
 
-View = tuple[Array, Span, Record, Record]  # The view finder's depth, its surface, the body and the sensor.
+
+class FinderImage(NamedTuple):
+    depth: Array
+    span: Span  # Of the surface in view.
+    pixels: Pixels
+    body: Record
+    sensor: Record
 
 
 @inner
@@ -31,9 +38,9 @@ def remember(motor: Record, place: Vec, is_on_surface: bool) -> None:
 
 
 @inner
-def fixate(motor: Record, view: View, pixels: Pixels) -> None:
+def fixate(motor: Record, view: FinderImage) -> None:
     """Remember the point at the centre of the view."""
-    depth, span, body, sensor = view
+    depth, span, pixels, body, sensor = view
     position, rotation = world_pose(body, sensor)
     point = point_at(depth, pixels, centre_pixel(sensor), BACKGROUND)
     remember(motor, add(position, rotate(rotation, point)), on_surface(depth[centre_pixel(sensor)], span))
@@ -50,9 +57,9 @@ def _halved(times: Vector) -> Vector:
 
 
 @allocating
-def most_salient(motor: Record, view: View, pixels: Pixels, salience: Array, streams: Array) -> int:
+def most_salient(motor: Record, view: FinderImage, salience: Array, streams: Array) -> int:
     """The best pixel on the surface, or -1. An empty `salience` image stands for uniform."""
-    depth, span, body, sensor = view
+    depth, span, pixels, body, sensor = view
     position, rotation = world_pose(body, sensor)
     recent, count = np.empty((FIXATIONS, 4), np.float32), 0  # In the sensor's frame, with their halvings by age.
     for age in range(FIXATIONS):
@@ -84,9 +91,9 @@ def most_salient(motor: Record, view: View, pixels: Pixels, salience: Array, str
 
 
 @allocating
-def look(motor: Record, view: View, pixels: Pixels, salience: Array, streams: Array, actions: Array) -> bool:
+def look(motor: Record, view: FinderImage, salience: Array, streams: Array, actions: Array) -> bool:
     """Turn to the most salient pixel, if there is one."""
-    (depth, _, body, sensor), winner = view, most_salient(motor, view, pixels, salience, streams)
+    (depth, _, pixels, body, sensor), winner = view, most_salient(motor, view, salience, streams)
     if winner < 0:
         return False
     mount, turn = relative_pose(body, sensor)

@@ -41,10 +41,8 @@ def touch(rules: Record, motor: Record, ahead: float, finder: Record, streams: A
         return
     degrees, is_vertical = 30.0, motor.searched_degrees >= 360
     if motor.searched_degrees >= 720:
-        is_vertical, degrees = (
-            random.uniform(streams, random.POLICY) < 0.5,
-            random.between(streams, random.POLICY, 180.0),
-        )
+        is_vertical = random.uniform(streams, random.POLICY) < 0.5
+        degrees = random.between(streams, random.POLICY, 180.0)
     motor.searched_degrees += degrees
     _orbit(
         action, ORIENT_VERTICAL if is_vertical else ORIENT_HORIZONTAL, math.radians(degrees), 4 * rules.surface_distance

@@ -30,7 +30,7 @@ GOOD_VIEW = record(
 
 MOVING, CENTRED, GAVE_UP, NOT_VISIBLE, OUT_OF_STEPS = range(5)
 
-OUTCOME = record(target="i8", steps="i8", verdict="i8", procedure="i8")  # `target` is given; the rest found.
+OUTCOME = record(target="i8", steps="i8", verdict="i8")  # `target` is given; the rest found.
 
 
 @allocating
@@ -144,7 +144,7 @@ def position(episodes: Array, canvas: Canvas, worlds: tuple, plans: Array, limit
         for index in range(len(plans)):
             plan = running[index]
             sensor = sensors[episode, plan.sensor]
-            outcome.verdict, outcome.procedure = MOVING, index
+            outcome.verdict = MOVING
             clear(actions)
             while outcome.verdict == MOVING:
                 if outcome.steps >= limit:

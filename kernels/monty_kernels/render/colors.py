@@ -217,10 +217,9 @@ def _shade(canvas: Canvas, instance: Record, light: Vec, pieces: Pieces, tiles: 
 
 
 @inner
-def _put_exactly(canvas: Canvas, eye: tuple, row: int, column: int, pixels: Array) -> None:
-    body, sensor, scene = eye
+def _put_exactly(canvas: Canvas, body: Record, sensor: Record, scene: Array, row: int, column: int, out: Array) -> None:
     red, green, blue = color_at(canvas, body, sensor, scene, row, column)
-    pixels[tile_index(sensor, row, column)] = int(red) | int(green) << 8 | int(blue) << 16 | BLACK
+    out[tile_index(sensor, row, column)] = int(red) | int(green) << 8 | int(blue) << 16 | BLACK
 
 
 @allocating
@@ -236,7 +235,7 @@ def _make_room(size: int) -> tuple[Pieces, Palette]:
 @allocating
 def read_rgba(canvas: Canvas, body: Record, sensor: Record, scene: Array, out: Array) -> None:
     """Fill the flat uint8 image `out`."""
-    all_tiles, eye, last_hit, undone = tile_stride(sensor) * ((sensor.height + 3) >> 2), (body, sensor, scene), 0, 0
+    all_tiles, last_hit, undone = tile_stride(sensor) * ((sensor.height + 3) >> 2), 0, 0
     pieces, palette = _make_room(all_tiles * LANES)
     for tile in range(0, all_tiles * LANES, LANES):
         store(palette.pixels, tile, simd.ints(BLACK))
@@ -253,6 +252,6 @@ def read_rgba(canvas: Canvas, body: Record, sensor: Record, scene: Array, out: A
     for row in range(sensor.height if undone else 0):
         for column in range(sensor.width):
             if element(palette.pixels, tile_index(sensor, row, column)) == UNDONE:
-                _put_exactly(canvas, eye, row, column, palette.pixels)
-    _put_exactly(canvas, eye, sensor.height // 2, sensor.width // 2, palette.pixels)
+                _put_exactly(canvas, body, sensor, scene, row, column, palette.pixels)
+    _put_exactly(canvas, body, sensor, scene, sensor.height // 2, sensor.width // 2, palette.pixels)
     untile(palette.pixels, sensor, out.view(np.int32))

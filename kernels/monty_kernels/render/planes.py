@@ -9,7 +9,7 @@ import numpy as np
 from monty_kernels.jit import simd
 from monty_kernels.jit.compile import Array, Record, array_at, inlined, inner
 from monty_kernels.jit.simd import LANES, Vectors, dots, element, fma, load, put_element, store
-from monty_kernels.maths.geometry import Mat, Vec, norm, scale, transpose
+from monty_kernels.maths.geometry import Mat, Vec, cross, norm, scale, sub, transpose
 from monty_kernels.render.scene import BLOCK, mesh_at
 
 # A group of 16 faces has a vector for each number. An attribute has three: first its values at the corners, and then
@@ -69,14 +69,9 @@ def _triple(groups: Array, at: int) -> Vectors:
 
 
 @inlined
-def _minus(a: Vectors, b: tuple) -> Vectors:
-    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
-
-
-@inlined
 def _over_rays(a: Vectors, b: Vectors, rays: tuple) -> Vectors:
     """The plane of a cross product's dot product with each pixel's ray."""
-    across = a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+    across = cross(a, b)
     return dots(across, rays[0]), dots(across, rays[1]), dots(across, rays[2])
 
 
@@ -91,8 +86,8 @@ def open_faces(instance: Record, frame: tuple[Mat, Vec, Vec], lanes: Array, coun
         column, row = simd.to_floats(pixel & 0xFFFF), simd.to_floats(pixel >> 16)
         store(groups, at + COLUMN, column)
         store(groups, at + ROW, row)
-        first = _minus(_triple(groups, at + PLACES + TRIPLE), corner)
-        second, way = _minus(_triple(groups, at + PLACES + 2 * TRIPLE), corner), _minus(corner, eye)
+        first = sub(_triple(groups, at + PLACES + TRIPLE), corner)
+        second, way = sub(_triple(groups, at + PLACES + 2 * TRIPLE), corner), sub(corner, eye)
         ray = fma(column, x[0], fma(row, y[0], z[0])), fma(column, x[1], fma(row, y[1], z[1]))
         rays = x, y, ray + (fma(column, x[2], fma(row, y[2], z[2])),)
         whole, u, v = _over_rays(first, second, rays), _over_rays(second, way, rays), _over_rays(way, first, rays)

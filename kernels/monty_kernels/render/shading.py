@@ -7,21 +7,7 @@ import numpy as np
 from monty_kernels.jit import simd
 from monty_kernels.jit.compile import Array, Record, array_at, inlined, inner
 from monty_kernels.jit.simd import LANES
-from monty_kernels.maths.geometry import (
-    ZERO,
-    Mat,
-    Vec,
-    add,
-    apply,
-    cross,
-    dot,
-    norm,
-    product,
-    quat,
-    scale,
-    unrotate,
-    vec,
-)
+from monty_kernels.maths.geometry import Mat, Vec, add, apply, cross, dot, norm, product, quat, scale, unrotate, vec
 from monty_kernels.render.scene import BLOCK, MATERIAL, Canvas, mesh_at, tile_index
 from monty_kernels.render.view import projection
 
@@ -116,10 +102,8 @@ def open_face(instance: Record, lane: int, frame: tuple[Mat, Vec, Vec]) -> Face:
     a, b, c = _from_eye(blocks, at, eye), _from_eye(blocks, at + 3 * LANES, eye), _from_eye(blocks, at + 6 * LANES, eye)
     face = array_at(mesh.order, mesh.block_count * LANES, np.int32)[lane]
     faces, count = array_at(mesh.faces, (mesh.face_count, 3), np.int32), mesh.vertex_count
-    corners, material = (
-        (faces[face, 0], faces[face, 1], faces[face, 2]),
-        array_at(mesh.face_materials, mesh.face_count, np.int32)[face],
-    )
+    corners = faces[face, 0], faces[face, 1], faces[face, 2]
+    material = array_at(mesh.face_materials, mesh.face_count, np.int32)[face]
     return Face(
         product((cross(b, c), cross(c, a), cross(a, b)), to_ray),
         _scaled_rows(mesh.normals, count, corners, (1 / size[0], 1 / size[1], 1 / size[2])),
@@ -155,7 +139,7 @@ def _shade(face: Face, ambient: float, light: Vec, row: int, column: int) -> tup
 def color_at(canvas: Canvas, body: Record, sensor: Record, scene: Array, row: int, column: int) -> Vec:
     index, lane = hit_at(canvas, sensor, scene, row, column)
     if index < 0:
-        return ZERO
+        return 0.0, 0.0, 0.0
     frame = shading_frame(body, sensor, scene[index])
     red, green, blue = _shade(open_face(scene[index], lane, frame), scene[index].ambient, frame[2], row, column)
     return float(red), float(green), float(blue)

@@ -8,20 +8,7 @@ from monty_kernels.jit import simd
 from monty_kernels.jit.compile import Array, Record, inlined, inner
 from monty_kernels.jit.simd import LANES, Vector, fma, load
 from monty_kernels.kinematics.body import world_pose
-from monty_kernels.maths.geometry import (
-    Mat,
-    Vec,
-    apply,
-    matrix,
-    norm,
-    product,
-    quat,
-    scale,
-    sub,
-    transpose,
-    unrotate,
-    vec,
-)
+from monty_kernels.maths.geometry import Mat, Vec, apply, matrix, norm, product, quat, scale, sub, transpose, vec
 from monty_kernels.render.scene import NEAR
 
 SPECK = 0.7  # Pixels. Spheres of a smaller radius are worth testing for whether they lie between pixel centres.
@@ -66,8 +53,9 @@ def projection(body: Record, sensor: Record, instance: Record) -> tuple[Mat, Vec
     from_world = product(lens, transpose(matrix(rotation)))
     size, offset = vec(instance.scale), sub(vec(instance.position), position)
     sizing = (size[0], 0.0, 0.0), (0.0, size[1], 0.0), (0.0, 0.0, size[2])
-    linear = product(from_world, product(matrix(quat(instance.rotation)), sizing))
-    eye = unrotate(quat(instance.rotation), scale(offset, -1.0))
+    to_world = matrix(quat(instance.rotation))
+    linear = product(from_world, product(to_world, sizing))
+    eye = apply(transpose(to_world), scale(offset, -1.0))
     return linear, apply(from_world, offset), (eye[0] / size[0], eye[1] / size[1], eye[2] / size[2])
 
 

@@ -6,20 +6,7 @@ import numpy as np
 
 from monty_kernels.jit.compile import Array, Record, inner, kernel, record
 from monty_kernels.kinematics.body import world_pose
-from monty_kernels.maths.geometry import (
-    ZERO,
-    Mat,
-    Vec,
-    Z,
-    add,
-    apply,
-    apply_transposed,
-    cross,
-    matrix,
-    put,
-    put_mat,
-    unit,
-)
+from monty_kernels.maths.geometry import ZERO, Mat, Vec, Z, add, apply, cross, matrix, put, put_mat, transpose, unit
 from monty_kernels.sense.blur import MOST_TAPS
 from monty_kernels.sense.features import BUILT_IN, COLUMNS, CURVATURES, HSV
 from monty_kernels.sense.fits import QUADRIC_SCRATCH, Pixels, coverage, curvatures, fit_normal, fit_quadric
@@ -95,7 +82,7 @@ def to_hsv(rgb: Vec) -> Vec:
 def _tangent_basis(normal: Vec, to_world: Mat) -> Mat:
     """u, v and the normal in the sensor's frame. Monty lays u in the world's xz plane."""
     x, _, z = apply(to_world, normal)
-    u = apply_transposed(to_world, unit((abs(z), 0.0, -x * math.copysign(1.0, z))) if z != 0 else Z)
+    u = apply(transpose(to_world), unit((abs(z), 0.0, -x * math.copysign(1.0, z))) if z != 0 else Z)
     return u, cross(normal, u), normal
 
 
