@@ -36,6 +36,7 @@ YCBV = RGBD / "ycbv"
 RELEASE = "3475631"
 FIRST_SEED = 1000  # Lower ones serve for tuning.
 SHARES = (0.1, 0.5, 0.9, 1.01)
+ROUNDING = 2  # Points below a figure of the manual. Another processor's rounding changes a few of 231 answers.
 
 # The command, which prints its peak memory as it ends.
 MEASURED = """
@@ -121,6 +122,11 @@ def with_masks(frames, change):
 def test_with_true_masks(say, memories, frames, scorer, among):
     say(f"true masks, among {among}: {named(figures := ours(memories[among], frames, scorer()))}")
     assert figures["found_percent"] >= {21: 92, 77: 90}[among] and figures["turned_percent"] <= 12
+
+
+def test_the_time_for_a_mask(memories, frames, scorer):
+    figures = ours(memories[21], frames, scorer())
+    assert figures["seconds"] / figures["instances"] < 0.1
 
 
 def test_with_masks_as_people_have_them(say, memories, frames, scorer):
@@ -285,9 +291,11 @@ def test_table_tops(say, memories, tables, scorer):
         say(
             f"table tops among {among}, no masks: {searched(figures)}, {figures['seconds'] / len(tables):.2f} s a frame"
         )
-    say(f"table tops among 77, true masks: {named(ours(memories[77], tables, scorer()))}")
+        assert figures["found_percent"] >= {21: 78, 77: 68}[among] - ROUNDING and figures["right_answers_percent"] >= 90
+    say(f"table tops among 77, true masks: {named(many := ours(memories[77], tables, scorer()))}")
     earlier = {name: replace(graph, skin=None) for name, graph in memories[21].items()}
-    say(f"table tops without skins: {named(ours(earlier, tables, scorer()))}")
+    say(f"table tops without skins: {named(bare := ours(earlier, tables, scorer()))}")
+    assert many["correct_percent"] >= 80 - ROUNDING and bare["correct_percent"] >= 85 - ROUNDING
 
 
 def test_table_tops_with_an_object_left_out(say, memories, tables):

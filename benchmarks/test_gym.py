@@ -1,4 +1,4 @@
-"""The vector environments beside a bare Batch, or a run, that does the same work."""
+"""The vector environment beside a bare Batch that does the same work."""
 
 import numpy as np
 import pytest
@@ -39,20 +39,4 @@ def test_vector_environment_beside_batch(benchmark, say, scans, size):
         benchmark.pedantic(with_gymnasium)
     np.testing.assert_array_equal(last["gym"], last["batch"])
     say(f"Gymnasium, {size} environments: {ours / size / STEPS * 1e6:.1f} µs a step, {ours / bare:.2f}x Batch's time")
-
-
-def test_recognition_against_whole_episodes_in_the_kernel(benchmark, say):
-    """Both follow the random walk, so their steps are of the same kinds, though not the very same."""
-    size, walk = 64, {"policy": "random_walk", "learner.goals": False, "epochs": 20}
-    envs = gymnasium.make_vec("monty_sim.gym:MontyRecognition-v0", size)
-
-    def with_gymnasium():
-        seen, actions, rng = envs.reset(seed=0)[0], np.zeros(size, int), np.random.default_rng(0)
-        for _ in range(400):
-            actions = np.where(seen["on_object"][:, 0], rng.integers(4, size=size), actions ^ 1)
-            seen = envs.step(actions)[0]
-
-    (seconds,) = best_seconds(with_gymnasium, rounds=2)
-    summary = benchmark.pedantic(lambda: ms.run("recognise", **walk, limits={"max_total_steps": 501}).summary)
-    ours, whole = seconds / size / 400 * 1e6, summary["seconds"] / summary["monty_steps"] * 1e6
-    say(f"MontyRecognition-v0, {size} environments: {ours:.0f} µs a step; a run takes {whole:.0f}")
+    assert ours <= 1.2 * bare

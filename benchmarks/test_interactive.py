@@ -2,7 +2,7 @@
 
 import time
 
-from workloads import SHARED, VIEWS, best_seconds, close_views
+from workloads import SHARED, SLACK, VIEWS, best_seconds, close_views
 
 import monty_sim as ms
 from tests.commands import monty_sim
@@ -17,6 +17,7 @@ def test_start_up(say, tmp_path):
     cold = time.perf_counter() - start
     helping, one = best_seconds(lambda: run("--help"), lambda: run("run", "--episode", 0), rounds=3)
     say(f"a first run, with compiling: {cold:.0f} s; then --help {helping:.2f} s, and one whole episode {one:.2f} s")
+    assert cold < 90 and helping < 0.5 and one < SLACK * 1.8
 
 
 def test_one_episode_at_a_time(say, scans):
@@ -32,4 +33,8 @@ def test_one_episode_at_a_time(say, scans):
     settings = {"folders": [SHARED / "ycb"], "epochs": 1, "batch_size": 1}
     pair = [kind("randrot_noise_10distinctobj_surf_agent", **settings) for kind in (Watched, Watched.__base__)]
     watched, fused = best_seconds(*(experiment.run for experiment in pair), rounds=3)
-    say(f"a step hook adds {(watched - fused) / pair[0].run().summary['monty_steps'] * 1e6:.0f} µs a step")
+    hooked, plain = (experiment.run() for experiment in pair)
+    added = (watched - fused) / hooked.summary["monty_steps"] * 1e6
+    say(f"a step hook adds {added:.0f} µs a step")
+    assert hooked.rows == plain.rows
+    assert whole <= SLACK * 223 and depth <= SLACK * 49 and added <= SLACK * 45

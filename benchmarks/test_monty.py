@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from bounds import microseconds_needed
-from workloads import SHARED, using_threads
+from workloads import SHARED, SLACK, using_threads
 
 import monty_sim as ms
 from monty_sim.config.presets import DISTINCT
@@ -21,15 +21,15 @@ from monty_sim.sweeps.comparison import wilson
 ROOT = Path(__file__).parents[1]
 YCB = SHARED / "ycb"
 
-STATED_RATIOS = {  # Monty's time for a step over ours, as docs/speed.md gives it.
-    "randrot_noise_10distinctobj_dist_agent": 146,
-    "randrot_noise_10distinctobj_surf_agent": 222,
+BEST_RATIOS = {  # Monty's time for a step over ours: the best that docs/speed.md has given. Never lower one.
+    "randrot_noise_10distinctobj_dist_agent": 155,
+    "randrot_noise_10distinctobj_surf_agent": 252,
     "randrot_noise_10distinctobj_5lms_dist_agent": 164,
-    "randrot_noise_77obj_dist_agent": 157,
-    "only_surf_agent_training_10obj": 454,
-    "base_infer_cows_small_compositional": 133,
+    "randrot_noise_77obj_dist_agent": 159,
+    "only_surf_agent_training_10obj": 468,
+    "base_infer_cows_small_compositional": 135,
 }
-LEAST_SHARE = 0.75  # Of a stated ratio, since a shared machine's speed varies by a quarter.
+EPISODE_TARGETS = {"randrot_noise_10distinctobj_dist_agent": 150, "randrot_noise_10distinctobj_surf_agent": 150}
 
 
 def run_monty(out, preset, *arguments):
@@ -112,7 +112,9 @@ def test_evaluation(benchmark, say, scans, tmp_path, preset):
     for key in ("correct_percent", "mean_matching_steps", "mean_rotation_error_degrees"):
         say(f"  {key}: {ours[key]:.1f}, Monty {monty[key]:.1f}")
     assert abs(ours["correct_percent"] - monty["correct_percent"]) <= 5
-    assert ratio_for_a_step(ours, monty) >= LEAST_SHARE * STATED_RATIOS[preset]
+    if preset in EPISODE_TARGETS:
+        assert monty["seconds_per_episode"] >= EPISODE_TARGETS[preset] * ours["seconds"] / ours["episodes"]
+    assert ratio_for_a_step(ours, monty) >= BEST_RATIOS[preset] / SLACK
 
 
 def test_objects_with_stickers(benchmark, say, tmp_path):
@@ -125,7 +127,7 @@ def test_objects_with_stickers(benchmark, say, tmp_path):
     say(f"  correct_percent: {ours['correct_percent']:.1f}, Monty {monty['correct_percent']:.1f}")
     low, high = wilson(monty["correct_percent"], monty["episodes"])
     assert low <= ours["correct_percent"] <= high
-    assert ratio_for_a_step(ours, monty) >= LEAST_SHARE * STATED_RATIOS[preset]
+    assert ratio_for_a_step(ours, monty) >= BEST_RATIOS[preset] / SLACK
 
 
 def test_surface_pretraining(benchmark, say, scans, tmp_path, monkeypatch):
@@ -139,4 +141,4 @@ def test_surface_pretraining(benchmark, say, scans, tmp_path, monkeypatch):
     compare(say, preset, ours, monty)
     say(f"  nodes: {ours['learned_nodes']}, Monty {sum(monty['nodes'].values())}")
     assert ours["learned_nodes"] == pytest.approx(sum(monty["nodes"].values()), rel=0.25)
-    assert ratio_for_a_step(ours, monty) >= LEAST_SHARE * STATED_RATIOS[preset]
+    assert ratio_for_a_step(ours, monty) >= BEST_RATIOS[preset] / SLACK

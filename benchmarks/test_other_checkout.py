@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from workloads import SHARED
+from workloads import SHARED, SLACK
 
 from tests.commands import ROOT, monty_sim, python
 
@@ -56,3 +56,4 @@ def test_a_first_run(say, tmp_path):
     ours, theirs = (json.loads((tmp_path / str(index) / "summary.json").read_text()) for index in range(2))
     assert all(ours[key] == theirs[key] for key in ("correct_percent", "monty_steps"))
     say(f"a first run: {seconds[0]:.1f} s, the other {seconds[1]:.1f} s; {seconds[0] / seconds[1]:.2f} of its time")
+    assert seconds[0] <= SLACK * seconds[1]

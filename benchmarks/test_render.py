@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 import trimesh
 from scipy.spatial.transform import Rotation
-from workloads import BATCH_SIZES, THREADS, VIEWS, best_seconds, close_views, using_threads
+from workloads import BATCH_SIZES, SLACK, THREADS, VIEWS, best_seconds, close_views, using_threads
 
 import monty_sim as ms
+
+TIMES_EMBREE = {"patch": 45, "view_finder": 8}  # The targets, for a processor with AVX-512.
 
 
 def embree_jobs(worlds, sensor):
@@ -51,10 +53,13 @@ def test_beside_embree(benchmark, say, scans, sensor, views):
     benchmark.extra_info.update(times_embree=peer / ours, agreement=agreement)
     say(f"{sensor}, {views} views a mesh: {ours:.1f} µs, Embree {peer:.0f} µs, {peer / ours:.1f}x")
     say(f"  {agreement:.4%} of pixels within 0.01 mm")
+    assert peer >= TIMES_EMBREE[sensor] * ours
 
 
 @pytest.mark.parametrize("sensor", VIEWS)
 def test_threads(say, scans, sensor):
+    if THREADS[-1] < 2:
+        pytest.skip("it needs two threads")
     batch = ms.Batch(close_views(scans, 4096))
     one, every = (batch.render(sensor, ["depth"]) for _ in range(2))
 
@@ -65,6 +70,7 @@ def test_threads(say, scans, sensor):
     slow, fast = best_seconds(lambda: render(1, one), lambda: render(THREADS[-1], every), rounds=15)
     assert np.array_equal(one["depth"], every["depth"])
     say(f"{sensor}: {THREADS[-1]} threads give {slow / fast:.2f}x one")
+    assert slow >= 1.7 * fast
 
 
 @pytest.mark.parametrize("sensor", VIEWS)
@@ -79,6 +85,7 @@ def test_triangle_count(say, sensor):
     with using_threads(1):
         few, many = best_seconds(*(lambda b=batch: b.render(sensor, ["depth"]) for batch in (coarse, fine)))
     say(f"{sensor}: 64x the triangles (1.3 million) take {many / few:.1f}x the time ({many / 64 * 1e6:.0f} µs)")
+    assert many <= SLACK * {"patch": 7, "view_finder": 21}[sensor] * few
 
 
 @pytest.mark.parametrize("threads", THREADS)
@@ -87,7 +94,9 @@ def test_triangle_count(say, sensor):
 @pytest.mark.parametrize("sensor", VIEWS)
 def test_batch(benchmark, scans, sensor, channel, size, threads):
     batch = ms.Batch(close_views(scans, size))
-    out = batch.render(sensor, [channel])
+    with using_threads(1):
+        expected = batch.render(sensor, [channel])[channel]
+    out = {channel: np.zeros_like(expected)}
     with using_threads(threads):
         benchmark.pedantic(batch.render, (sensor, [channel], out), rounds=5, iterations=max(1, 256 // size))
-    assert out[channel].any()
+    assert expected.any() and np.array_equal(out[channel], expected)

@@ -6,7 +6,7 @@ import subprocess
 import time
 
 import pytest
-from workloads import SHARED
+from workloads import SHARED, SLACK
 
 import monty_sim as ms
 from tests.clusters import cluster_in
@@ -31,6 +31,7 @@ def test_ten_times_the_episodes(say, tmp_path):
     assert (short[2]["episodes"], long[2]["episodes"], long[2]["failed_episodes"]) == (10_000, 100_000, 0)
     say(f"10,000 episodes: {short[0]:.1f} s, {short[1]:.0f} MB; 100,000: {long[0]:.1f} s, {long[1]:.0f} MB")
     say(f"  {long[0] / short[0]:.1f}x the time, {long[1] / short[1]:.2f}x the memory")
+    assert long[0] <= 11 * short[0] and long[1] <= 1.2 * short[1]
 
 
 def test_two_workers_beside_one(say, scans, tmp_path):
@@ -45,6 +46,7 @@ def test_two_workers_beside_one(say, scans, tmp_path):
             seconds.append(sweep(tmp_path / str(count), preset, "seed=1..50", *options)[0])
     assert (tmp_path / "1/episodes.csv").read_text() == (tmp_path / "2/episodes.csv").read_text()
     say(f"On Dask: one worker {seconds[0]:.0f} s, two {seconds[1]:.0f} s, {seconds[0] / seconds[1]:.2f}x")
+    assert seconds[0] >= 1.7 * seconds[1]
 
 
 def test_the_cost_of_a_task(say, tmp_path):
@@ -56,7 +58,11 @@ def test_the_cost_of_a_task(say, tmp_path):
         settings = {"objects": ["dice"], "positioning": [], "limits.max_total_steps": 2, "scheduler": cluster.address}
         for index, (tasks, epochs) in enumerate([(2, 1), (1000, 1), (1000, 10)]):
             before = [sum(process.cpu_times()[:2]) for process in processes]
-            ms.sweep("recognise", {"seed": range(tasks)}, out=tmp_path / str(index), epochs=epochs, **settings)
+            swept = ms.sweep("recognise", {"seed": range(tasks)}, out=tmp_path / str(index), epochs=epochs, **settings)
             costs.append([(sum(p.cpu_times()[:2]) - b) / tasks * 1e3 for p, b in zip(processes, before, strict=True)])
+            assert (swept.summary["episodes"], swept.summary["failed_episodes"]) == (tasks * epochs, 0)
     for name, one, ten in zip(("client", "scheduler", "worker"), costs[1], costs[2], strict=True):
         say(f"{name}: {one:.2f} ms of CPU a task, and {(ten - one) / 9:.2f} ms for each further episode")
+    (client, scheduler, _), further = costs[1], (costs[2][0] - costs[1][0]) / 9
+    # The manual's estimates for large clusters rest on these three.
+    assert client <= SLACK * 3.5 and scheduler <= SLACK * 4 and further <= SLACK * 0.18

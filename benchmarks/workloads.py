@@ -15,6 +15,7 @@ SHARED = Path(os.environ.get("MONTY_SIM_SHARED", Path(__file__).parents[2] / "sh
 VIEWS = {"patch": ms.Camera((64, 64), zoom=10), "view_finder": ms.Camera((64, 64))}
 BATCH_SIZES = [1, 16, 256, 4096]
 THREADS = sorted({1, numba.config.NUMBA_NUM_THREADS})
+SLACK = 4 / 3  # Over a time that the manual gives, since a shared machine's speed varies by a quarter.
 
 
 @contextmanager
