@@ -8,6 +8,12 @@ import monty_sim as ms
 os.environ["MONTY_DATA"] = str(Path(__file__).parent / "no data")  # Whatever this user has fetched stays out.
 
 
+def pytest_configure(config):
+    """Only a plain `pytest` leaves out the slow tests, so that a test which is asked for always runs."""
+    if not any(config.getoption(name, None) for name in ("file_or_dir", "markexpr", "keyword", "lf")):
+        config.option.markexpr = "not slow"
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder with the YCB scans and the answers recorded from Monty."""

@@ -1,4 +1,4 @@
-"""Comparing today's results with those that an earlier release stored, and running its programs."""
+"""Comparing today's results with those that an earlier release stored."""
 
 import csv
 import json
@@ -13,7 +13,7 @@ import yaml
 import monty_sim as ms
 from monty_sim.memory.graph import FIELDS
 from monty_sim.memory.store import load_model
-from tests.commands import ROOT, monty_sim, python
+from tests.commands import monty_sim
 
 ROUNDING = 0.01  # Degrees, or evidence. Other processors round float32 otherwise.
 
@@ -129,35 +129,3 @@ def report(stored, names, episode):
     for name in names:
         assert re.search(rf">{name}</a>\s*<td>{len(table(stored / name / 'episodes.csv'))}<td>0\s", page), name
     return page
-
-
-def _todays(path):
-    """The text that an old example, or the Python of an old page, has now."""
-    if path.parent.name == "examples":
-        today = ROOT / "examples" / path.name
-        return today.exists() and today.read_text(encoding="utf-8")
-    today = ROOT / ("" if path.stem == "README" else "docs") / f"{path.stem}.md"
-    return today.exists() and "\n".join(re.findall(r"(?s)```python\n(.*?)```", today.read_text(encoding="utf-8")))
-
-
-def changed_programs(release):
-    """A release keeps all of its programs. Those that are still today's are run by test_examples.py and the like."""
-    paths = sorted([*release.glob("examples/*.*"), *release.glob("pages/*.txt")])
-    changed = {path for path in paths if _todays(path) != path.read_text(encoding="utf-8")}
-    changed |= {path for path in paths if path.with_suffix(".py") in changed}  # A config that names a changed class.
-    return [path.relative_to(release).as_posix() for path in paths if path in changed]
-
-
-def assert_program_runs(path, cwd):
-    code = path.read_text(encoding="utf-8")
-    for package in re.findall(r"(?m)^(?:import|from) (gymnasium|torch)\b", code):
-        pytest.importorskip(package)
-    if path.suffix == ".txt":
-        assert python("-c", f"{code}\nprint('ran')", cwd=cwd).stdout.endswith("ran\n")
-    elif path.suffix == ".yaml":
-        assert "10 episodes, 0 failed" in monty_sim("run", path, cwd=cwd).stdout
-    elif path.stem == "torch_dataset":
-        assert python(path, cwd=cwd).stdout == "256 images of shape (4, 64, 64), 256 not empty\n"
-    else:
-        brief = ["20", "32"] if path.stem == "learned_policy" else []
-        assert float(re.findall(r"([\d.]+)% correct", python(path, *brief, cwd=cwd).stdout)[-1]) >= 80

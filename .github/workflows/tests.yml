@@ -25,4 +25,5 @@ jobs:
       - run: python -m pip install ".[dev]"
       - run: ruff check . && ruff format --check . && mypy
         if: runner.os == 'Linux' && matrix.python == '3.11'
-      - run: pytest -n 2 --dist loadfile
+      - run: pytest
+      - run: pytest -m slow -n 2 --dist loadfile

@@ -131,7 +131,7 @@ OTHER_VALUES = {
     "frames.radius": 0.01,
     "frames.start": "surface",
     "plot": None,
-    "device": None,  # It must not move the results; see test_cuda.py.
+    "device": None,  # It must not move the results; see tests/cuda.
 }
 # These do not move the results, and have tests of their own.
 ELSEWHERE = {"name", "batch_size", "profile", "wandb", "collection.compress", "collection.torch"}

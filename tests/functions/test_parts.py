@@ -451,7 +451,9 @@ def test_parts_are_saved_with_the_run_and_swept(tmp_path):
     assert all(f"def {each.__name__}(" in saved for each in ideas.values()) and "monty_kernels" not in saved
     monty_sim("run", tmp_path / "run/config.yaml", "--out", tmp_path / "again")
     assert (tmp_path / "again/episodes.csv").read_text() == (tmp_path / "run/episodes.csv").read_text()
-    swept = ms.sweep("recognise", {"policy.act": [None, ideas.pop("policy.act")]}, out=tmp_path / "grid", **SMALL | ideas)
+    swept = ms.sweep(
+        "recognise", {"policy.act": [None, ideas.pop("policy.act")]}, out=tmp_path / "grid", **SMALL | ideas
+    )
     assert column(swept.rows[6:], "highest_evidence") == column(rows, "highest_evidence")
     assert column(swept.rows[:6], "highest_evidence") != column(rows, "highest_evidence")
 

@@ -6,9 +6,14 @@ import pytest
 from monty_sim.results.tables import read_table
 from tests.commands import ROOT, monty_sim, python
 
+pytestmark = pytest.mark.slow
+
+IDEAS = ["fading_evidence", "particle_filter", "stopping_rule"]
+WITH_OWN_TESTS = [*IDEAS, "texture_feature", "torch_dataset", "learned_policy"]  # That of the last is in tests/gym.
+
 
 @pytest.mark.parametrize(
-    "name", ["custom_policy", "custom_positioning", "custom_learner", "own_scans", "wrapped_learner"]
+    "name", sorted(path.stem for path in ROOT.glob("examples/*.py") if path.stem not in WITH_OWN_TESTS)
 )
 def test_an_example_recognises_its_objects(name):
     assert int(re.match(r"(\d+)% correct", python(ROOT / "examples" / f"{name}.py").stdout)[1]) >= 80
@@ -19,7 +24,7 @@ def test_a_texture_feature_tells_apart_what_the_default_features_confuse():
     assert usual <= 75 and textured >= 95
 
 
-@pytest.mark.parametrize("name", ["fading_evidence", "particle_filter", "stopping_rule"])
+@pytest.mark.parametrize("name", IDEAS)
 def test_an_idea_is_compared_with_the_default(name, tmp_path):
     printed = python(example := ROOT / "examples" / f"{name}.py", tmp_path).stdout
     default, idea = read_table(tmp_path / "comparison.csv")

@@ -1,73 +1,31 @@
-"""The CUDA kernels against the CPU's. Without CuPy they run on the stand-in in emulation.py."""
+"""Matching on the GPU gives the CPU's hypotheses and rows, also when memory runs out."""
 
 import csv
 import functools
 import hashlib
-import importlib.util
 import itertools
 import json
 import math
-import pickle
-import shutil
-import subprocess
-import sys
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import trimesh
-from scipy.spatial.transform import Rotation
 
 import monty_sim as ms
-from monty_kernels.cuda.source import OPTIONS, program
-from monty_kernels.match.state import MATCHING_RULES
 from monty_sim import threads
-from monty_sim.config.sections import FixSettings, LearnerSettings
-from monty_sim.cuda import device as devices
-from monty_sim.cuda import rendering, support
 from monty_sim.cuda.device import Device
 from monty_sim.engine import device_state, device_workspace
 from monty_sim.engine.device_state import DeviceModules
-from monty_sim.records import rules_dtype
 from tests import emulation
-from tests.commands import monty_sim
-from tests.config.test_cows import DATA, EVALUATION, PAIR
+from tests.experiments.test_cows import DATA, EVALUATION, PAIR
 from tests.experiments.test_hierarchy import model_in
 from tests.experiments.test_recognition import FIVE, SURFACE
 from tests.functions.test_parts import IDEAS, from_above, hasty
-from tests.naive import quaternion
-from tests.worlds import LIBRARY, random_worlds
 
 NOISY = "randrot_noise_10distinctobj_dist_agent"
 SMALL = {"objects": ["mug", "dice", "banana"], "epochs": 1, "pretraining.settings": {"epochs": 3}}
 PARENT = [{"voters": []}, {"patch": {"zoom": 5}, "inputs": [0], "voters": []}]
-
-
-def has_gpu():
-    try:
-        return bool(Device())
-    except ms.InputError:
-        return False
-
-
-@pytest.fixture
-def stand_in(monkeypatch):
-    if not shutil.which("g++") or sys.platform != "linux":
-        pytest.skip("the stand-in for CuPy needs Linux and g++")
-    cupy = emulation.Cupy()
-    for name in ("cupy", "cupyx"):
-        monkeypatch.setitem(sys.modules, name, cupy)
-    monkeypatch.setattr(devices, "_copies", weakref.WeakKeyDictionary())
-    return cupy
-
-
-@pytest.fixture
-def gpu(request):
-    """A real one ignores what is set on this."""
-    return SimpleNamespace(streams=[]) if has_gpu() else request.getfixturevalue("stand_in")
 
 
 @functools.cache
@@ -81,89 +39,6 @@ def run(preset=NOISY, kind=ms.MontyObjectRecognitionExperiment, out=None, **sett
     """Evaluate, with one model for each preset, variant and set of modules."""
     shaping = SMALL | {key: settings[key] for key in ("objects", "modules", "variant") if key in settings}
     return kind(preset, memories=_learned(preset, json.dumps(shaping)), **SMALL | settings).run(out)
-
-
-def assert_alike(ours, theirs, share=0.999):
-    """Pixels on an edge may fall to either side."""
-    same = (ours["depth"] == theirs["depth"]) & (ours["semantic"] == theirs["semantic"])
-    same &= np.abs(ours["rgba"].astype(int) - theirs["rgba"]).max(axis=-1) <= 1
-    assert same.mean() > share and theirs["depth"].any()
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_random_scenes_look_the_same(gpu, seed):
-    """Several windows, textures, stretched objects, and cameras near enough to clip."""
-    rng, ball = np.random.default_rng(seed), trimesh.creation.icosphere(6 if seed == 0 else 2, radius=0.05)
-    material = ms.Material((1, 0.5, 0.9), rng.integers(256, size=(5, 7, 3), dtype=np.uint8))
-    things = [ms.Mesh(ball.vertices, ball.faces, uv=ball.vertices[:, :2] * 30, materials=[material])]
-    things += [LIBRARY["mug"], LIBRARY["dice"]]
-    gpu.threads = [0, 1, -1][seed % 3]
-    camera, worlds = ms.Camera(rng.integers(20, 150, 2), zoom=[0.5, 1, 3, 10][seed % 4]), []
-    for count in (3, 1, 0, 2, 3):
-        turns = Rotation.random(4, rng=rng)
-        placements = [
-            ms.Placement(thing, rng.normal(0, 0.02, 3), quaternion(turn), rng.uniform(0.5, 2, 3))
-            for thing, turn in zip(things[:count], turns, strict=False)
-        ]
-        scene = ms.Scene(placements, ms.Light(0.3, 0.9, rng.normal(size=3)))
-        agent = ms.Pose(turns[3].apply([0, 0, rng.uniform(0.03, 0.15)]), quaternion(turns[3]))
-        worlds.append(ms.Environment(["eye"], scene, views={"eye": camera}, agent=agent))
-    assert_alike(ms.Batch(worlds, "cuda").render("eye"), ms.Batch(worlds).render("eye"))
-
-
-def test_a_batch_is_drawn_in_parts_and_into_given_arrays(gpu, monkeypatch):
-    monkeypatch.setattr(rendering, "MOST_PIXELS", 3 * 64 * 64)
-    worlds = random_worlds(7)
-    batch, expected = pickle.loads(pickle.dumps(ms.Batch(worlds, "cuda"))), ms.Batch(worlds).render("view_finder")
-    out = {"depth": np.ones((7, 64, 64), np.float32)}
-    seen = batch.render("view_finder", out=out)
-    assert_alike(seen, expected)
-    assert batch.device == "cuda" and seen["depth"] is out["depth"]
-    np.testing.assert_array_equal(batch.render("view_finder", "rgba")["rgba"], seen["rgba"])
-    with pytest.raises(ms.InputError, match="must be a writable C-ordered float32 array"):
-        batch.render("patch", "depth", out=[0.0])
-
-
-@pytest.mark.parametrize("library", ["stand-in", "torch"])
-def test_images_can_stay_on_the_gpu(library, request):
-    if library == "torch":
-        torch = pytest.importorskip("torch")
-        if not (has_gpu() and torch.cuda.is_available()):
-            pytest.skip("needs a GPU that CuPy and PyTorch can use")
-        there, back = functools.partial(torch.asarray, device="cuda"), torch.Tensor.tolist
-    else:
-        request.getfixturevalue("stand_in")
-        there, back = emulation.Tensor, lambda tensor: tensor.held.tolist()
-    batch = ms.Batch(random_worlds(5), "cuda")
-    expected = batch.render("view_finder")
-    out = {name: there(np.zeros_like(image)) for name, image in expected.items()}
-    for name, image in batch.render("view_finder", out=out).items():
-        assert image is out[name] and back(image) == expected[name].tolist()
-    for unfit in (expected["depth"].swapaxes(1, 2), expected["depth"][1:], expected["semantic"]):
-        with pytest.raises(ms.InputError, match="C-ordered float32 array of shape"):
-            batch.render("patch", "depth", out=there(unfit))
-    with pytest.raises(ms.InputError, match="C-ordered"):
-        ms.Batch(batch).render("view_finder", out=out)
-
-
-def test_an_image_is_drawn_after_what_another_stream_does_to_it(stand_in):
-    batch, tensor = ms.Batch(random_worlds(2), "cuda"), emulation.Tensor(np.ones((2, 64, 64), np.float32))
-    expected, side = batch.render("view_finder", "depth")["depth"], stand_in.cuda.Stream()
-    side.add(lambda: tensor.held.fill(0))
-    batch.render("view_finder", "depth", out=tensor)
-    side.synchronize()
-    assert expected.any() and np.array_equal(tensor.held, expected)
-
-
-def test_each_card_draws_from_its_own_meshes_into_its_own_arrays(stand_in):
-    batch, tensor = ms.Batch(random_worlds(2), "cuda"), emulation.Tensor(np.ones((2, 64, 64), np.float32), card=1)
-    expected = batch.render("view_finder", "depth")["depth"]
-    with pytest.raises(ms.InputError, match="on the host or the current GPU"):
-        batch.render("view_finder", "depth", out=tensor)
-    with stand_in.cuda.Device(1):
-        batch.render("view_finder", "depth", out=tensor)
-    assert np.array_equal(tensor.held, expected)
-    assert {tuple(copy.uploaded.card for copy in copies.values()) for copies in devices._copies.values()} == {(0, 1)}
 
 
 def test_other_threads_use_the_callers_card_and_stream(stand_in, monkeypatch):
@@ -294,14 +169,6 @@ def test_a_sweep_resumes_on_the_other_device(gpu, tmp_path):
     )
 
 
-def test_collected_images_look_the_same(gpu, tmp_path):
-    for device in ("cpu", "cuda"):
-        collection = {"torch": False, "steps": 4}
-        ms.run("data_collection", objects=["mug"], device=device, out=tmp_path / device, collection=collection)
-    cpu, cuda = (np.load(tmp_path / device / "episodes/000000.npz") for device in ("cpu", "cuda"))
-    assert_alike(*({name: each[f"patch.{name}"] for name in ("depth", "rgba", "semantic")} for each in (cuda, cpu)))
-
-
 def test_a_batch_that_is_too_large_is_made_smaller(gpu, monkeypatch):
     sizes, make = [], DeviceModules.__init__
     monkeypatch.setattr(
@@ -382,54 +249,3 @@ def test_ctrl_c_keeps_finished_rows_and_leaves_the_gpu_idle(gpu, monkeypatch, tm
     kept = list(csv.DictReader((tmp_path / "episodes.csv").read_text().splitlines()))
     assert 0 < len(kept) < 12 and not any(stream.queue for stream in gpu.streams)
     assert [int(row["monty_step"]) for row in kept] == [row["monty_step"] for row in expected[: len(kept)]]
-
-
-def test_what_the_gpu_cannot_run_is_refused(monkeypatch):
-    with pytest.raises(ms.InputError, match="device must be cpu or cuda, not 'gpu'"):
-        ms.Batch(random_worlds(1), "gpu")
-    with pytest.raises(ms.InputError, match="cannot run your own score function"):
-        ms.run(device="cuda", modules=[{"learner": {"score": lambda pair: pair.default}}])
-    monkeypatch.setattr(support, "SUPPORTED", set(support.SUPPORTED) - {"neighbors"})
-    with pytest.raises(ms.InputError, match="cannot run learner.neighbors=3"):
-        ms.run(device="cuda", learner={"neighbors": 3})
-    with pytest.warns(UserWarning, match="device has no effect"):
-        ms.MontySupervisedObjectPretrainingExperiment(device="cuda")
-
-
-@pytest.mark.parametrize(
-    ("machine", "cause"),
-    [
-        ({"capability": "70"}, r"needs a GPU of sm_75 \(Turing\) or later, not sm_70; use device=cpu"),
-        ({"driver": 12_040}, "needs a driver for CUDA 13, and this one is for CUDA 12; update"),
-        ({"driver": 0}, "found no NVIDIA GPU"),
-    ],
-    ids=["old card", "old driver", "no driver"],
-)
-def test_a_machine_that_cannot_run_the_kernels_is_told_why(stand_in, machine, cause):
-    vars(stand_in).update(machine)
-    with pytest.raises(ms.InputError, match=cause):
-        ms.run(device="cuda")
-
-
-@pytest.mark.parametrize("kind", [emulation.CompileException, RuntimeError])
-def test_a_compiler_that_fails_or_is_missing_is_one_line(stand_in, monkeypatch, kind):
-    def fail(*_):
-        raise kind("first\nsecond")
-
-    monkeypatch.setattr(stand_in, "_build", fail)
-    with pytest.raises(ms.InputError, match="cannot build its kernels for sm_90: first second$"):
-        ms.Batch(random_worlds(1), "cuda")
-
-
-def test_a_machine_without_a_gpu_is_told_so(tmp_path, monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    done = monty_sim("run", "device=cuda", "--out", tmp_path / "run", status=2)
-    assert ("no NVIDIA GPU" if importlib.util.find_spec("cupy") else "install the cuda extra") in done.stderr
-    assert len(done.stderr.strip().splitlines()) == 1
-
-
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
-def test_nvcc_compiles_the_program_without_a_warning(tmp_path):
-    (tmp_path / "program.cu").write_text(program(rules_dtype(MATCHING_RULES, LearnerSettings, FixSettings)))
-    options = *OPTIONS, "-arch=sm_90", "-Werror=all-warnings", "-cubin"
-    subprocess.run(["nvcc", *options, "program.cu"], cwd=tmp_path, check=True)
