@@ -241,7 +241,8 @@ def test_the_file_for_bops_toolkit(first_run):
     assert (path := out / summary["bop_file"]).read_text() == (out / "bop-results.csv").read_text()
     assert path in written_in(out) and summary["true_masks"] and len({row["time"] for row in rows(path)}) == 1
     assert {"mssd_recall_percent", "mspd_recall_percent", "turned_percent"} < summary.keys() and "MSPD" in done.stdout
-    assert all(float(row["mssd"]) >= float(row["add_s"]) for row in rows(out / "true-instances.csv") if row["add_s"])
+    named = [row for row in rows(out / "true-instances.csv") if row["add_s"]]
+    assert named and all(float(row["mssd"]) >= float(row["add_s"]) for row in named)
 
 
 def test_which_sensor(data_set, tmp_path):

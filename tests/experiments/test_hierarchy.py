@@ -84,6 +84,7 @@ def learned():
 
 def test_an_evaluation_learns_children_and_then_parents(learned, tmp_path):
     children, parents = learned
+    assert set(parents) == set(SMALL["objects"])
     for name, graph in parents.items():
         heard = graph.inputs[0]
         assert not children[name].inputs and np.median(heard.features["object_id"]) == id_of(name)

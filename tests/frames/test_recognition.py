@@ -94,7 +94,7 @@ def test_a_search_finds_what_is_known_and_nothing_else(memory, tables):
             masks = [each.mask for each in answers if is_right(each, true)]
             assert all((mask & true.mask).sum() > 0.5 * (mask | true.mask).sum() for mask in masks)
             found, missed = found + len(masks), missed + (not masks)
-    assert found >= 9 * missed
+    assert found and found >= 9 * missed
 
 
 def test_what_is_not_in_memory_and_the_background_have_no_name(memory, tables):

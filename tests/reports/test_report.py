@@ -146,8 +146,10 @@ def test_a_replay_that_goes_otherwise_is_not_shown(tmp_path):
 
 def test_the_winners_hypotheses_come_first(runs):
     row = next(row for row in StoredRun(runs / "first").rows() if row["primary_performance"].startswith("confused"))
-    for frame in replayed(runs / "first", row["episode"]).frames:
-        assert [each.name for each in frame.hypotheses] == [row["most_likely_object"], row["object"]]
+    orders = {
+        tuple(each.name for each in frame.hypotheses) for frame in replayed(runs / "first", row["episode"]).frames
+    }
+    assert orders == {(row["most_likely_object"], row["object"])}
 
 
 def test_the_winner_is_shown_where_only_a_later_module_knows_it(tmp_path):
