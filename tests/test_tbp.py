@@ -239,6 +239,7 @@ def run_monty(folder, experiment, *settings):
     monty_python(folder, "-c", main, f"experiment={experiment}_mujoco", *(f"experiment.config.{s}" for s in settings))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not os.environ.get("MONTY_PYTHON"), reason="set MONTY_PYTHON to a Python that has tbp-monty")
 @pytest.mark.parametrize(
     ("pretraining", "evaluation", "reimported"),

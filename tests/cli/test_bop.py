@@ -17,6 +17,8 @@ from monty_sim.frames.bop import DataSet
 from monty_sim.results.written import written_in
 from tests.commands import monty_sim
 
+pytestmark = pytest.mark.slow
+
 IDS = {"mustard_bottle": 2, "potted_meat_can": 5}
 OFFSET = np.array([0.15, 0.0, -0.05])  # Of the meshes from their origins.
 

@@ -1,12 +1,14 @@
 import json
 
 import numpy as np
+import pytest
 from PIL import Image
 
 import monty_sim as ms
 from tests.commands import monty_sim, python
 
 
+@pytest.mark.slow
 def test_a_runs_config_runs_again(tmp_path):
     first = monty_sim("run", "data_collection", "objects=mug,dice", "collection.torch=false", cwd=tmp_path)
     folder = tmp_path / "runs/data_collection-1"
@@ -22,6 +24,7 @@ def test_errors_are_one_line_and_leave_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_list_and_render(tmp_path):
     assert {"data_collection_77obj", "mug,"} <= set(monty_sim("list").stdout.split())
     monty_sim("render", "dice", "--resolution", "40", cwd=tmp_path)
@@ -33,6 +36,7 @@ def test_the_version_is_printed():
     assert monty_sim("--version").stdout == f"monty-sim {ms.__version__}\n"
 
 
+@pytest.mark.slow
 def test_output_in_an_encoding_that_lacks_its_characters(tmp_path):
     settings = "data_collection", "objects=dice", "collection.torch=false"
     done = monty_sim("run", *settings, "--out", "\N{MICRO SIGN}", cwd=tmp_path, PYTHONIOENCODING="gbk")

@@ -154,6 +154,7 @@ saved-functions/mine-0123456789.py models/mine/model.npz models/0123456789abcdef
 runs/0-42/episodes/notes.txt pose-pictures/mine.png recognitions.csv replacement.partial/notes.md""".split()  # noqa: SIM905
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("second", [ms.run, ms.sweep])
 @pytest.mark.parametrize("first", [ms.run, ms.sweep])
 @pytest.mark.parametrize(("preset", "settings"), [("data_collection", COLLECT), ("recognise", SMALL)])

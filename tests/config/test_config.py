@@ -8,6 +8,7 @@ from monty_sim.results.tables import Table, read_table
 TEXT = "preset: data_collection\n# café\nobjects: [crème brûlée, 007]\npolicy:\n  turn_degrees: 1e1\nepochs: 010\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_resolved_config_loads_as_it_is(tmp_path, preset):
     config = ms.load_config(preset)

@@ -66,6 +66,7 @@ def test_the_variant_can_be_stored_and_undone_and_shares_the_corrected_model(tmp
     assert pretraining_config(fast) == pretraining_config(ms.load_config(NOISY, variant="corrected"))
 
 
+@pytest.mark.slow
 def test_it_recognises_whatever_the_batch():
     settings = {"variant": "fast", "epochs": 1, "learner.shortlist": 4}
     rows = ms.run(**settings).rows

@@ -13,6 +13,8 @@ from tests.experiments.test_hierarchy import gains
 from tests.kernels.test_two_d import sensed
 from tests.worlds import LIBRARY
 
+pytestmark = pytest.mark.slow
+
 off_and_on = pytest.mark.parametrize("fixed", [False, True])
 FACING_Z = [[0, 0, 1], [1, 0, 0], [0, 1, 0]]  # The normal and the two principal directions.
 RED, BLUE = ((0.02, 1, 1), (0, 0)), ((0.6, 0.5, 0.5), (3, 3))  # Colour and curvatures, with nothing in common.

@@ -172,6 +172,7 @@ def results_of(kind, **settings):
     return digest.hexdigest()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_key_takes_effect_or_says_why_not(kind):
     preset, own = KINDS[kind]
@@ -196,6 +197,7 @@ def test_every_key_takes_effect_or_says_why_not(kind):
     assert sorted(silent - RARE) == []
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_stored_config_warns_of_nothing_but_what_was_edited(tmp_path, preset):
@@ -214,6 +216,7 @@ def test_idle_keys_are_named_with_the_reason():
         ms.EvidenceLearner({}, fixes={"normal_fit": True})
 
 
+@pytest.mark.slow
 def test_collection_steps_outrank_the_usual_limit():
     settings = {"objects": ["dice"], "collection": {"steps": 6100, "sensors": "patch", "channels": "depth"}}
     assert ms.run("data_collection", **SMALL | settings).rows[0]["monty_step"] == 6100
@@ -252,6 +255,7 @@ def evidence_of(learner):
     return learner.evidence
 
 
+@pytest.mark.slow
 def test_a_lone_learner_takes_the_variants_neighbours(memory):
     improved = evidence_of(ms.EvidenceLearner(memory, variant="improved"))
     assert improved == evidence_of(ms.EvidenceLearner(memory, 20, variant="improved"))

@@ -24,13 +24,13 @@ def stored(config):
 def test_only_montys_presets_keep_its_defects():
     for name in PRESETS:
         config = ms.load_config(name)
-        assert (config.variant, len(fixes_on(config))) == (("corrected", 24) if name in OURS else ("monty", 0)), name
+        assert (config.variant, len(fixes_on(config))) == (("corrected", 25) if name in OURS else ("monty", 0)), name
 
 
 @pytest.mark.parametrize("variant", ["corrected", "improved", "fast"])
 def test_the_agents_fixes_follow_the_variant_and_the_tasks_the_preset(variant):
     theirs, ours = (ms.load_config(name, variant=variant) for name in (next(iter(BENCHMARKS)), "recognise"))
-    assert len(fixes_on(theirs)) == 21 and fixes_on(ours) - fixes_on(theirs) == set(TASK_FIXES)
+    assert len(fixes_on(theirs)) == 22 and fixes_on(ours) - fixes_on(theirs) == set(TASK_FIXES)
     assert theirs.learner.check_views and theirs.learner.rename_by_views == (variant == "improved")
     assert fixes_on(ms.load_config(stored(ours), variant="monty")) == set(TASK_FIXES)
     assert stored(ours) == ours and pretraining_config(theirs).fixes.normal_fit
@@ -60,6 +60,7 @@ def far_off(results):
     return np.mean([(row["true_rotation_error"] is None) or row["true_rotation_error"] > 45 for row in results.rows])
 
 
+@pytest.mark.slow
 def test_the_default_seldom_flips_a_pose_and_bears_depth_noise():
     clean, noisy, montys = (
         ms.run(epochs=20, **own) for own in ({}, {"sensing.depth_noise": 0.001}, {"variant": "monty"})
@@ -81,6 +82,7 @@ def test_views_never_rename_under_the_default():
     assert checked == plain != [row["object"] for row in ms.run(**settings).rows]
 
 
+@pytest.mark.slow
 def test_stale_views_mislead_no_variant():
     settings = {"epochs": 10, "motion.shift": [0.0005, 0, 0]}
     unchecked, corrected = ms.run(**settings, learner={"check_views": False}), ms.run(**settings)

@@ -22,7 +22,8 @@ def test_what_the_gpu_cannot_run_is_refused(monkeypatch):
         ms.Batch(random_worlds(1), "gpu")
     with pytest.raises(ms.InputError, match="cannot run your own score function"):
         ms.run(device="cuda", modules=[{"learner": {"score": lambda pair: pair.default}}])
-    monkeypatch.setattr(support, "SUPPORTED", set(support.SUPPORTED) - {"neighbors"})
+    unported = {name: code.replace(".neighbors", ".other") for name, code in support.sources().items()}
+    monkeypatch.setattr(support, "sources", lambda: unported)
     with pytest.raises(ms.InputError, match="cannot run learner.neighbors=3"):
         ms.run(device="cuda", learner={"neighbors": 3})
     with pytest.warns(UserWarning, match="device has no effect"):
@@ -54,6 +55,7 @@ def test_a_compiler_that_fails_or_is_missing_is_one_line(stand_in, monkeypatch, 
         ms.Batch(random_worlds(1), "cuda")
 
 
+@pytest.mark.slow
 def test_a_machine_without_a_gpu_is_told_so(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     done = monty_sim("run", "device=cuda", "--out", tmp_path / "run", status=2)
@@ -61,6 +63,7 @@ def test_a_machine_without_a_gpu_is_told_so(tmp_path, monkeypatch):
     assert len(done.stderr.strip().splitlines()) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 def test_nvcc_compiles_the_program_without_a_warning(tmp_path):
     (tmp_path / "program.cu").write_text(program(rules_dtype(MATCHING_RULES, LearnerSettings, FixSettings)))

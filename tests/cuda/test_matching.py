@@ -23,6 +23,8 @@ from tests.experiments.test_hierarchy import model_in
 from tests.experiments.test_recognition import FIVE, SURFACE
 from tests.functions.test_parts import IDEAS, from_above, hasty
 
+pytestmark = pytest.mark.slow
+
 NOISY = "randrot_noise_10distinctobj_dist_agent"
 SMALL = {"objects": ["mug", "dice", "banana"], "epochs": 1, "pretraining.settings": {"epochs": 3}}
 PARENT = [{"voters": []}, {"patch": {"zoom": 5}, "inputs": [0], "voters": []}]

@@ -24,6 +24,7 @@ def assert_alike(ours, theirs, share=0.999):
     assert same.mean() > share and theirs["depth"].any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_random_scenes_look_the_same(gpu, seed):
     """Several windows, textures, stretched objects, and cameras near enough to clip."""
@@ -58,6 +59,7 @@ def test_a_batch_is_drawn_in_parts_and_into_given_arrays(gpu, monkeypatch):
         batch.render("patch", "depth", out=[0.0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", ["stand-in", "torch"])
 def test_images_can_stay_on_the_gpu(library, request):
     if library == "torch":

@@ -13,6 +13,8 @@ from tests.commands import monty_sim
 from tests.naive_model import random_graph
 from tests.worlds import random_worlds
 
+pytestmark = pytest.mark.slow
+
 
 def work(seed):
     depth = ms.Batch(random_worlds(40, seed)).render("view_finder", ["depth"])["depth"]

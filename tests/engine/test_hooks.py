@@ -178,6 +178,7 @@ class Tracking(ms.MontyObjectRecognitionExperiment):
         self.tracks = [*getattr(self, "tracks", ()), episode.data["steps"]]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 def test_a_policy_that_follows_goals_jumps_to_each_and_back_from_a_miss():
     experiment, jumps, misses = Tracking(policy=Following, epochs=2), 0, 0

@@ -79,6 +79,7 @@ def test_a_slow_episode_holds_up_no_other(settings, use_threads, monkeypatch):
     assert [row["episode"] for row in rows] == list(range(18))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 2])
 @pytest.mark.parametrize("most_hypotheses", [10**7, 1])
 def test_episodes_that_share_a_room_give_their_own_rows(settings, use_threads, monkeypatch, count, most_hypotheses):

@@ -33,6 +33,7 @@ def test_saved_actions_replay_to_the_saved_observations(tmp_path):
     assert set(np.unique(saved["view_finder.semantic"])) == {0, 3} and saved["patch.rgba"].shape == (6, 64, 64, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs the torch extra")
 def test_torch_files_hold_the_same(tmp_path):
     import torch
@@ -61,6 +62,7 @@ def test_the_walk_turns_back_when_it_leaves_the_object(tmp_path):
     assert len(set(names)) == 4 and len(off) and all({names[i - 1], names[i]} in opposites for i in off)
 
 
+@pytest.mark.slow
 def test_rows_and_data_do_not_depend_on_batch_or_threads(tmp_path):
     whole = collect(tmp_path / "whole", epochs=12).rows
     numba.set_num_threads(1)
@@ -79,6 +81,7 @@ def test_rotations_are_those_that_monty_draws():
     assert [row[f"rotation_{axis}"] for axis in "xyz"] == pytest.approx([73.187, 104.706, 188.557], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_memory_follows_the_batch_and_not_the_run(tmp_path):
     def peak(epochs):
         tracemalloc.start()
@@ -110,6 +113,7 @@ def test_results_are_never_overwritten_unasked(tmp_path):
     assert len(list((tmp_path / "episodes").iterdir())) == 3 and (tmp_path / "notes.txt").exists()
 
 
+@pytest.mark.slow
 def test_the_ycb_preset_finishes(shared):
     results = ms.run("data_collection_77obj", epochs=2, folders=[shared / "ycb"], **{"collection.steps": 2})
     assert (results.summary["episodes"], results.summary["failed_episodes"]) == (154, 0)

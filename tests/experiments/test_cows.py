@@ -12,6 +12,8 @@ from monty_sim.memory.monty_import import read_monty_model
 from tests.experiments.test_hierarchy import model_in
 from tests.learner.test_beliefs import TOLERANCE, percept
 
+pytestmark = pytest.mark.slow
+
 DATA = Path(__file__).parents[1] / "data"
 STAGE, EVALUATION = "supervised_pre_training_cows_", "base_infer_cows_small_compositional"
 PAIR = ["002_cube_tbp", "014_cylinder_numenta_horz"]

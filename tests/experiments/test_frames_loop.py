@@ -14,6 +14,8 @@ from monty_sim.experiments.base import task_of
 from monty_sim.reports.replay import replay
 from monty_sim.reports.stored import StoredRun
 
+pytestmark = pytest.mark.slow
+
 RECORDED = Path(__file__).parents[1] / "data" / "image_percepts.npz"
 PRESET, NAMES = "world_image_on_scanned_model", ["banana", "mug"]
 CAMERA = np.array([[700.0, 3.0, 150.0], [0, 650.0, 135.0], [0, 0, 1]])  # Skewed, and off centre.

@@ -13,6 +13,8 @@ from monty_sim.memory.monty_import import read_monty_model
 from tests.learner.test_beliefs import TOLERANCE, fields, percept
 from tests.naive_model import random_graph
 
+pytestmark = pytest.mark.slow
+
 MODULES = [{"voters": []}, {"patch": {"zoom": 5}, "inputs": [0], "voters": []}]
 SMALL = {"objects": ["mug", "banana"], "epochs": 2, "modules": MODULES, "pretraining.settings": {"epochs": 3}}
 SMALL["rotations"] = [[0, 0, 0], [0, 90, 0]]  # Two of the three that are learned.

@@ -22,6 +22,7 @@ def run(preset="recognise", **settings):
     return ms.run(preset, **SMALL | settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["recognise", "randrot_noise_10distinctobj_dist_agent", SURFACE, FIVE])
 def test_objects_are_recognised_alike_at_any_batch_size_and_thread_count(preset):
     together = run(preset)
@@ -149,6 +150,7 @@ def test_a_bare_run_learns_and_recognises(tmp_path):
     assert "50 episodes, 0 failed" in said and "Accuracy: 100.0%" in said and "Rotation error" in said
 
 
+@pytest.mark.slow
 def test_a_model_of_montys_evaluates_after_import(tmp_path):
     source = Path(__file__).parents[1] / "data/supervised.pt"
     assert "pickle" in monty_sim("import-model", source, "--out", tmp_path / "model").stdout

@@ -30,6 +30,7 @@ def test_distractors_neither_touch_nor_hide_the_target():
         assert gaps.min() >= 0.0099 and len(np.unique(among["semantic"])) > 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["recognise", "randrot_noise_10distinctobj_surf_agent"])
 def test_recognition_among_distractors_reports_stepwise_performance(preset):
     results = ms.run(preset, distractors=2, **SMALL | {"epochs": 4}, **{"limits.max_matching_steps": 60})

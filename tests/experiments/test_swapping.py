@@ -45,6 +45,7 @@ def test_the_learner_starts_from_its_old_belief_and_recovers(small, tmp_path):
             assert int(row["goal_states_attempted"]) == sum(step < 30 for step in data["goals"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", [DISTANT, SURFACE])
 def test_chosen_segments_and_hooks_give_the_rows_of_a_whole_run(small, preset):
     class OneByOne(ms.ObjectSwappingExperiment):

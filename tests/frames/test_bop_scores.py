@@ -73,6 +73,7 @@ def scorer_of(infos):
     return Scorer(lambda _: POINTS, symmetries_of=lambda name: infos[name].symmetries, diameters=diameters)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_list", [True, False])
 def test_average_recalls_in_crowded_frames(infos, has_list):
     rng, scorer, recalled, wanted = np.random.default_rng(1), scorer_of(infos), np.zeros(2), 0

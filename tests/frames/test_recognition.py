@@ -71,6 +71,7 @@ def test_a_mask_is_where_to_look(memory, tables, masked):
     assert right >= 0.9 and not wrong
 
 
+@pytest.mark.slow
 def test_grey_images_meshes_without_colour_and_models_without_skins_serve(memory, tables):
     def grey(frame):
         return ms.Frame(
@@ -84,6 +85,7 @@ def test_grey_images_meshes_without_colour_and_models_without_skins_serve(memory
         assert right >= 0.75 and not wrong
 
 
+@pytest.mark.slow
 def test_a_search_finds_what_is_known_and_nothing_else(memory, tables):
     found = missed = 0
     for frame, shown, truth in tables:
@@ -97,6 +99,7 @@ def test_a_search_finds_what_is_known_and_nothing_else(memory, tables):
     assert found and found >= 9 * missed
 
 
+@pytest.mark.slow
 def test_what_is_not_in_memory_and_the_background_have_no_name(memory, tables):
     for frame, shown, truth in tables:
         for true in shown:
@@ -130,6 +133,7 @@ def test_size_tells_balls_apart_and_what_fits_nothing_has_no_name(memory):
     assert ms.recognise(ms.Frame(frame.depth * ~mask, frame.rgb, K), memory, [mask])[0].object is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("radius", "distance"), [(0.02, 0.25), (0.3, 2.5)])
 def test_small_and_large_objects_are_found(radius, distance):
     centre = np.array([0.02, 0, distance])
@@ -165,6 +169,7 @@ def test_a_skin_is_stored_with_its_graph_and_is_no_part_of_matching(memory, tmp_
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("distance", [0.3, 1.2])
 def test_percepts_of_a_ball_are_its_own_at_any_range(distance):
     centre = np.array([0.1, -0.05, 1]) * distance
@@ -180,6 +185,7 @@ def redness(patch):
     return patch.rgba[:, :, 0].mean() / 255
 
 
+@pytest.mark.slow
 def test_a_feature_decides_between_objects_that_are_otherwise_alike():
     (frame, mask), graph = ball(np.array([0, 0, 0.5]), 0.05), ball_graph(0.05)
     for order in (1, -1):
@@ -189,6 +195,7 @@ def test_a_feature_decides_between_objects_that_are_otherwise_alike():
         assert ms.recognise(frame, memory, [mask], features=[redness])[0].object == "0.78"
 
 
+@pytest.mark.slow
 def test_a_memory_with_features_needs_their_functions():
     memory = ms.MontyObjectRecognitionExperiment(objects=NAMES[:2], sensing={"features": [redness]}).memories[0]
     frame, (truth,) = ms.tabletop(["mug"], 1, 1000)
@@ -212,6 +219,7 @@ def test_bad_masks_are_named_and_odd_frames_find_nothing(memory):
         assert ms.recognise(ms.Frame(depth, np.zeros((*depth.shape, 3), np.uint8), K), memory) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 2, 20])
 def test_graphs_of_a_few_nodes_and_masks_of_a_few_pixels_name_nothing(count):
     (frame, mask), speck = ball(np.array([0, 0, 0.5]), 0.05), np.zeros((240, 320), bool)

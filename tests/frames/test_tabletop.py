@@ -51,6 +51,7 @@ def test_noise_is_correlated_and_stepped_and_leaves_the_scene_alone(perfect):
     assert clean.depth.all() and 0 < np.mean(frame.depth == 0) < 0.3
 
 
+@pytest.mark.slow
 def test_unknown_objects_hide_others_and_stay_out_of_the_truth():
     alone, crowded = ([ms.tabletop(["mug"], 1, seed, noise=0, unknown=n)[1] for seed in range(4)] for n in (0, 10))
     assert all([each.object for each in truth] == ["mug"] for truth in crowded)

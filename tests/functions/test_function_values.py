@@ -14,6 +14,8 @@ from monty_sim.functions.contents import digest
 from monty_sim.functions.snapshot import snapshot
 from monty_sim.functions.source import source_of
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"objects": ["dice"], "epochs": 1}
 IMPORTS = """import collections, enum, math, random, numba, numpy as np, monty_sim as ms
 from numba.extending import intrinsic, overload, overload_method, register_jitable

@@ -75,6 +75,7 @@ def memory():
     return experiment.memories[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [NOISY, THREE, {"learner.neighbors": 23}])
 def test_a_copy_of_montys_score_gives_montys_rows(settings):
     assert run(**settings, **{"learner.score": montys}).rows == run(**settings).rows
@@ -198,6 +199,7 @@ def undefined(pair):
     return math.sqrt(pair.default)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings, said",
     [
@@ -330,6 +332,7 @@ def test_editing_a_function_renews_the_cached_model_and_stops_a_resume(tmp_path)
         ms.sweep(out=tmp_path / "sweep", resume=True, **settings)
 
 
+@pytest.mark.slow
 def test_a_run_keeps_its_functions_and_opening_it_runs_none(tmp_path):
     modules = [{"learner": {"score": gaussian}}, {"sensing": {"features": [contrast], "transforms": [blue]}}]
     rows = run(modules=modules, out=tmp_path / "first").rows
@@ -343,6 +346,7 @@ def test_a_run_keeps_its_functions_and_opening_it_runs_none(tmp_path):
     assert ms.Memory.load(tmp_path / "moved", 1)["mug"].features.keys() == {"contrast"}
 
 
+@pytest.mark.slow
 def test_functions_are_swept_resumed_and_replayed(tmp_path):
     grid = {"learner.score": [None, gaussian], "sensing.features": [[], [contrast]]}
     rows = ms.sweep(grid=grid, out=tmp_path, **SMALL).rows
@@ -357,6 +361,7 @@ def test_functions_are_swept_resumed_and_replayed(tmp_path):
         ms.sweep(grid=grid | {"learner.score": [None, montys]}, out=tmp_path, resume=True, **SMALL)
 
 
+@pytest.mark.slow
 def test_the_exponential_of_users_functions_is_numpys():
     x = np.append(np.random.default_rng(0).normal(0, 150, 999).clip(-700, 700), [0, -1e9, 1e9, -np.inf, np.nan])
     with np.errstate(over="ignore"):

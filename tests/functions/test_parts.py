@@ -306,6 +306,7 @@ def strays(agent):
         agent.look_down(0.25)
 
 
+@pytest.mark.slow
 def test_the_built_in_policy_takes_back_a_move_that_left_the_object():
     away, back, *_ = steps_of(policy={"act": strays})
     assert away == [ms.TurnLeft(80)]

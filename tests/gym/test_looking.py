@@ -7,6 +7,7 @@ gymnasium = pytest.importorskip("gymnasium")
 ID = "monty_sim.gym:MontySim-v0"
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("options", [{}, {"channels": ["rgba"], "resolution": (24, 32), "render_mode": "rgb_array"}])
 def test_gymnasiums_own_check(options):

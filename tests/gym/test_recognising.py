@@ -34,6 +34,7 @@ def turn(step):
     return [0, 2, 1, 1, 3, 3, 0, 0, 2, 1][step % 10]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("options", OPTIONS)
 def test_gymnasiums_own_check(small, options):
@@ -221,6 +222,7 @@ def test_bad_input_is_refused_by_name(small):
         gymnasium.make(ID, settings={"positions": [[0, 1.5, 5]]}, **small).reset(seed=0)
 
 
+@pytest.mark.slow
 def test_the_example_trains_a_policy_that_beats_the_random_walk():
     said = python(ROOT / "examples/learned_policy.py", "300", "32").stdout
     trained, walk, _ = np.array(re.findall(r"([\d.]+)% correct in ([\d.]+)", said), float)

@@ -8,6 +8,8 @@ from monty_kernels.jit.cache import source_hash
 from monty_kernels.loop.parts import POLICY
 from tests.commands import ROOT, python
 
+pytestmark = pytest.mark.slow
+
 STEP = """
 import numpy as np
 from monty_kernels.kinematics import actions, body

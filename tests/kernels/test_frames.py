@@ -16,6 +16,8 @@ from monty_sim.frames.shapes import shape_of
 from monty_sim.learner.packing import Use, _lay_out
 from monty_sim.memory.photographing import photographed
 
+pytestmark = pytest.mark.slow
+
 K = np.array([[500.0, 3, 150], [0, 520, 110], [0, 0, 1]])
 RAYS = np.stack([*np.indices((240, 320))[::-1], np.ones((240, 320))], axis=-1) @ np.linalg.inv(K).T
 

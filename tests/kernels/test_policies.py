@@ -17,6 +17,8 @@ from monty_sim.world.actions import from_rows
 from monty_sim.world.environment import body_array
 from tests import naive_model
 
+pytestmark = pytest.mark.slow
+
 
 def explore(tmp_path, preset="data_collection_surf_agent", steps=200, **settings):
     ms.run(preset, out=tmp_path, collection={"steps": steps, "channels": [], "torch": False}, **settings)

@@ -140,6 +140,7 @@ def centre_alone(canvas, worlds):
     return canvas.nearness[tile_index(sensor, sensor.height // 2, sensor.width // 2)]
 
 
+@pytest.mark.slow
 def test_the_centre_drawn_alone_is_that_of_the_image():
     """From near enough to clip or to be inside, to so far that triangles are smaller than pixels."""
     rng, hits, spared = np.random.default_rng(0), 0, 0
@@ -164,6 +165,7 @@ def pixel_by_pixel(canvas, worlds, out):
         put(out[row, column], color_at(canvas, body, sensor, scene, row, column))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("resolution", [(64, 64), (37, 21), (1, 1), (200, 256)])
 @pytest.mark.parametrize("seed", range(4))
 def test_an_image_has_the_colours_of_its_pixels(resolution, seed):

@@ -7,6 +7,8 @@ from monty_kernels.jit.simd import LANES, QUAD
 from monty_kernels.match import neighbors
 from monty_kernels.maths import selection, sorting
 
+pytestmark = pytest.mark.slow
+
 
 @numba.njit
 def select(keys, values, start, length, k):

@@ -31,6 +31,7 @@ def test_percepts_equal_their_plain_twin():
         assert not ours["pose_fully_defined"] or abs(ours["pose_vectors"][1] @ direction) > 0.9999
 
 
+@pytest.mark.slow
 def test_a_cylinder_curves_one_way_by_its_radius():
     seen, state, _ = facing(ms.Placement(LIBRARY["cylinder"], (0, 0, 0.1), scale=(0.05, 0.1, 1))).step()
     percept = ms.Percept.from_observation(seen, state, "patch")
@@ -40,6 +41,7 @@ def test_a_cylinder_curves_one_way_by_its_radius():
     assert ms.Percept.from_observation(*facing().step()[:2], "patch").pose_vectors is None
 
 
+@pytest.mark.slow
 def test_noise_has_its_stated_size(tmp_path):
     noise = {"location_noise": 0.002, "pose_noise": 2, "hsv_noise": 0.1, "curvature_noise": 0.1, "flip_chance": 0.2}
     clean, noisy = sensed(tmp_path, 1500), sensed(tmp_path, 1500, sensing=noise)
@@ -52,6 +54,7 @@ def test_noise_has_its_stated_size(tmp_path):
     assert not gap["principal_curvatures"].any()
 
 
+@pytest.mark.slow
 def test_depth_noise_has_its_stated_size(tmp_path):
     blind = {"policy": "spiral", "agent.patch.zoom": 100, "objects": ["box"], "scale": 0.17, "positioning": []}
     blind |= {"rotations": [[0, 0, 0]], "policy.turn_degrees": 0.1}
@@ -59,6 +62,7 @@ def test_depth_noise_has_its_stated_size(tmp_path):
     assert (noisy["location"] - clean["location"])[:, 2].std() == pytest.approx(0.001, rel=0.12)
 
 
+@pytest.mark.slow
 def test_the_distance_filter_passes_what_moved_far_enough(tmp_path):
     percepts, last, expected = sensed(tmp_path, sensing={"filter": "distance"}), None, []
     for location, valid in zip(percepts["location"], percepts["valid"], strict=True):
@@ -67,12 +71,14 @@ def test_the_distance_filter_passes_what_moved_far_enough(tmp_path):
     assert percepts["processed"].tolist() == expected and 0 < sum(expected) < percepts["valid"].sum()
 
 
+@pytest.mark.slow
 def test_the_full_filter_passes_one_in_21_where_nothing_changes(tmp_path):
     flat = {"objects": ["box"], "scale": 0.17, "rotations": [[0, 0, 0]], "policy.turn_degrees": 0.1}
     percepts = sensed(tmp_path, 100, sensing={"filter": "full"}, **flat)
     assert np.flatnonzero(percepts["processed"]).tolist() == [0, 21, 42, 63, 84]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("field", ["location", "pose_vectors", "hsv", "principal_curvatures_log"])
 def test_a_percept_with_nan_is_refused_by_name(field):
     fields = {"location": np.zeros(3), "pose_vectors": np.eye(3), "hsv": np.zeros(3)}

@@ -9,6 +9,8 @@ from monty_kernels.jit import simd
 from monty_kernels.jit.clock import nanoseconds
 from monty_kernels.maths import random
 
+pytestmark = pytest.mark.slow
+
 
 @numba.njit
 def arithmetic(a, b, out):

@@ -13,6 +13,8 @@ from monty_kernels.sense.edges import LEAST_PATCH, find_edge
 from monty_sim.config.modules import LEAST_2D_PATCH
 from monty_sim.learner.rules import blur_taps
 
+pytestmark = pytest.mark.slow
+
 DATA = Path(__file__).parents[1] / "data"
 STAGE = "supervised_pre_training_cows_"
 

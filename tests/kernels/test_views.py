@@ -10,6 +10,8 @@ from monty_kernels.match.candidates import fresh, rough_misfit, turned
 from monty_kernels.match.views import KEPT, SIDE, VIEW, drop_stale, make_sights, misfit, sample_nodes
 from monty_sim.learner.packing import Use, _lay_out
 
+pytestmark = pytest.mark.slow
+
 RED, GREEN = (0.0, 1.0, 1.0), (1 / 3, 1.0, 1.0)
 SMALL = {"objects": ["mug", "banana"], "epochs": 3, "pretraining.settings": {"limits.max_exploratory_steps": 250}}
 

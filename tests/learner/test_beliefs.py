@@ -129,6 +129,7 @@ class Watching(ms.MontyObjectRecognitionExperiment):
         episode.row["steps"] = episode.data["steps"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["dist", "surf", "5lms_dist"])
 def test_an_agent_jumps_to_the_best_goal_and_back_if_it_misses(agent):
     settings = {"objects": ["mug", "spoon"], "pretraining.objects": ["mug", "banana"], "epochs": 2}

@@ -8,6 +8,8 @@ import pytest
 
 import monty_sim as ms
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"epochs": 2, "limits.max_exploratory_steps": 60}
 SHOWN = {"objects": ["mug"], "epochs": 1, "limits.max_matching_steps": 5}
 TETRAHEDRON = "v 0 0 0\nv .1 0 0\nv 0 .1 0\nv 0 0 .1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"

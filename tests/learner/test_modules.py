@@ -130,6 +130,7 @@ def test_a_graphs_further_channels_are_stored(memory, tmp_path):
     assert np.array_equal(loaded["banana"].location, child.location) and not loaded["banana"].inputs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["recognise", "base_config_10distinctobj_surf_agent"])
 def test_the_stock_learner_wrapped_in_python_scores_as_it_does_itself(preset):
     wrapped = runpy.run_path(ROOT / "examples/wrapped_learner.py")["Wrapped"]

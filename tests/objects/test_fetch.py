@@ -8,6 +8,8 @@ import trimesh
 
 from tests.commands import monty_sim
 
+pytestmark = pytest.mark.slow
+
 MESH = trimesh.creation.box([0.05] * 3).export(file_type="obj").encode()
 
 

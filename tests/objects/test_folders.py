@@ -290,6 +290,7 @@ def test_an_unwritable_cache_is_done_without(write, cache):
     np.testing.assert_array_equal(mesh.materials[0].texture, PIXELS)
 
 
+@pytest.mark.slow
 @deletes_mapped_files
 def test_scans_keep_the_faces_of_their_files(shared, cache):
     library = ObjectLibrary(shared / "ycb")

@@ -183,6 +183,7 @@ def test_what_cannot_be_read_is_refused_by_name(tmp_path, name):
         _ = ms.ObjectLibrary(tmp_path)[name.partition(".")[0]].mesh
 
 
+@pytest.mark.slow
 def test_a_million_triangles_load_and_render(tmp_path):
     trimesh.creation.icosphere(8, 0.05).export(tmp_path / "scan.ply")
     scan = ms.ObjectLibrary(tmp_path)["scan"]
@@ -203,6 +204,7 @@ def test_one_shape_with_anothers_texture():
         )
 
 
+@pytest.mark.slow
 def test_three_glb_files_are_learned_and_recognised_in_two_commands(tmp_path):
     (tmp_path / "scans").mkdir()
     shapes = {

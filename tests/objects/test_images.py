@@ -36,6 +36,7 @@ def test_other_formats_are_held_to_pillows_limit(tmp_path, monkeypatch, read):
         read(path)
 
 
+@pytest.mark.slow
 def test_a_texture_of_the_greatest_size_is_read():
     Image.new("1", (16384, 16384)).save(png := io.BytesIO(), "png")
     assert texture_of("a.png", png.getvalue(), "L").shape == (16384, 16384)

@@ -27,6 +27,7 @@ PRIMITIVES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*PRIMITIVES, *BUILT_IN])
 def test_every_part_is_closed_and_faces_outwards(name):
     mesh = LIBRARY[name].mesh

@@ -65,6 +65,7 @@ def test_bad_stickers(changes, cause):
         LIBRARY["001_cube"].with_sticker(**{"image": QUARTERS, "width": 0.02} | changes)
 
 
+@pytest.mark.slow
 def test_the_sets_are_found_by_name_but_not_listed():
     assert [len(each) for each in (sticker_sets.SMALL, sticker_sets.LARGE_TESTED)] == [19, 119]
     assert all(name in LIBRARY for name in sticker_sets.WITH_STICKERS)

@@ -79,6 +79,7 @@ def test_runs_and_sweeps_stop_unless_their_scale_converts(tmp_path):
         ms.sweep("recognise", {"seed": [0]}, out=tmp_path / "sweep", resume=True, scale=0.001, **settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [("run", "epochs=1"), ("render", "brick")])
 def test_the_remedy_works_in_the_command_that_gives_it(tmp_path, command):
     write_box(scans := tmp_path / "scans", 0.001)

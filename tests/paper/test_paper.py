@@ -146,6 +146,7 @@ def test_a_run_resumes_with_the_rows_of_its_experiment(ran, tmp_path, preset, ex
     assert first.rows == ms.run(preset, experiment=experiment, episodes=[0], **settings).rows
 
 
+@pytest.mark.slow
 def test_every_figure_is_drawn_even_from_failed_episodes():
     class Failing:
         objects, stand_ins = ["a", "b"], []

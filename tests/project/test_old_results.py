@@ -113,6 +113,7 @@ def test_a_run_of_the_first_release_gives_its_rows_again_with_its_model(tmp_path
     assert_same_results(tmp_path, FIRST / "run")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("finished", [16, 6])
 def test_a_sweep_of_the_first_release_resumes(copy, finished):
     releases.interrupt(sweep := copy(FIRST / "sweep"), finished)
@@ -133,6 +134,7 @@ def test_a_run_gives_its_results_again_over_itself(stored, name):
         releases.assert_same_nodes(stored / name, SECOND / name)
 
 
+@pytest.mark.slow
 def test_a_model_with_a_feature_serves_todays_default():
     contrast = runpy.run_path(str(SECOND / "ideas.py"))["contrast"]
     given = {"objects": SMALL["objects"], "epochs": 1, "model": SECOND / "feature_model"}
@@ -142,6 +144,7 @@ def test_a_model_with_a_feature_serves_todays_default():
         ms.run("recognise", **given)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*SWEEPS, pytest.param("named_sweep", marks=same_python)])
 def test_a_sweep_resumes_with_its_stored_models(stored, name, monkeypatch):
     monkeypatch.syspath_prepend(SECOND)  # For ideas.py.
@@ -151,6 +154,7 @@ def test_a_sweep_resumes_with_its_stored_models(stored, name, monkeypatch):
     assert files_in(stored / name / "models") == files_in(SECOND / name / "models")
 
 
+@pytest.mark.slow
 def test_the_command_that_started_a_sweep_resumes_it_again_and_again(stored):
     grid = {"variant": ["monty", "improved", "fast"], "seed": [0, 1]}
     for finished in (12, 5):  # By the second time, sweep.json is in today's format.
@@ -160,6 +164,7 @@ def test_the_command_that_started_a_sweep_resumes_it_again_and_again(stored):
         assert_gives_its_results_again(stored / "variants", "variants")
 
 
+@pytest.mark.slow
 @same_python
 def test_the_program_that_gave_a_sweep_its_functions_resumes_it(stored):
     ideas = runpy.run_path(str(SECOND / "ideas.py"))
@@ -170,6 +175,7 @@ def test_the_program_that_gave_a_sweep_its_functions_resumes_it(stored):
     assert_gives_its_results_again(stored / "function_sweep", "function_sweep")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("folder", "number"),
     [
@@ -186,12 +192,14 @@ def test_one_episode_runs_again(copy, folder, number):
     releases.assert_episode_runs_again(copy(folder.parent) / folder.name, number, grid_keys)
 
 
+@pytest.mark.slow
 def test_all_of_the_first_release_are_reported(copy):
     names = [*FIRST_RUNS, "sweep"]
     page = releases.report(copy(FIRST), names, episode=1)
     assert page.count("<figcaption") >= len(names) and "No replay" not in page
 
 
+@pytest.mark.slow
 def test_all_are_reported_and_a_scale_for_millimetres_is_named_as_the_cause_of_no_replay(stored):
     releases.report(stored, ["five"], episode=0)  # Its replay may take another course.
     page = releases.report(stored, [*RUNS[1:], *SWEEPS, "scaled"], episode=0)
@@ -199,6 +207,7 @@ def test_all_are_reported_and_a_scale_for_millimetres_is_named_as_the_cause_of_n
     assert "a scale of 0.001" in reason and page.count("<figcaption") >= len(RUNS[1:] + SWEEPS)
 
 
+@pytest.mark.slow
 def test_frames_are_recognised_again_with_their_model_over_their_results(stored):
     monty_sim("recognise", "bop", "--model", "frames", "--out", "frames", "--overwrite", cwd=stored)
     found_anew = ["evidence", "add_s", "x", "y", "z", *(f"r{row}{column}" for row in "123" for column in "123")]
@@ -209,6 +218,7 @@ def test_frames_are_recognised_again_with_their_model_over_their_results(stored)
     assert [path.name for path in added] == ["monty-sim-true-masks_bop-test.csv"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*RUNS, *SWEEPS, "scaled", "frames"])
 def test_overwriting_leaves_nothing_of_the_old_results(stored, tmp_path, name):
     tiny = {"objects": ["dice"], "collection": {"steps": 1, "torch": False}}

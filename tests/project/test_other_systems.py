@@ -35,6 +35,7 @@ def test_a_sweep_into_a_network_path(tmp_path, monkeypatch):
     assert ms.sweep("data_collection", resume=True, **settings).summary["resumed_episodes"] == 1
 
 
+@pytest.mark.slow
 def test_two_workers_unpack_one_texture_at_once(tmp_path, locking):
     packed, held = pack(TEXTURE, lambda *_: None), []
     first = Textures(tmp_path, lambda _: zlib.compress(TEXTURE.data))
@@ -77,6 +78,7 @@ def uses_the_locale(call):
     return isinstance(modes[0], str) and "b" not in modes[0]
 
 
+@pytest.mark.slow
 def test_every_text_file_is_opened_with_an_encoding():
     paths = [path for folder in ("monty_sim", "kernels", "examples") for path in (ROOT / folder).rglob("*.py")]
     nodes = [(path, node) for path in paths for node in ast.walk(ast.parse(path.read_bytes()))]

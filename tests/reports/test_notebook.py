@@ -18,7 +18,6 @@ def swept(tmp_path_factory):
     return ms.sweep(grid={"learner.neighbors": [10, 1]}, out=tmp_path_factory.mktemp("swept"), **SMALL)
 
 
-@pytest.mark.slow
 def test_a_report_takes_results_and_folders(swept, tmp_path):
     run = ms.run(out=tmp_path / "run", **SMALL)
     both = ms.report([run, str(swept.folder)], episodes=np.arange(2))

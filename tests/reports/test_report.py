@@ -12,6 +12,8 @@ from monty_sim.reports.stored import StoredRun
 from tests.commands import monty_sim, python
 from tests.worlds import LIBRARY
 
+pytestmark = pytest.mark.slow
+
 NASTY = "=1+1 <img src=x onerror=alert(1)> $\\frac$"
 
 

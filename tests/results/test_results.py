@@ -78,6 +78,7 @@ def with_commas(rows):
     return [[cell.replace(".", ",") for cell in row] for row in rows]
 
 
+@pytest.mark.slow
 def test_empty_rows_and_columns_from_a_spreadsheet_change_nothing(original, tmp_path):
     def padded(rows):
         return [[*row, ""] for row in rows] + [[""] * len(rows[0])] * 2
@@ -146,6 +147,7 @@ def test_a_file_system_without_locks(tmp_path, monkeypatch, code):
     assert ms.sweep(out=out, resume=True).summary["resumed_episodes"] == 1
 
 
+@pytest.mark.slow
 def test_a_folder_may_be_named_like_a_setting(original, tmp_path, monkeypatch):
     shutil.copytree(original[0], tmp_path / "runs/seed=1")
     monty_sim("run", "runs/seed=1", "--episode", 0, "--out", "k=1", cwd=tmp_path)
@@ -162,6 +164,7 @@ def headline(page):
     return dict(zip(titles, map(str.strip, cells), strict=True))
 
 
+@pytest.mark.slow
 def test_headlines_lead_with_the_error_of_the_pose_returned(tmp_path):
     said = monty_sim("run", "base_config_10distinctobj_dist_agent", "epochs=4", "--out", tmp_path).stdout
     rows, summary = list(read_table(tmp_path / "episodes.csv")), json.loads((tmp_path / "summary.json").read_text())
@@ -181,6 +184,7 @@ def test_headlines_lead_with_the_error_of_the_pose_returned(tmp_path):
     assert (cells["Monty's rotation error °"], cells["Variant"]) == (f"{montys:.1f}", "monty")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["run", "sweep"])
 def test_results_of_the_first_release_get_the_same_headlines(tmp_path, name):
     folder = shutil.copytree(ROOT / "tests/data/release_1" / name, tmp_path / name)
@@ -190,6 +194,7 @@ def test_results_of_the_first_release_get_the_same_headlines(tmp_path, name):
     assert (cells["Over 45° %"], cells["Variant"]) == (f"{share:.1f}", "monty") and "has changed" not in page
 
 
+@pytest.mark.slow
 def test_a_table_without_the_true_error_does_not_pass_off_montys_for_it(original, tmp_path):
     def without(rows):
         column = rows[0].index("true_rotation_error")

@@ -12,6 +12,8 @@ from tests.clusters import cluster_in
 from tests.commands import ROOT, monty_sim
 from tests.sweeps.test_sweeps import LONG, finished, start, wait_for_more
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("distributed")
 
 

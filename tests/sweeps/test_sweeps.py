@@ -86,6 +86,7 @@ def test_rows_are_those_of_single_runs_and_the_intervals_are_students(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_command_counts_compares_reports_and_reruns_a_row(tmp_path):
     arguments = (
         "sweep",
@@ -134,6 +135,7 @@ def test_a_bad_grid_is_refused_before_anything_is_written(tmp_path, grid, cause)
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_resuming_says_what_differs(tmp_path):
     (scans := tmp_path / "scans").mkdir()
     trimesh.creation.box([0.05] * 3).export(scans / "a.stl")
@@ -159,6 +161,7 @@ def test_resuming_says_what_differs(tmp_path):
     assert "the object 'a' has changed" in refusal()
 
 
+@pytest.mark.slow
 def test_twenty_kills_lose_and_repeat_nothing(tmp_path, unbroken):
     rng, counts = random.Random(0), []
     for kill in range(20):
@@ -175,6 +178,7 @@ def test_twenty_kills_lose_and_repeat_nothing(tmp_path, unbroken):
     assert json.loads((tmp_path / "summary.json").read_text())["resumed_episodes"] >= max(counts)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send Ctrl-C to one process")
 def test_ctrl_c_says_how_to_resume(tmp_path):
     process = start("seed=0..9999", "--out", tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
@@ -184,6 +188,7 @@ def test_ctrl_c_says_how_to_resume(tmp_path):
     assert process.returncode == 130 and f"--out {tmp_path} --resume" in said and "Traceback" not in said
 
 
+@pytest.mark.slow
 def test_a_full_disk_keeps_what_was_finished(tmp_path, unbroken):
     resource = pytest.importorskip("resource", reason="Windows cannot limit the size of a process's files")
     ms.run(objects=["mug", "dice", "banana"], episodes=[0], out=tmp_path / "model")
@@ -206,6 +211,7 @@ def test_a_policy_that_raises_fails_its_own_episodes(tmp_path):
     assert (tmp_path / "tracebacks.txt").read_text().count('raise KeyError("gone")') == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grid", [None, {"variant": ["monty", "improved"]}])
 def test_a_sweep_resumes_with_the_variant_as_it_was(tmp_path, grid):
     settings = {"objects": ["dice"], "epochs": 1}
@@ -219,6 +225,7 @@ def test_a_sweep_resumes_with_the_variant_as_it_was(tmp_path, grid):
     assert learner.refine_pose and not learner.check_views
 
 
+@pytest.mark.slow
 def test_a_comparison_leads_with_the_error_of_the_pose_returned(tmp_path):
     said = monty_sim("sweep", "variant=corrected,monty", "seed=0..2", "epochs=2", "--out", tmp_path).stdout
     assert "Variant: corrected, monty" in said
@@ -235,6 +242,7 @@ def test_a_comparison_leads_with_the_error_of_the_pose_returned(tmp_path):
     assert share > 0
 
 
+@pytest.mark.slow
 def test_a_large_grid_shows_progress_and_refuses_a_bad_value_at_once():
     calls = []
     options = {"dry_run": True, "progress": lambda *call: calls.append(call)}

@@ -3,10 +3,13 @@
 import json
 
 import numpy as np
+import pytest
 
 import monty_sim as ms
 from monty_sim.learner.percept import extract_record, lone_module
 from tests.naive import angle_between
+
+pytestmark = pytest.mark.slow
 
 
 def cases(shared, name):
