@@ -11,7 +11,6 @@ import pytest
 import monty_sim as ms
 from monty_sim.objects.folders.cache import load_cached
 from monty_sim.storage import write_text
-from monty_sim.sweeps.textures import Textures, pack
 from tests.commands import ROOT
 from tests.windows import lock_mapped_files
 
@@ -37,6 +36,9 @@ def test_a_sweep_into_a_network_path(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_two_workers_unpack_one_texture_at_once(tmp_path, locking):
+    pytest.importorskip("cloudpickle", reason="needs the dask extra")
+    from monty_sim.sweeps.textures import Textures, pack
+
     packed, held = pack(TEXTURE, lambda *_: None), []
     first = Textures(tmp_path, lambda _: zlib.compress(TEXTURE.data))
 
