@@ -18,6 +18,7 @@ def test_a_runs_config_runs_again(tmp_path):
     assert (tmp_path / "again/episodes.csv").read_text() == (folder / "episodes.csv").read_text()
 
 
+@pytest.mark.slow
 def test_errors_are_one_line_and_leave_nothing(tmp_path):
     failed = monty_sim("run", "data_colection", cwd=tmp_path, status=2)
     assert failed.stderr == "error: unknown preset 'data_colection'; did you mean 'data_collection'?\n"

@@ -133,6 +133,7 @@ def idle(percept):
     pass
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", [ms.run, ms.sweep])
 def test_a_run_in_which_every_episode_fails_replaces_nothing(model, start):
     before = files(model)

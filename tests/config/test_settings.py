@@ -286,6 +286,7 @@ def test_what_hooks_read_stays_as_it_was(memory):
         _ = kept[0][0].percepts
 
 
+@pytest.mark.slow
 def test_a_far_surface_has_features_unless_it_is_beyond_max_depth():
     scene = ms.Scene([ms.Placement(ms.ObjectLibrary()["box"], (0, 0, -1.7), scale=(0.5, 0.5, 0.5))])
     seen = ms.Environment(["eye"], scene, views={"eye": ms.Camera(zoom=10)}).step()[:2]

@@ -71,6 +71,7 @@ def test_the_default_seldom_flips_a_pose_and_bears_depth_noise():
     assert noisy.summary["mean_matching_steps"] < 1.4 * clean.summary["mean_matching_steps"]
 
 
+@pytest.mark.slow
 def test_views_never_rename_under_the_default():
     @ms.score
     def contrary(pair):

@@ -61,6 +61,7 @@ class Watched(ms.MontyObjectRecognitionExperiment):
         assert max(episode.data["evidence"].values()) == pytest.approx(episode.row["highest_evidence"], abs=1e-4)
 
 
+@pytest.mark.slow
 def test_counters_can_be_read_while_episodes_run():
     rows = Watched(SURFACE, **SMALL).run().rows
     assert rows == run(SURFACE).rows

@@ -110,6 +110,7 @@ def test_what_is_not_in_memory_and_the_background_have_no_name(memory, tables):
         assert {each.object for each in ms.recognise(frame, memory, free)} == {None}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_a_mug_whose_handle_shows_is_the_right_way_round_with_no_table_and_a_far_wall(memory, seed):
     turn, thing = Rotation.from_euler("yxz", [180 * seed + 15, 25, 100 * seed], degrees=True), ms.ObjectLibrary()["mug"]

@@ -81,6 +81,7 @@ def test_a_copy_of_montys_score_gives_montys_rows(settings):
     assert run(**settings, **{"learner.score": montys}).rows == run(**settings).rows
 
 
+@pytest.mark.slow
 def test_a_score_is_the_best_over_the_nearest_nodes(memory):
     graph = memory["mug"]
     learner = ms.EvidenceLearner(memory, 4, score=lambda pair: 1 - 100 * pair.distance + pair.normal_cosine)

@@ -128,6 +128,7 @@ def test_parts_that_change_nothing_give_the_built_in_rows(settings):
     assert rows_of(**settings, **SAME) == rows_of(**settings)
 
 
+@pytest.mark.slow
 def test_a_new_part_leaves_the_loop_as_it_was_compiled(usual):
     callees = [callee for role in (*parts.LEARNER_ROLES, parts.POLICY) for callee in role._callees]
     rows_of(**SAME)
@@ -260,6 +261,7 @@ def steps_of(preset="recognise", **settings):
     return taken
 
 
+@pytest.mark.slow
 def test_the_agent_jumps_to_a_users_goal():
     _, jump, *_ = steps_of(learner={"goal": from_above, "goals": False})
     assert jump[0].location[1:] == (1.7, 0)

@@ -67,6 +67,7 @@ def test_the_file_is_found_from_its_folders(tmp_path, given):
     assert list(read_monty_model(str(tmp_path / given))[0]) == ["mug", "bowl"]
 
 
+@pytest.mark.slow
 def test_neither_monty_nor_pytorch_is_imported():
     script = "import sys, monty_sim.memory.monty_import as m; m.read_monty_model(sys.argv[1]); print(*sys.modules)"
     assert not {"torch", "torch_geometric", "tbp"} & set(python("-c", script, SUPERVISED).stdout.split())

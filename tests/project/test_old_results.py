@@ -121,6 +121,7 @@ def test_a_sweep_of_the_first_release_resumes(copy, finished):
     assert_same_results(sweep, FIRST / "sweep")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RUNS)
 def test_a_run_gives_its_results_again_over_itself(stored, name):
     (stored / name / "notes.txt").write_text("mine")

@@ -86,6 +86,7 @@ def test_empty_rows_and_columns_from_a_spreadsheet_change_nothing(original, tmp_
     assert report(saved_again(original, tmp_path, padded, "utf-8-sig", quoting=csv.QUOTE_ALL)) == original[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "options", "cause"),
     [
