@@ -17,6 +17,8 @@ from monty_sim.frames.bop import DataSet
 from monty_sim.results.written import written_in
 from tests.commands import monty_sim
 
+pytestmark = pytest.mark.slow
+
 IDS = {"mustard_bottle": 2, "potted_meat_can": 5}
 OFFSET = np.array([0.15, 0.0, -0.05])  # Of the meshes from their origins.
 
@@ -241,7 +243,8 @@ def test_the_file_for_bops_toolkit(first_run):
     assert (path := out / summary["bop_file"]).read_text() == (out / "bop-results.csv").read_text()
     assert path in written_in(out) and summary["true_masks"] and len({row["time"] for row in rows(path)}) == 1
     assert {"mssd_recall_percent", "mspd_recall_percent", "turned_percent"} < summary.keys() and "MSPD" in done.stdout
-    assert all(float(row["mssd"]) >= float(row["add_s"]) for row in rows(out / "true-instances.csv") if row["add_s"])
+    named = [row for row in rows(out / "true-instances.csv") if row["add_s"]]
+    assert named and all(float(row["mssd"]) >= float(row["add_s"]) for row in named)
 
 
 def test_which_sensor(data_set, tmp_path):

@@ -133,6 +133,7 @@ def idle(percept):
     pass
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", [ms.run, ms.sweep])
 def test_a_run_in_which_every_episode_fails_replaces_nothing(model, start):
     before = files(model)
@@ -154,6 +155,7 @@ saved-functions/mine-0123456789.py models/mine/model.npz models/0123456789abcdef
 runs/0-42/episodes/notes.txt pose-pictures/mine.png recognitions.csv replacement.partial/notes.md""".split()  # noqa: SIM905
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("second", [ms.run, ms.sweep])
 @pytest.mark.parametrize("first", [ms.run, ms.sweep])
 @pytest.mark.parametrize(("preset", "settings"), [("data_collection", COLLECT), ("recognise", SMALL)])

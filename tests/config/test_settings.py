@@ -131,7 +131,7 @@ OTHER_VALUES = {
     "frames.radius": 0.01,
     "frames.start": "surface",
     "plot": None,
-    "device": None,  # It must not move the results; see test_cuda.py.
+    "device": None,  # It must not move the results; see tests/cuda.
 }
 # These do not move the results, and have tests of their own.
 ELSEWHERE = {"name", "batch_size", "profile", "wandb", "collection.compress", "collection.torch"}
@@ -172,6 +172,7 @@ def results_of(kind, **settings):
     return digest.hexdigest()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_key_takes_effect_or_says_why_not(kind):
     preset, own = KINDS[kind]
@@ -196,6 +197,7 @@ def test_every_key_takes_effect_or_says_why_not(kind):
     assert sorted(silent - RARE) == []
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_stored_config_warns_of_nothing_but_what_was_edited(tmp_path, preset):
@@ -214,6 +216,7 @@ def test_idle_keys_are_named_with_the_reason():
         ms.EvidenceLearner({}, fixes={"normal_fit": True})
 
 
+@pytest.mark.slow
 def test_collection_steps_outrank_the_usual_limit():
     settings = {"objects": ["dice"], "collection": {"steps": 6100, "sensors": "patch", "channels": "depth"}}
     assert ms.run("data_collection", **SMALL | settings).rows[0]["monty_step"] == 6100
@@ -252,6 +255,7 @@ def evidence_of(learner):
     return learner.evidence
 
 
+@pytest.mark.slow
 def test_a_lone_learner_takes_the_variants_neighbours(memory):
     improved = evidence_of(ms.EvidenceLearner(memory, variant="improved"))
     assert improved == evidence_of(ms.EvidenceLearner(memory, 20, variant="improved"))
@@ -282,6 +286,7 @@ def test_what_hooks_read_stays_as_it_was(memory):
         _ = kept[0][0].percepts
 
 
+@pytest.mark.slow
 def test_a_far_surface_has_features_unless_it_is_beyond_max_depth():
     scene = ms.Scene([ms.Placement(ms.ObjectLibrary()["box"], (0, 0, -1.7), scale=(0.5, 0.5, 0.5))])
     seen = ms.Environment(["eye"], scene, views={"eye": ms.Camera(zoom=10)}).step()[:2]

@@ -13,6 +13,8 @@ from monty_sim.memory.monty_import import read_monty_model
 from tests.learner.test_beliefs import TOLERANCE, fields, percept
 from tests.naive_model import random_graph
 
+pytestmark = pytest.mark.slow
+
 MODULES = [{"voters": []}, {"patch": {"zoom": 5}, "inputs": [0], "voters": []}]
 SMALL = {"objects": ["mug", "banana"], "epochs": 2, "modules": MODULES, "pretraining.settings": {"epochs": 3}}
 SMALL["rotations"] = [[0, 0, 0], [0, 90, 0]]  # Two of the three that are learned.
@@ -84,6 +86,7 @@ def learned():
 
 def test_an_evaluation_learns_children_and_then_parents(learned, tmp_path):
     children, parents = learned
+    assert set(parents) == set(SMALL["objects"])
     for name, graph in parents.items():
         heard = graph.inputs[0]
         assert not children[name].inputs and np.median(heard.features["object_id"]) == id_of(name)

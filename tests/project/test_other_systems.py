@@ -11,7 +11,6 @@ import pytest
 import monty_sim as ms
 from monty_sim.objects.folders.cache import load_cached
 from monty_sim.storage import write_text
-from monty_sim.sweeps.textures import Textures, pack
 from tests.commands import ROOT
 from tests.windows import lock_mapped_files
 
@@ -35,7 +34,11 @@ def test_a_sweep_into_a_network_path(tmp_path, monkeypatch):
     assert ms.sweep("data_collection", resume=True, **settings).summary["resumed_episodes"] == 1
 
 
+@pytest.mark.slow
 def test_two_workers_unpack_one_texture_at_once(tmp_path, locking):
+    pytest.importorskip("cloudpickle", reason="needs the dask extra")
+    from monty_sim.sweeps.textures import Textures, pack
+
     packed, held = pack(TEXTURE, lambda *_: None), []
     first = Textures(tmp_path, lambda _: zlib.compress(TEXTURE.data))
 
@@ -77,6 +80,7 @@ def uses_the_locale(call):
     return isinstance(modes[0], str) and "b" not in modes[0]
 
 
+@pytest.mark.slow
 def test_every_text_file_is_opened_with_an_encoding():
     paths = [path for folder in ("monty_sim", "kernels", "examples") for path in (ROOT / folder).rglob("*.py")]
     nodes = [(path, node) for path in paths for node in ast.walk(ast.parse(path.read_bytes()))]
