@@ -1,4 +1,4 @@
-"""Run the small COWS set with and without the hierarchy, and print the table in docs/cows.md.
+"""Run the small COWS set with and without the hierarchy, and print the table in docs/hierarchies.md.
 
 python benchmarks/cows_table.py
 

@@ -1,6 +1,6 @@
 """Whole episodes beside Monty on our simulator, one thread each, with the time of every stage.
 
-MONTY_PYTHON names an interpreter that has tbp-monty; docs/monty-simulator.md says how to make one.
+MONTY_PYTHON names an interpreter that has tbp-monty; docs/from-monty.md says how to make one.
 """
 
 import json

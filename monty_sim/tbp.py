@@ -26,7 +26,7 @@ try:
     from tbp.monty.frameworks.models.motor_system_state import AgentState, ProprioceptiveState, SensorState
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        f"monty_sim.tbp needs Monty (tbp.monty 0.55), but {error.name!r} is not installed; see docs/monty-simulator.md",
+        f"monty_sim.tbp needs Monty (tbp.monty 0.55), but {error.name!r} is not installed; see docs/from-monty.md",
         name=error.name,
     ) from error
 

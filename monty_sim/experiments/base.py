@@ -38,7 +38,7 @@ def timing_compilation() -> Iterator[list[float]]:
 
 
 class MontyExperiment:
-    """The abstract base. Subclasses override the hooks; docs/extending.md says when each is called.
+    """The abstract base. Subclasses override the hooks; docs/ideas.md says when each is called.
 
     `config` is a preset's name, a YAML file, a dict or a Config. `library` replaces the config's folders.
     If it is a dict of frames, or of lists of them, the episodes look at those.

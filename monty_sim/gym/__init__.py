@@ -1,6 +1,6 @@
 """Gymnasium environments: `monty_sim.gym:MontySim-v0` and `monty_sim.gym:MontyRecognition-v0`.
 
-docs/extending.md states the tasks, the spaces, seeding and autoreset.
+docs/gymnasium.md states the tasks, the spaces, seeding and autoreset.
 """
 
 import gymnasium
