@@ -135,6 +135,7 @@ class Beliefs:
 
     @property
     def possible_matches(self) -> list[str]:
+        """The objects that are still possible matches."""
         return [name for name, possible in zip(self._names, self._beliefs["possible"], strict=False) if possible]
 
     @property

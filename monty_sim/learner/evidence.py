@@ -87,6 +87,7 @@ class LearnerGroup:
             self._fault: FunctionFault | None = None
 
     def step(self, percepts: Sequence[Percept | None]) -> None:
+        """Match a percept in each module, and exchange votes."""
         if len(percepts) != len(self.modules) or not all(isinstance(each, Percept | None) for each in percepts):
             raise InputError(f"a step takes one Percept for each of {len(self.modules)} learning modules")
         with self._lms.lock:  # Two steps at once would overrun the room for hypotheses.
@@ -136,6 +137,7 @@ class EvidenceLearner(Beliefs):
         super().__init__(self._group._lms, 0, 0)
 
     def step(self, percept: Percept) -> None:
+        """Match one percept, and update the beliefs."""
         self._group.step([percept])
 
     def reset(self) -> None:
