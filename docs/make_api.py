@@ -17,8 +17,8 @@ INTRODUCTION = """# Public names
 
 `python docs/make_api.py` makes this page from the source, so edit the docstrings and not the page. These names, the
 [commands](commands.md), the [settings](settings.md) and the [stored formats](formats.md) keep working in later
-releases. Everything else is private. `ms` stands for `monty_sim`, and a `Source` is a preset's name, a YAML file, a dict
-or a `Config`."""
+releases. Everything else is private. `ms` stands for `monty_sim`, and a `Source` is a preset's name, a YAML file,
+a dict or a `Config`."""
 
 # The heading of each package, or module, that defines some of `monty_sim.__all__`.
 TOPICS = {
@@ -31,6 +31,7 @@ TOPICS = {
     "The world": ("world",),
     "Positioning": ("positioning",),
 }
+NOTES = {"Gymnasium": "[The guide](gymnasium.md) gives their options, actions, observations and rewards."}
 MADE_BY_RUNS = ("Episode", "Report", "Results", "Senses", "Step")  # So their constructors are left out.
 INTERNAL = (
     r"Config\.|(Mesh\.)+(prepared|digest)|Environment\.sensor_index"  # Members that only this package should use.
@@ -233,7 +234,11 @@ def page() -> str:
         titles = {each.node.name: heading(prefix, each.node) for prefix, each in names}
         anchors = {name: title.lower().replace(".", "").replace(" ", "-") for name, title in titles.items()}
         contents.append(f"| {topic} | {', '.join(f'[{name}](#{anchor})' for name, anchor in anchors.items())} |")
-        blocks += [f"## {topic}", *(block for prefix, each in names for block in entry(prefix, each))]
+        blocks += [
+            f"## {topic}",
+            NOTES.get(topic, ""),
+            *(block for prefix, each in names for block in entry(prefix, each)),
+        ]
     contents.append(f"| Arguments of compiled parts | {', '.join(f'[{name}](#{name})' for name, *_ in ARGUMENTS)} |")
     blocks.append("## Arguments of compiled parts")
     for name, taker, module, declared in ARGUMENTS:
