@@ -1,4 +1,4 @@
-"""Learning modules whose hypotheses live on the GPU. `monty_kernels/cuda/orders.py` describes a step."""
+"""Learning modules whose hypotheses live on the GPU. `monty_kernels/cuda/host.py` describes a step."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from monty_kernels.cuda import orders
-from monty_kernels.cuda.orders import DEVICE_ROWS, MATCHING, MIRRORED_ROWS, PROBE, REMOTE, REQUEST, DeviceStep
+from monty_kernels.cuda import host
+from monty_kernels.cuda.host import DEVICE_ROWS, MATCHING, MIRRORED_ROWS, PROBE, REMOTE, REQUEST, DeviceStep
 from monty_kernels.loop.state import Rules
 from monty_kernels.match.state import BELIEF
 from monty_sim import threads
@@ -137,9 +137,9 @@ class DeviceModules(LearningModules):
             device.launch("mirror", len(slots) * modules, job)
             return device.event()
 
-        threads.spread(lambda share: orders.begin_updates(share, state), slots, least=32, most=64)
+        threads.spread(lambda share: host.begin_updates(share, state), slots, least=32, most=64)
         yield launch("update")
-        threads.spread(lambda share: orders.finish_updates(share, state), slots, least=8, most=64)
+        threads.spread(lambda share: host.finish_updates(share, state), slots, least=8, most=64)
         if rules.matching["voters"].any():
             yield launch("vote", "tally")
-        orders.finish_votes(slots, state)
+        host.finish_votes(slots, state)

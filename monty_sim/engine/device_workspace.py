@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from monty_kernels.cuda.orders import check_views
+from monty_kernels.cuda.host import check_views
 from monty_kernels.loop.state import INFER, MATCHING, WHOLE_STEP, Rules
 from monty_kernels.match.checking import OBJECTS
 from monty_kernels.match.state import Learners

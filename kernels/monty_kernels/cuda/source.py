@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from monty_kernels.cuda import orders, views
+from monty_kernels.cuda import host, views
 from monty_kernels.jit import simd
 from monty_kernels.match import features, hypotheses, pairs, sampling, state, voting
 from monty_kernels.render import raster, scene
@@ -17,7 +17,7 @@ _STRUCTS = {
     scene: "MESH MATERIAL",
     views: "VIEW RENDERING",
     state: "GRAPH BELIEF",
-    orders: "PROBE REQUEST REMOTE MATCHING",
+    host: "PROBE REQUEST REMOTE MATCHING",
 }
 _CONSTANTS = {
     simd: "LANES QUAD",
@@ -27,7 +27,7 @@ _CONSTANTS = {
     state: "FEATURES SCORE_ALL ABOVE_NUMBER ABOVE_SHARE ABOVE_MEAN MOST_MODULES",
     features: "SENSED PERIOD SLOPE WEIGHT",
     hypotheses: "WINDOW PLACE ROTATION EVIDENCE FIRST_EVIDENCE BORN TEST HISTORY ROWS",
-    orders: "GAINS MORE",
+    host: "GAINS MORE",
     pairs: "WORST",
     sampling: "DEFINED_VARIANTS UNDEFINED_VARIANTS",
     voting: "NEAREST_VOTES",

@@ -1,4 +1,4 @@
-// Tables of hypotheses, as in hypotheses.py, and their mirrors on the host; see orders.py.
+// Tables of hypotheses, as in hypotheses.py, and their mirrors on the host; see host.py.
 
 struct Table {
     float* values;

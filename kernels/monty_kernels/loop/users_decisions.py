@@ -55,9 +55,9 @@ class ModuleView(NamedTuple):
 class GoalView(NamedTuple):
     """A place in the world for the agent to jump to, and the direction in which to look from there."""
 
-    location: Numbers
-    direction: Numbers
-    module: ModuleView
+    location: Numbers  # (3,), in metres.
+    direction: Numbers  # (3,). It need not have length 1.
+    module: ModuleView  # The learning module whose goal this is.
     goal_: GoalField
 
     @property

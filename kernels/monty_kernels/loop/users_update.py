@@ -29,7 +29,7 @@ SPARE = (
 class HypothesisSpace(NamedTuple):
     """The n hypotheses about one object, oldest first, after a percept has been scored."""
 
-    evidence: Annotated[Array, types.float32[::1]]
+    evidence: Annotated[Array, types.float32[::1]]  # (n,), as are the next three.
     gain: Annotated[Array, types.Array(types.float32, 1, "C", readonly=True)]  # What this step's percept added.
     age: Annotated[Array, types.Array(types.int32, 1, "C", readonly=True)]  # In steps. A new hypothesis has 0.
     keep: Annotated[Array, types.boolean[::1]]  # It starts as True. Those that end as False are dropped.
