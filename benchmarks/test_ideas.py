@@ -93,9 +93,9 @@ UNCHANGING = {
 
 @pytest.mark.parametrize("key", NEW)
 def test_compiling_a_new_function(say, key):
-    """In an empty cache, the time includes that of the part that calls the function."""
+    """In an empty cache, the time includes that of the part that calls the function, but not the colour renderer's."""
     small = {"objects": ["mug"], "epochs": 1}
-    ms.run(**small)
+    ms.run(**small, sensing={"blur": 1})
     start = time.perf_counter()
     ms.run(**small, **{key: NEW[key]})
     say(f"compiling {NEW[key].__name__}, with one episode: {(seconds := time.perf_counter() - start):.1f} s")

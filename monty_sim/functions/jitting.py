@@ -22,7 +22,7 @@ _CHECKED: dict[str, Any] = OPTIONS | {"boundscheck": True, "forceinline": True, 
 
 _UNCHECKED = "can reach outside an array unchecked"
 _REFUSED = {  # By a part of the name under which a library has it.
-    "random": "would make results depend on the batch; use your argument's random(), or sensing.feature_noise for a feature",
+    "random": "would make results depend on the batch; use its argument's random(), or sensing.feature_noise",
     "as_strided": f"{_UNCHECKED}; use sliding_window_view",
     "objmode": "runs Python, which may read values that change unnoticed",
     **dict.fromkeys(("carray", "farray", "unsafe"), _UNCHECKED),
