@@ -10,6 +10,7 @@ import trimesh
 import monty_sim as ms
 from tests.clusters import cluster_in
 from tests.commands import ROOT, monty_sim
+from tests.functions.test_parts import IDEAS
 from tests.sweeps.test_sweeps import LONG, finished, start, wait_for_more
 
 pytestmark = pytest.mark.slow
@@ -137,7 +138,7 @@ def test_users_functions_travel_to_the_workers(cluster, tmp_path):
     cluster.add_workers(1)
     edges = f"{shutil.copy(ROOT / 'examples/texture_feature.py', tmp_path)}:edges"
     grid = {"learner.score": [None, ms.score(lambda pair: pair.default - 20 * pair.distance)]}
-    settings = {"objects": ["mug", "dice"], "epochs": 1, "modules": [{"sensing": {"features": [edges]}}]}
+    settings = {"objects": ["mug", "dice"], "epochs": 1, "modules": [{"sensing": {"features": [edges]}}]} | IDEAS
     rows = ms.sweep(grid=grid, out=tmp_path / "dask", scheduler=cluster.address, **settings).rows
     assert rows == ms.sweep(grid=grid, out=tmp_path / "local", **settings).rows
     assert rows[0]["highest_evidence"] > rows[2]["highest_evidence"]
