@@ -45,6 +45,7 @@ ARGUMENTS = (
     ("module", "`ms.verdict`, and the `module` of a goal", "monty_kernels.loop.users_decisions", "ModuleView"),
     ("goal", "`ms.goal`", "monty_kernels.loop.users_decisions", "GoalView"),
     ("agent", "`ms.policy`", "monty_kernels.loop.users_policy", "AgentView"),
+    ("focus", "`ms.attention`", "monty_kernels.loop.users_policy", "FocusView"),
 )
 
 

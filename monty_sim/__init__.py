@@ -20,7 +20,7 @@ _EXPORTS = {
     "world.transforms": """AddNoiseToRawDepthImage DepthTo3DLocations GaussianBlurRGB GaussianSmoothing
         MissingToMaxDepth""",
     "positioning": "Decision GetGoodView Outcome Prepared Procedure prepare prepare_batch",
-    "functions.marks": "feature goal percept_transform policy score update verdict",
+    "functions.marks": "attention feature goal percept_transform policy score update verdict",
     "functions.compiling": "Verdict",
     "memory.graph": "Graph",
     "memory.memory": "Memory",

@@ -17,6 +17,7 @@ from monty_sim.config.traits import Trait, declared_idle, keys_with
 Rule = tuple[bool, str, str]  # If this holds, then these keys and sections have no effect, for this reason.
 
 MATCHING_FIXES = " ".join(f"fixes.{key}" for key in keys_with(Trait.OF_MATCHING, FixSettings))
+_ATTENTION = "policy.attention policy.attention_gap policy.attend"
 _TUNING = " ".join(f"learner.{key}" for key in LearnerSettings.model_fields if key not in ("name", "args"))
 
 
@@ -29,7 +30,7 @@ def _by_kind(config: Config, kind: str) -> Iterator[Rule]:
     yield not matches, "fixes.majority_label fixes.equal_rotation_error plot", nothing
     yield kind != "pretraining", "supervised earlier_stage", "only a pretraining has labels"
     yield bool(config.model), "earlier_stage", "the run starts from the model that is given"
-    yield not matches, "scored", nothing
+    yield not matches, f"scored {_ATTENTION}", nothing
     yield not (staged or pretrains), "fixes.frozen_messages", "it concerns learning a parent"
     to_the_end = "learner.match_count learner.deciders limits.max_exploratory_steps"
     yield staged and config.keeps_children_matching, to_the_end, "with fixes.frozen_messages, modules match to the end"
@@ -84,6 +85,7 @@ def _by_source(config: Config, kind: str, has_given_frames: bool) -> Iterator[Ru
     scene = "rotations positions light agent.position agent.patch.zoom agent.view_finder.zoom"
     scene += " agent.view_finder.position limits.max_positioning_steps"
     yield True, f"{scene} fixes.uniform_rotations fixes.background_noise", "a frame's scene and camera are as they were"
+    yield True, _ATTENTION, "a patch of a frame is already cut down to one surface"
     yield True, "fixes.equal_rotation_error", "a frame has no true rotation"
     views = "learner.check_views learner.rename_by_views"
     yield True, views, "it needs a view finder that moves; `recognise` checks poses against a frame"

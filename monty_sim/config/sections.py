@@ -126,6 +126,9 @@ class PolicySettings(Pluggable):
     name: NameOrClass = "random_walk"
     args: Annotated[dict[str, Any], _OWN_POLICY] = {}
     act: Function | None = None
+    attention: bool = False
+    attention_gap: Annotated[Positive, Idle(lambda run: not run.policy.attention, "attention is off")] = 0.01
+    attend: Function | None = None
     turn_degrees: Annotated[Number, Field(ge=0.1, le=90), _TURNS] = 5.0
     surface_distance: Annotated[Positive, _SLIDES] = 0.025
     slide: Annotated[Positive, _SLIDES] = 0.004

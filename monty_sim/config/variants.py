@@ -16,7 +16,9 @@ def _fixes(*names: str) -> Pairs:
 
 AGENT_FIXES = _fixes(*(name for name in FixSettings.model_fields if name not in TASK_FIXES))
 POSE_CHECKS: Pairs = {"learner.refine_pose": (False, True), "learner.check_views": (False, True)}
-CORRECTED: Pairs = AGENT_FIXES | POSE_CHECKS | {"learner.rename_by_views": (True, False)}
+CORRECTED: Pairs = (
+    AGENT_FIXES | POSE_CHECKS | {"learner.rename_by_views": (True, False), "policy.attention": (False, True)}
+)
 
 _TOLERANT: Pairs = {
     "learner.neighbors": (10, 20),

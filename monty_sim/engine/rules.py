@@ -12,13 +12,14 @@ from monty_kernels.loop import parts
 from monty_kernels.loop.parts import POLICIES
 from monty_kernels.loop.state import LIMITS, Rules
 from monty_kernels.match.views import KEPT
+from monty_kernels.policy.attention import REMEMBERED
 from monty_kernels.policy.state import POLICY_RULES
 from monty_sim.config.classes import is_users
 from monty_sim.config.sections import SensingSettings
 from monty_sim.errors import InputError, unknown
 from monty_sim.functions.compiling import compile_part
 from monty_sim.functions.contents import Contents
-from monty_sim.functions.marks import POLICY
+from monty_sim.functions.marks import ATTENTION, POLICY
 from monty_sim.learner.network import LoadedModule, Network, load_function
 from monty_sim.learner.rules import learner_rules, pixel_tables, sensing_rules
 from monty_sim.planning.gazes import cutting_rules
@@ -26,7 +27,7 @@ from monty_sim.records import one_record, rules_record
 from monty_sim.world.values import Camera
 
 
-def _policy_rules(network: Network, on_frames: bool) -> np.ndarray:
+def _policy_rules(network: Network, on_frames: bool, attends: bool) -> np.ndarray:
     """Under a user's class, the built-in parts only jump to goals."""
     settings, agent = network.config.policy, network.config.agent
     name = "random_walk" if is_users(settings.name) else str(settings.name)
@@ -38,13 +39,18 @@ def _policy_rules(network: Network, on_frames: bool) -> np.ndarray:
     if name == "vocus2" and any(side % 16 or side < 64 for side in agent.view_finder.resolution):
         raise InputError("the vocus2 policy needs a view finder whose sides are multiples of 16, from 64 on")
     act: Any = settings.act and load_function(settings.act, POLICY)
+    attend: Any = attends and settings.attend and load_function(settings.attend, ATTENTION)
+    choice = parts.PolicyChoice(name, act, on_frames, attends and settings.attention, attend)
     return rules_record(
         POLICY_RULES,
         settings,
         network.config.fixes,
-        policy_parts=parts.POLICY.choose(parts.PolicyChoice(name, settings.act, on_frames)),
+        policy_parts=parts.POLICY.choose(choice),
+        attention_parts=parts.ATTENTION.choose(choice),
+        attends=choice.attends,
+        attend=compile_part(ATTENTION, attend, network.overlay) if attend else 0,
         act=compile_part(POLICY, act, network.overlay) if act else 0,
-        act_reads_percept=bool(act) and "percept" in Contents(act).attributes,
+        reads_percepts=any("percept" in Contents(each).attributes for each in (act, attend) if each),
         follows_surface=POLICIES[name] == "surface",
         follows_curvature=name == "curvature",
     )
@@ -67,7 +73,7 @@ def _sensors(network: Network) -> tuple[np.ndarray, np.ndarray]:
     return np.hstack(rules, dtype=rules[0].dtype), pixels
 
 
-def make_rules(network: Network, on_frames: bool = False, **limits: Any) -> Rules:
+def make_rules(network: Network, on_frames: bool = False, attends: bool = False, **limits: Any) -> Rules:
     """`limits` replace the config's."""
     config, learner = network.config, network.config.learner.name
     if not is_users(learner) and learner != "evidence":
@@ -86,12 +92,17 @@ def make_rules(network: Network, on_frames: bool = False, **limits: Any) -> Rule
         sensing=sensing,
         features=features,
         matching=matching,
-        policy=_policy_rules(network, on_frames),
+        policy=_policy_rules(network, on_frames, attends and not on_frames),
         limits=rules_record(LIMITS, config.limits, **limits),
         motion=one_record(MOTION, is_moving=config.motion.is_moving, shift=config.motion.shift, turn=turn),
         pixels=pixels,
         cutting=cutting,
     )
+
+
+def views_attended(rules: Rules) -> int:
+    """The images that each episode's attention needs."""
+    return REMEMBERED + 1 if rules.policy["attends"][0] else 0
 
 
 def views_kept(rules: Rules) -> int:

@@ -38,6 +38,7 @@ class Task:
     columns: Sequence[str] = COUNTERS  # Of episodes.csv, after the common ones. A failed episode leaves them empty.
     builds_on_earlier = False  # Whether an episode's course depends on those before it.
     can_use_gpu = False
+    attends = False  # Whether the settings of attention apply.
     watch: Callable[[Step], None] | None = None  # Like the hook `post_step`, for the task's own use.
 
     def __init__(self, setup: Setup, mode: str, by_epoch: bool = False, **limits: Any) -> None:
@@ -47,7 +48,7 @@ class Task:
             check_learners(self.config)
         check_device(self.device)
         self.plan, self.network = Plan(setup.config, setup.objects, mode, by_epoch), Network(setup.config)
-        self.rules = make_rules(self.network, bool(self.plan.frames), **limits)
+        self.rules = make_rules(self.network, bool(self.plan.frames), self.attends, **limits)
         self.episode_bytes = SLOT_BYTES
 
     # Before the episodes.

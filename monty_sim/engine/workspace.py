@@ -16,6 +16,7 @@ from monty_kernels.loop.step import advance
 from monty_kernels.loop.users_policy import MOST_ACTIONS
 from monty_kernels.match.state import UNDECIDED
 from monty_kernels.match.views import VIEW
+from monty_kernels.policy.attention import SEGMENTED_VIEW
 from monty_kernels.policy.state import MOTOR_STATE
 from monty_kernels.position.good_view import OUTCOME
 from monty_kernels.render.scene import INSTANCE
@@ -23,7 +24,7 @@ from monty_kernels.sense.channel import FILTER
 from monty_kernels.sense.flat import CHART
 from monty_kernels.sense.percept import PERCEPT
 from monty_sim import threads
-from monty_sim.engine.rules import views_kept
+from monty_sim.engine.rules import views_attended, views_kept
 from monty_sim.errors import InputError
 from monty_sim.learner.beliefs import Goal, Guess
 from monty_sim.learner.network import named_messages
@@ -65,6 +66,7 @@ class Workspace:
         self.percepts = np.zeros((size, len(lms.packed.graphs)), PERCEPT)
         self.filters, self.charts, self.logs = (np.zeros(lms.modules.shape, kind) for kind in (FILTER, CHART, LOG))
         self.views = np.zeros((size, views_kept(rules)), VIEW)
+        self.attended = np.zeros((size, views_attended(rules)), SEGMENTED_VIEW)
         self._is_compiled = False
         self.keeps_hypotheses = False  # Whether a finished episode's last until it is recorded.
         self._canvas_size = tuple(np.max([camera.resolution for camera in world.views.values()], axis=0).tolist())
@@ -103,7 +105,7 @@ class Workspace:
         streams = b"".join(hashlib.sha256(key.encode()).digest() for key in keys)
         self.progress["streams"][slots] = np.frombuffer(streams, "<u8").reshape(len(slots), -1)
         self.progress["is_motor_only"][slots] = self.rules.policy["follows_surface"][0]
-        self.views["step"][slots] = 0
+        self.views["step"][slots] = self.attended["step"][slots] = 0
         self.lms.reset(slots)
         if self.on_frames:
             self.logs["true_rotation"][slots] = np.eye(3)
@@ -162,6 +164,9 @@ class Workspace:
             raise InputError("an episode on a frame has no scene to set")
         world: Any = self.episodes[slot].world
         self._put_world(slot, world._changed(_body=self.batch._arrays.bodies[[slot]]).with_scene(scene))
+        self.attended["step"][slot] = self.motors["last_view"][slot] = (
+            0  # Attention starts anew, where the agent looks.
+        )
         for placement in scene:
             if placement.semantic_id == self.episodes[slot].target.semantic_id:
                 turn = Rotation.from_quat(placement.rotation, scalar_first=True)
@@ -234,7 +239,8 @@ class Workspace:
     def _slots(self) -> Slots:
         lms, body = self.lms, (self.progress, *self.batch._arrays, self.actions)
         learners = lms.modules, lms.beliefs, self.logs
-        return Slots(*body, self.percepts, self.filters, self.charts, *learners, self.motors, self.gazes, self.views)
+        agent = self.motors, self.attended, self.gazes, self.views
+        return Slots(*body, self.percepts, self.filters, self.charts, *learners, *agent)
 
     def _advance(self, share: np.ndarray, slots: Slots, stages: int, until: int) -> None:
         arguments = threads.canvas(*self._canvas_size), slots, self.lms.packed.graphs, self.rules, stages, until

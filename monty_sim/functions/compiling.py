@@ -17,7 +17,7 @@ from monty_kernels.jit.bounds import checking_bounds
 from monty_kernels.jit.compile import array_at, entry_point, inlined, read_only
 from monty_kernels.jit.handles import type_of
 from monty_kernels.loop.users_decisions import GoalView, ModuleView, Verdict
-from monty_kernels.loop.users_policy import AgentView
+from monty_kernels.loop.users_policy import AgentView, FocusView
 from monty_kernels.loop.users_update import SPARE, HypothesisSpace
 from monty_kernels.match.pairs import IS_PAIR, PAIR_ROWS, RESULT, TERMS, Pair, pair_at
 from monty_kernels.sense.custom import IMAGES, PATCH, check_values
@@ -26,11 +26,12 @@ from monty_sim.errors import InputError
 from monty_sim.features import Feature
 from monty_sim.functions.contents import Contents, names_in
 from monty_sim.functions.jitting import OPTIONS, jitted
-from monty_sim.functions.marks import FEATURE, GOAL, POLICY, SCORE, TRANSFORM, UPDATE, VERDICT
+from monty_sim.functions.marks import ATTENTION, FEATURE, GOAL, POLICY, SCORE, TRANSFORM, UPDATE, VERDICT
 
 Verdict.__module__ = "monty_sim"  # Saved functions import it from there.
 
-HANDLES = {UPDATE: HypothesisSpace, VERDICT: ModuleView, GOAL: GoalView, POLICY: AgentView}
+HANDLES = {UPDATE: HypothesisSpace, VERDICT: ModuleView, GOAL: GoalView, POLICY: AgentView, ATTENTION: FocusView}
+_DECISIONS = {VERDICT: (numba.typeof(Verdict.MATCH), "an ms.Verdict"), ATTENTION: (types.boolean, "True or False")}
 _ADDRESSES = (types.int64,) * 3  # What the loop round a feature, a transform or a score takes.
 
 
@@ -198,27 +199,26 @@ def compile_transform(function: FunctionType, overlay: np.dtype, features: tuple
 
 
 def compile_part(role: str, function: FunctionType, overlay: np.dtype) -> int:
-    """An update, a verdict, a goal or a policy. `overlay` names the fields of the percept that it may read."""
+    """For a role among the `HANDLES`. `overlay` names the fields of the percept that the function may read."""
     handle = type_of(HANDLES[role], percept=numba.from_dtype(overlay))
+    kind, wanted = _DECISIONS.get(role, (types.none, "nothing"))
 
     def around(part: Any, returned: Any) -> Any:
-        if returned != (numba.typeof(Verdict.MATCH) if role == VERDICT else types.none):
-            wanted = "an ms.Verdict on every path" if role == VERDICT else "nothing, as it works on its argument"
-            raise TypeError(f"it must return {wanted}, not {returned}")
+        if types.unliteral(returned) != kind:
+            raise TypeError(f"it must return {wanted} on every path, not {returned}")
 
-        def decide(module: Any, chosen: np.ndarray) -> int:
-            chosen[0] = part(module).value
+        def decide(argument: Any, chosen: np.ndarray) -> int:
+            chosen[0] = part(argument)
             return callbacks.FINE
 
         def edit(argument: Any) -> int:
             part(argument)
             return callbacks.FINE
 
-        return decide if role == VERDICT else edit
+        return decide if role in _DECISIONS else edit
 
-    return _compiled(
-        role, function, handle, handle, around, (handle, types.int64[::1]) if role == VERDICT else (handle,)
-    )
+    takes = (handle, types.int64[::1]) if role in _DECISIONS else (handle,)
+    return _compiled(role, function, handle, handle, around, takes)
 
 
 def take_fault(faults: np.ndarray) -> FunctionFault | None:

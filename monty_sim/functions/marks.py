@@ -8,11 +8,10 @@ from monty_sim.errors import InputError
 from monty_sim.features import Feature, checked_feature
 
 FEATURE, TRANSFORM, SCORE = "feature", "percept_transform", "score"
-UPDATE, VERDICT, GOAL, POLICY = "update", "verdict", "goal", "policy"
+UPDATE, VERDICT, GOAL, POLICY, ATTENTION = "update", "verdict", "goal", "policy", "attention"
 # The settings that take users' functions, by their keys within `sensing`, `learner` and `policy`.
-ROLES = {"features": FEATURE, "transforms": TRANSFORM, "act": POLICY} | {
-    key: key for key in (SCORE, UPDATE, VERDICT, GOAL)
-}
+ROLES = {"features": FEATURE, "transforms": TRANSFORM, "act": POLICY, "attend": ATTENTION}
+ROLES |= {key: key for key in (SCORE, UPDATE, VERDICT, GOAL)}
 _ATTRIBUTE = "_monty_sim_mark"
 
 
@@ -102,3 +101,8 @@ def goal(function: Callable[..., Any]) -> Any:
 def policy(function: Callable[..., Any]) -> Any:
     """Mark a function that chooses the agent's next actions. It may leave any step to the built-in policy."""
     return _marked(_checked(function, POLICY), Mark(POLICY))
+
+
+def attention(function: Callable[..., Any]) -> Any:
+    """Mark a function that returns whether a percept is of the attended object. One that is not counts as off it."""
+    return _marked(_checked(function, ATTENTION), Mark(ATTENTION))

@@ -86,6 +86,7 @@ OTHER_VALUES = {
     "learner.verdict": lambda module: ms.Verdict.NO_MATCH,
     "learner.goal": aim_at_once,
     "policy.act": lambda agent: agent.turn_left(0.5),
+    "policy.attend": lambda focus: focus.steps % 2 == 0,
     "supervised": [1],
     "scored": [1],
     "earlier_stage": "supervised_pre_training_cows_3d_children",
@@ -140,6 +141,7 @@ RARE = {"fixes.symmetry_reset", "fixes.no_match_recovery", "fixes.unique_radius"
 RARE |= {"learner.path_similarity_threshold", "learner.pose_similarity_threshold"}
 RARE |= {"learner.shortlist"}  # Of two objects, the one that is left out would have lost. See test_fast.py.
 RARE |= {"policy.turn_degrees"}  # Where the salience policy sees nothing, and so walks.
+RARE |= {"policy.attention", "policy.attention_gap"}  # They take several objects in a scene.
 RARE |= {"fixes.whole_view"}  # It takes a long object.
 
 

@@ -33,7 +33,8 @@ def test_distractors_neither_touch_nor_hide_the_target():
 @pytest.mark.slow
 @pytest.mark.parametrize("preset", ["recognise", "randrot_noise_10distinctobj_surf_agent"])
 def test_recognition_among_distractors_reports_stepwise_performance(preset):
-    results = ms.run(preset, distractors=2, **SMALL | {"epochs": 4}, **{"limits.max_matching_steps": 60})
+    wandering = {"epochs": 4, "limits.max_matching_steps": 60, "policy.attention": False}
+    results = ms.run(preset, distractors=2, **SMALL | wandering)
     assert results.summary["failed_episodes"] == 0 and results.summary["stepwise_correct_percent"] > 0
     for row in results.rows:
         assert row["stepwise_performance"].startswith("correct") == (

@@ -38,7 +38,8 @@ def wall_views(*depths, seen_columns=SIDE):
     """Of a red wall, which fills a view 0.2 m wide from 0.1 m."""
     views = np.zeros(KEPT, VIEW)
     for index, depth in enumerate(depths):
-        views[index] = index + 1, 0, np.eye(3), SIDE, SIDE, SIDE / 2, (SIDE - 1) / 2, (SIDE - 1) / 2, 1.0, (255, 0, 0)
+        camera = SIDE, SIDE, SIDE / 2, (SIDE - 1) / 2, (SIDE - 1) / 2
+        views[index] = index + 1, 0, np.eye(3), *camera, 1.0, 0, (255, 0, 0)
         views["depth"][index, :, :seen_columns] = depth
     return views
 

@@ -18,7 +18,7 @@ from monty_kernels.jit.compile import Array, cached, entry_point
 from monty_kernels.jit.entries import NOTED_TYPES
 from monty_kernels.jit.linking import OuterFunction
 
-POINT = types.UniTuple(types.float64, 3)
+POINT, BOOLEAN, INTEGER = types.UniTuple(types.float64, 3), types.boolean, types.int64
 
 Condition = Callable[[Any], Any]
 

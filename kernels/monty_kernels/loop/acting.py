@@ -6,14 +6,17 @@ The view finder is drawn only when a part reads it.
 import numpy as np
 
 from monty_kernels.jit.compile import Array, allocating, bundling, inner
+from monty_kernels.loop.attending import hide_others
 from monty_kernels.loop.perceiving import capture
 from monty_kernels.loop.state import RENDERING, Agent, charge
 from monty_kernels.policy import distant, heading, saccades, salience, surface
-from monty_kernels.policy.jump import jump, undo
+from monty_kernels.policy.jump import jump, save_pose, undo
 from monty_kernels.policy.vocus import vocus2
 from monty_kernels.render.colors import read_rgba
 from monty_kernels.render.raster import CENTRE, DEPTHS, HITS
 from monty_kernels.sense.surface import BACKGROUND, centre_pixel, surface_span
+
+MOST_STEPS_OFF = 5
 
 
 @allocating
@@ -54,6 +57,8 @@ def jump_to_goal(agent: Agent) -> bool:
 def _fixate(agent: Agent, detail: int) -> salience.FinderImage:
     (body, finder, _), depth = agent.finder, agent.canvas.depth
     capture(agent.canvas, agent.finder, agent.finder_rules, agent.progress, detail, np.inf)
+    if agent.motor.knows_others:
+        hide_others(agent)
     view = salience.FinderImage(depth, surface_span(depth, finder, BACKGROUND), agent.pixels, body, finder)
     salience.fixate(agent.motor, view)
     return view
@@ -96,6 +101,47 @@ def saccade_by_salience(agent: Agent) -> bool:
         return True
     view = salience.FinderImage(agent.canvas.depth, (-np.inf, cutting.off), agent.pixels, body, finder)
     return saccades.go_to_salient(motor, gaze, cutting, view, agent.progress.streams, _actions(agent))
+
+
+@inner
+def _save_way_back(agent: Agent) -> None:
+    has_jumped = agent.motor.has_jumped
+    save_pose(agent.motor, agent.finder.body)
+    agent.motor.has_jumped, agent.motor.has_way_back = has_jumped, True
+
+
+@inner
+def _go_back(agent: Agent) -> None:
+    undo(agent.motor, _actions(agent))
+    agent.motor.has_jumped = agent.motor.has_way_back = False
+
+
+@inner
+def look_back(agent: Agent) -> bool:
+    """A gaze that has lost the attended object among others goes back to where it last was on it."""
+    motor = agent.motor
+    motor.steps_off = 0 if agent.percept.on_object else motor.steps_off + 1
+    if agent.percept.on_object:
+        _save_way_back(agent)
+    elif motor.steps_off >= MOST_STEPS_OFF and motor.has_way_back and motor.has_ever_strayed:
+        _go_back(agent)
+        return True
+    return False
+
+
+@inner
+def slide_back(agent: Agent) -> bool:
+    """The surface agent goes back from another object to where it last faced its own, and slides another way."""
+    motor = agent.motor
+    if motor.has_strayed and motor.has_way_back:
+        _go_back(agent)
+        heading.turn_away(agent.rules, motor, agent.progress.streams)
+        motor.last_move, motor.is_searching, agent.progress.is_motor_only = surface.FACED, False, True
+        return True
+    is_facing = motor.last_move == surface.FACED and not (motor.has_jumped or surface.is_lost(motor, agent.percept))
+    if (is_facing and agent.percept.on_object) or not (motor.has_way_back or motor.has_strayed):
+        _save_way_back(agent)
+    return False
 
 
 @inner

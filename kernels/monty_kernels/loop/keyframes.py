@@ -3,7 +3,7 @@
 import numpy as np
 
 from monty_kernels.jit.compile import Array, Record, inner
-from monty_kernels.jit.parts import deferred
+from monty_kernels.jit.parts import INTEGER, deferred
 from monty_kernels.kinematics.body import world_pose
 from monty_kernels.loop.perceiving import capture
 from monty_kernels.loop.state import RENDERING, SceneCamera, charge
@@ -36,19 +36,12 @@ def _room_for(views: Array, position: Vec, step: int, is_last: bool) -> int:
     return oldest
 
 
-@deferred(lambda rules: rules.matching["check_views"].any())
 @inner
-def keep_view(canvas: Canvas, finder: SceneCamera, rules: Record, progress: Record, views: Array) -> None:
-    """`rules` are the view finder's. Of a large image, every few pixels are kept."""
-    body, sensor, scene = finder
-    position, rotation = world_pose(body, sensor)
-    step = progress.monty_step + (not progress.done)  # A step is counted once it has been matched.
-    index = _room_for(views, position, step, progress.done)
-    if index < 0:
-        return
-    capture(canvas, finder, rules, progress, HITS, np.inf)
-    view, stride = views[index], -(-max(sensor.height, sensor.width) // SIDE)
-    view.step, view.height, view.width = step, -(-sensor.height // stride), -(-sensor.width // stride)
+def take_depth(view: Record, canvas: Canvas, finder: SceneCamera) -> int:
+    """Copy the view finder's pose, and its depth from the canvas. Return the stride of the pixels that are kept."""
+    sensor, (position, rotation) = finder.sensor, world_pose(finder.body, finder.sensor)
+    stride = -(-max(sensor.height, sensor.width) // SIDE)
+    view.height, view.width = -(-sensor.height // stride), -(-sensor.width // stride)
     view.focal = sensor.width / (2 * sensor.half_width * stride)
     view.centre_row, view.centre_column = (sensor.height - 1) / (2 * stride), (sensor.width - 1) / (2 * stride)
     put(view.position, position)
@@ -56,5 +49,24 @@ def keep_view(canvas: Canvas, finder: SceneCamera, rules: Record, progress: Reco
     for row in range(view.height):
         for column in range(view.width):
             view.depth[row, column] = canvas.depth[(row * sensor.width + column) * stride]
+    return stride
+
+
+@deferred(lambda rules: rules.matching["check_views"].any(), INTEGER)
+@inner
+def keep_view(canvas: Canvas, finder: SceneCamera, rules: Record, progress: Record, views: Array) -> int:
+    """`rules` are the view finder's. Return the view that was taken, whose depth is still on the canvas; or -1."""
+    body, sensor, scene = finder
+    step = progress.monty_step + (not progress.done)  # A step is counted once it has been matched.
+    index = _room_for(views, world_pose(body, sensor)[0], step, progress.done)
+    if index < 0:
+        return index
+    capture(canvas, finder, rules, progress, HITS, np.inf)
+    view = views[index]
+    view.step, stride = step, take_depth(view, canvas, finder)
+    for row in range(view.height):
+        for column in range(view.width):
+            view.labels[row, column] = 0
             put(view.rgb[row, column], color_at(canvas, body, sensor, scene, row * stride, column * stride))
     charge(progress, RENDERING)
+    return index

@@ -1,16 +1,16 @@
 """The step as a table. Each role lists its parts in the order in which they run, and the settings that call for each.
 
-A part of the first four roles is chosen by a module's `learner` settings, and one of the last by a `PolicyChoice`.
+A part of the first four roles is chosen by a module's `learner` settings, and one of the last two by a `PolicyChoice`.
 Those named `users_` call the function that a user gave.
 """
 
 from typing import Any, NamedTuple
 
 from monty_kernels.jit.parts import Role, prepare_helpers
-from monty_kernels.loop import acting
+from monty_kernels.loop import acting, attending
 from monty_kernels.loop.state import Rules
 from monty_kernels.loop.users_decisions import users_goal, users_verdict
-from monty_kernels.loop.users_policy import users_policy
+from monty_kernels.loop.users_policy import users_attention, users_policy
 from monty_kernels.loop.users_update import users_update
 from monty_kernels.match import goals, update, verdict, voting
 
@@ -23,6 +23,12 @@ class PolicyChoice(NamedTuple):
     name: str  # Among the POLICIES.
     act: Any  # A user's function, or None.
     on_frames: bool
+    attends: bool  # By the built-in part.
+    attend: Any  # As `act`.
+
+    @property
+    def has_attention(self) -> bool:
+        return self.attends or bool(self.attend)
 
 
 # part(update: Update, index: int), for each object, when a module has processed a percept.
@@ -44,12 +50,20 @@ VOTE = Role("vote_parts", {voting.exchange: lambda learner: True})
 # part(lm: LearningModule, is_due: bool), after the votes. It leaves its `verdict` in the module's state.
 VERDICT = Role("verdict_parts", {verdict.judge: lambda learner: True, users_verdict: lambda learner: learner.verdict})
 
+# part(agent: Agent, percept: Record, place: Vec), for each percept before its filter. It sets `agent.motor.is_foreign`.
+ATTENTION = Role(
+    "attention_parts",
+    {attending.keep_to_surface: lambda policy: policy.attends, users_attention: lambda policy: policy.attend},
+)
+
 # part(agent: Agent) returns whether it has chosen the next actions.
 POLICY = Role(
     "policy_parts",
     {
         users_policy: lambda policy: policy.act,
         acting.follow_spiral: lambda policy: policy.name == "spiral",
+        acting.look_back: lambda policy: policy.has_attention and policy.name in ("random_walk", "salience", "vocus2"),
+        acting.slide_back: lambda policy: policy.has_attention and POLICIES[policy.name] == "surface",
         acting.follow_surface: lambda policy: POLICIES[policy.name] == "surface",
         acting.saccade_by_salience: lambda policy: policy.on_frames and policy.name == "salience",
         acting.saccade_to_goal: lambda policy: policy.on_frames and policy.name in ("random_walk", "vocus2"),
@@ -62,12 +76,14 @@ POLICY = Role(
 )
 
 LEARNER_ROLES = UPDATE, GOAL, VOTE, VERDICT
-run_update, run_goal, run_vote, run_verdict, run_policy = (role.run for role in (*LEARNER_ROLES, POLICY))
+run_update, run_goal, run_vote, run_verdict = (role.run for role in LEARNER_ROLES)
+run_attention, run_policy = ATTENTION.run, POLICY.run
 
 
 def prepare(rules: Rules) -> None:
     """Once the loop has been compiled or loaded: do the same for the parts that these rules choose."""
     prepare_helpers(rules)
+    ATTENTION.prepare(rules.policy)
     POLICY.prepare(rules.policy)
     for role in LEARNER_ROLES if rules.limits["matches"][0] else ():
         role.prepare(rules.matching)

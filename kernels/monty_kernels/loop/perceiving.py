@@ -18,7 +18,7 @@ from monty_kernels.render.scene import Canvas
 from monty_kernels.render.shading import color_at, hit_at
 from monty_kernels.sense import custom, flat
 from monty_kernels.sense.blur import blur
-from monty_kernels.sense.channel import add_depth_noise, add_noise, passes
+from monty_kernels.sense.channel import add_depth_noise, add_noise
 from monty_kernels.sense.custom import RGBA, Images
 from monty_kernels.sense.edges import find_edge
 from monty_kernels.sense.fits import QUADRIC_SCRATCH, Pixels
@@ -137,8 +137,8 @@ def _complete_flat(buffers: Buffers, sm: SensorModule, progress: Record) -> None
 
 
 @inner
-def perceive(buffers: Buffers, sm: SensorModule, progress: Record, is_read: bool) -> None:
-    """Sense one patch. Unless `is_read`, features are left out."""
+def perceive(buffers: Buffers, sm: SensorModule, progress: Record, is_read: bool) -> Vec:
+    """Sense one patch, and return the place at its centre before any noise. Unless `is_read`, features are left out."""
     (body, sensor, scene), rules = sm.camera, sm.rules
     canvas, percept, row, column = buffers.canvas, sm.percept, sensor.height // 2, sensor.width // 2
     in_color = is_read and rules.images & RGBA != 0
@@ -151,14 +151,15 @@ def perceive(buffers: Buffers, sm: SensorModule, progress: Record, is_read: bool
         color = _take_colors(buffers, sm, progress, color)
     quadric = buffers.quadric[: len(buffers.quadric) * is_read]
     extract((canvas.depth, color, body, sensor), sm.pixels, rules, quadric, percept)
+    place = vec(percept.location)
     if rules.is_flat:
         _complete_flat(buffers, sm, progress)
     else:
         _complete(buffers, sm, progress)
     if percept.valid:
         custom.transform(rules, percept, sm.fault)
-    percept.processed = percept.valid and not progress.is_motor_only and passes(percept, sm.last, rules, sm.table)
     if not (progress.is_motor_only or rules.is_cut_out):
         shown = hit_at(canvas, sensor, scene, row, column)[0]
         sm.log.semantic_id = scene[shown].semantic_id if percept.on_object and shown >= 0 else 0
     charge(progress, SENSING)
+    return place

@@ -68,6 +68,7 @@ class Slots(NamedTuple):
     beliefs: Array  # (modules, graphs) BELIEF
     logs: Array  # (modules,) LOG
     motors: Array  # MOTOR_STATE
+    attended: Array  # (REMEMBERED + 1,) SEGMENTED_VIEW, or none in a run without attention
     gazes: Array  # GAZE: read only in a run on frames
     views: Array  # (KEPT,) VIEW, or none where no module checks them
 
@@ -103,6 +104,7 @@ class Agent(NamedTuple):
     modules: Array
     actions: Array
     gaze: Record
+    attended: Array
     # The rest are the view finder's.
     finder: SceneCamera
     finder_rules: Record

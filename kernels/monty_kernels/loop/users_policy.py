@@ -1,4 +1,4 @@
-"""The part that calls a user's `ms.policy`, and what that function is given."""
+"""The parts that call a user's `ms.policy` and `ms.attention`, and what those functions are given."""
 
 from typing import Annotated, Any, NamedTuple
 
@@ -13,6 +13,7 @@ from monty_kernels.kinematics import actions as kinds
 from monty_kernels.loop.state import Agent
 from monty_kernels.loop.users_decisions import GoalField, PerceptField, copy_of_goal, copy_of_percept
 from monty_kernels.maths import random
+from monty_kernels.maths.geometry import Vec
 from monty_kernels.policy.jump import best_goal, save_pose
 from monty_kernels.policy.state import MOTOR_STATE
 
@@ -113,7 +114,33 @@ class AgentView(NamedTuple):
         kinds.issue(self.actions_[self.reserve_(1)], kind, values)
 
 
-_agent_view = constructor(AgentView)
+class FocusView(NamedTuple):
+    """A percept that is on some surface, for attention to accept or not."""
+
+    percept: PerceptField  # A copy, after the noise and the transforms.
+    default: Annotated[
+        bool, types.boolean
+    ]  # Whether it is of the attended object, by the built-in attention if that is on.
+    steps: Integer  # The agent's observations before this one.
+    notes: Numbers  # The same as the agent's.
+    streams_: Streams
+
+    def random(self) -> float:
+        """A draw from [0, 1) that depends only on the episode and on the draws before it."""
+        return random.uniform(self.streams_, random.USERS_POLICY)
+
+
+_agent_view, _focus_view = constructor(AgentView), constructor(FocusView)
+
+
+@allocating
+def users_attention(agent: Agent, percept: Record, place: Vec) -> None:
+    if percept.on_object:
+        motor, progress, copy, chosen = agent.motor, agent.progress, copy_of_percept(percept), np.empty(1, np.int64)
+        view = _focus_view(copy[0], not motor.is_foreign, progress.monty_step, motor.notes[:], progress.streams[:])
+        if callbacks.call(agent.rules.attend, (view, chosen), agent.modules[0].fault):
+            motor.is_foreign = not chosen[0]
+        callbacks.keep_alive(copy)
 
 
 @allocating

@@ -32,7 +32,9 @@ from monty_kernels.sense.surface import BACKGROUND
 
 KEPT, SIDE = 8, 64  # Views in an episode, and the most pixels along a view's side.
 
-VIEW = record(
+FOREIGN = -1  # The label of a pixel that shows another object than the attended one.
+
+DEPTH_VIEW = dict(  # noqa: C408
     step="i8",  # At which it was taken, from 1; 0 for none.
     position=("f8", 3),  # Of the camera, in the world.
     rotation=("f8", (3, 3)),  # From the camera to the world.
@@ -42,8 +44,9 @@ VIEW = record(
     centre_row="f8",
     centre_column="f8",
     depth=("f4", (SIDE, SIDE)),
-    rgb=("u1", (SIDE, SIDE, 3)),
+    labels=("i1", (SIDE, SIDE)),  # See policy/attention.py. All are 0 until another object is seen.
 )
+VIEW = record(**DEPTH_VIEW, rgb=("u1", (SIDE, SIDE, 3)))
 
 POINTS, MOST_NODES = 256, 1024  # That are compared.
 FARTHEST = 0.95 * BACKGROUND  # Depth noise can bring the background nearer.
@@ -119,19 +122,19 @@ def axes_of(view: Record) -> Mat:
 
 
 @inner
-def _way_to(view: Record, row: int, column: int) -> Vec:
+def way_to(view: Record, row: int, column: int) -> Vec:
     """From the camera to what a pixel shows, in the world."""
     return apply(axes_of(view), unproject(camera_of(view), row, column, view.depth[row, column]))
 
 
 @inner
-def _seen_through(view: Record, other: Record, reach: float) -> float:
+def seen_through(view: Record, other: Record, reach: float) -> float:
     """The share of the surface in one view that lies where another view shows empty space."""
     to_other, through, total = transpose(axes_of(other)), 0, 0
     for row in range(1, view.height, 3):
         for column in range(1, view.width, 3):
             if view.depth[row, column] < FARTHEST:
-                place = add(vec(view.position), _way_to(view, row, column))
+                place = add(vec(view.position), way_to(view, row, column))
                 point = apply(to_other, sub(place, vec(other.position)))
                 i, j = pixel_of(camera_of(other), point)
                 through += bool(i >= 0 and _clear_to(other, i, j) - point[2] > MOVED * reach)
@@ -148,8 +151,8 @@ def drop_stale(views: Array, reach: float) -> None:
     for index in range(len(views)):
         if 0 < views[index].step < views[latest].step:
             shares = (
-                _seen_through(views[index], views[latest], reach),
-                _seen_through(views[latest], views[index], reach),
+                seen_through(views[index], views[latest], reach),
+                seen_through(views[latest], views[index], reach),
             )
             has_moved |= max(shares) > MOST_SEEN_THROUGH
     if has_moved:
@@ -167,8 +170,8 @@ def _spread_points(views: Array, points: Array) -> int:
         row, column = int(attempt * 0.7548776662 % 1 * view.height), int(attempt * 0.5698402910 % 1 * view.width)
         if count == len(points):
             break
-        if view.depth[row, column] < FARTHEST:
-            way = _way_to(view, row, column)
+        if view.depth[row, column] < FARTHEST and view.labels[row, column] != FOREIGN:
+            way = way_to(view, row, column)
             put(points[count], add(vec(view.position), way) + unit(sub((0.0, 0.0, 0.0), way)))
             count += 1
     return count

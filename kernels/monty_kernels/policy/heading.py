@@ -100,3 +100,11 @@ def follow_curvature(rules: Record, motor: Record, percept: Record, rotation: Qu
         motor.wait -= 1
         _ordinary_step(rules, motor, rotation, streams)
     motor.has_heading = True
+
+
+@inner
+def turn_away(rules: Record, motor: Record, streams: Array) -> None:
+    """By at least a right angle, and hold that heading for a while."""
+    _abandon_guidance(rules, motor)
+    motor.heading = wrap(motor.heading + math.pi + random.between(streams, random.POLICY, math.pi / 2))
+    motor.steps_on_heading = 0

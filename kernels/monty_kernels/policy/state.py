@@ -7,7 +7,10 @@ from monty_kernels.match.state import NOTES
 POLICY_RULES = record(
     policy_parts="i8",  # Bits: those that it runs, of the role in loop/parts.py.
     act="i8",  # The address of a user's function, or 0.
-    act_reads_percept="?",
+    reads_percepts="?",  # One of a user's functions does.
+    attention_parts="i8",
+    attends="?",  # By the built-in part.
+    attend="i8",  # The address of a user's function, or 0.
     follows_surface="?",
     follows_curvature="?",
 )
@@ -24,6 +27,16 @@ MOTOR_STATE = record(
     saved_pose=("f8", 7),
     saved_head=("f8", 4),
     saved_gaze=("i8", 2),
+    # Attention.
+    is_foreign="?",  # What its parts have come to so far about the present percept.
+    has_strayed="?",  # The first patch's latest percept was of another object.
+    has_ever_strayed="?",
+    steps_off="i8",  # Since it was last on the attended one.
+    refusals="i8",  # Of percepts, since the modules last processed one,
+    processed="i8",  # when they had processed so many.
+    knows_others="?",  # Its view finder has shown one.
+    last_view="i8",  # Of those that it remembers.
+    has_way_back="?",  # It has saved a pose to which it can turn back.
     # A user's function.
     action_count="i8",  # That it has asked for at this step.
     default_at="i8",  # Where among them the built-in policy's go, or -1 if it has not asked for those.

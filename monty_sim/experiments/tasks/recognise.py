@@ -12,10 +12,11 @@ import numpy as np
 
 from monty_kernels.match.hypotheses import ROWS
 from monty_kernels.match.views import VIEW
+from monty_kernels.policy.attention import SEGMENTED_VIEW
 from monty_sim import threads
 from monty_sim.config.classes import find_class, is_users
 from monty_sim.engine.device_state import most_slots
-from monty_sim.engine.rules import views_kept
+from monty_sim.engine.rules import views_attended, views_kept
 from monty_sim.engine.task import BATCH_BYTES, COUNTERS, SLOT_BYTES, Task
 from monty_sim.engine.workspace import Workspace
 from monty_sim.errors import InputError
@@ -42,6 +43,7 @@ class Recognise(Task):
     """What evaluating and learning without labels share."""
 
     columns: Sequence[str] = (*COUNTERS, *scoring.COLUMNS)
+    attends = True
 
     def __init__(self, setup: Setup, mode: str, **limits: Any) -> None:
         super().__init__(setup, mode, **limits)
@@ -88,7 +90,8 @@ class Recognise(Task):
         return symmetries(thing.at_scale((self.config.scale,) * 3)[0])
 
     def batch_size(self, in_lockstep: bool) -> int:
-        slot_bytes = SLOT_BYTES + views_kept(self.rules) * VIEW.itemsize
+        view_bytes = views_kept(self.rules) * VIEW.itemsize + views_attended(self.rules) * SEGMENTED_VIEW.itemsize
+        slot_bytes = SLOT_BYTES + view_bytes
         self.episode_bytes = slot_bytes + 4 * ROWS * int(first_capacities(self.packed()).sum())
         size = super().batch_size(in_lockstep)
         if self.builds_on_earlier or self.config.plot:
@@ -97,7 +100,7 @@ class Recognise(Task):
             return min(self.config.chosen_batch_size or GPU_BATCH, BATCH_BYTES // slot_bytes, most_slots(self.packed()))
         if in_lockstep:
             return size
-        wanted = self._wanted_batch_size(are_slots_light=not (self.plan.frames or views_kept(self.rules)))
+        wanted = self._wanted_batch_size(are_slots_light=not (self.plan.frames or view_bytes))
         return min(wanted, BATCH_BYTES // slot_bytes)  # Only a thread's episode holds hypotheses.
 
     def reset(self, workspace: Workspace, slots: np.ndarray) -> None:

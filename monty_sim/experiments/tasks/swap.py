@@ -44,6 +44,8 @@ class Swap(Evaluate):
         carried, self._carried = self._carried, None
         if carried is not None:
             workspace.lms, workspace.motors[:], workspace.filters[:], workspace.charts[:] = carried
+            for name in ("knows_others", "last_view", "has_way_back", "has_ever_strayed"):  # Attention starts anew.
+                workspace.motors[name] = 0
             modules = workspace.lms.modules
             for name in _CLEARED:
                 modules[name] = 0
