@@ -38,7 +38,9 @@ _EXPORTS = {
     "experiments.collection": "DataCollectionExperiment",
     "experiments.pretraining": "MontySupervisedObjectPretrainingExperiment",
     "experiments.recognition": """MontyGeneralizationExperiment MontyObjectRecognitionExperiment
-        ObjectSwappingExperiment""",
+        ObjectSwappingExperiment SurveyExperiment""",
+    "survey.scene_map": "SceneMap",
+    "survey.surveyor": "Answer Surveyor",
     "experiments.profiling": "ProfileExperimentMixin",
     "experiments.kinds": "run",
     "sweeps.running": "sweep",

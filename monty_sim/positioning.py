@@ -13,7 +13,6 @@ from monty_kernels.position.good_view import CENTRED, GAVE_UP, GOOD_VIEW, MOVING
 from monty_sim import threads
 from monty_sim.errors import InputError, unknown
 from monty_sim.world.actions import Action, from_rows
-from monty_sim.world.arrays import WorldArrays
 from monty_sim.world.batch import Batch
 from monty_sim.world.environment import Environment, body_array, sensor_row
 from monty_sim.world.transforms import padded_depth
@@ -112,7 +111,7 @@ class GetGoodView(Procedure):
             raise InputError("among several objects, GetGoodView needs a semantic image as large as the depth")
         camera = replace(self.camera or getattr(sensor, "camera", None) or Camera(), resolution=shape[:2])
 
-        plans, actions = np.array([self._plan(0)], GOOD_VIEW), np.zeros(2, ACTION)
+        plans, actions = np.array([self._plan(0, 0)], GOOD_VIEW), np.zeros(2, ACTION)
         verdict = good_view.decide(
             plans,
             body_array(Pose(agent.position, agent.rotation)),
@@ -131,9 +130,9 @@ class GetGoodView(Procedure):
         may_move, attempts = bool(plans["allow_translation"][0]), int(plans["attempts_left"][0])
         return decision, replace(self, allow_translation=may_move, max_orientation_attempts=attempts, _started=True)
 
-    def _plan(self, sensor: int) -> tuple:
+    def _plan(self, agent: int, sensor: int) -> tuple:
         goal = self.good_view_distance, self.good_view_percentage, self.multiple_objects_present, self.keep_in_view
-        return sensor, *goal, self.allow_translation, self.max_orientation_attempts, self._started
+        return agent, sensor, *goal, self.allow_translation, self.max_orientation_attempts, self._started
 
 
 def _names(procedures: Sequence[Procedure]) -> tuple[str, ...]:
@@ -204,7 +203,7 @@ def prepare_batch(
     compiled = CompiledProcedures(procedures, batch[0], max_steps)
     outcomes = np.zeros(len(batch), good_view.OUTCOME)
     outcomes["target"] = targets
-    threads.spread(lambda share: compiled.position(share, batch._arrays, outcomes), np.arange(len(batch)), 1, 64)
+    threads.spread(lambda share: compiled.position(share, batch, outcomes), np.arange(len(batch)), 1, 64)
     batch._has_looked[:] = True
     return [
         Prepared(world, Outcome(steps, verdict == CENTRED, names), compiled.error(verdict, count))
@@ -220,13 +219,16 @@ class CompiledProcedures:
     """Procedures that `are_compiled`, for worlds with the sensors of this one."""
 
     def __init__(self, procedures: Sequence[Any], world: Environment, max_steps: int) -> None:
-        self._plans = np.array([each._plan(world.sensor_index(each.sensor_id)) for each in procedures], GOOD_VIEW)
+        sensors = [world.sensor_index(each.sensor_id) for each in procedures]
+        plans = [each._plan(world._carriers[at], at) for each, at in zip(procedures, sensors, strict=True)]
+        self._plans = np.array(plans, GOOD_VIEW)
         self._size = np.max([camera.resolution for camera in world.views.values()], axis=0).tolist()
         self._max_steps = max_steps
 
-    def position(self, chosen: np.ndarray, worlds: WorldArrays, outcomes: np.ndarray) -> None:
+    def position(self, chosen: np.ndarray, batch: Batch, outcomes: np.ndarray) -> None:
         """On the calling thread. Each chosen world's OUTCOME must hold its target's id, and otherwise zeros."""
-        good_view.position(chosen, threads.canvas(*self._size), tuple(worlds), self._plans, self._max_steps, outcomes)
+        worlds = batch._bodies, *batch._arrays[1:]
+        good_view.position(chosen, threads.canvas(*self._size), worlds, self._plans, self._max_steps, outcomes)
 
     def error(self, verdict: int, distractors: int) -> str | None:
         return _error(verdict, distractors, self._max_steps)

@@ -44,7 +44,7 @@ def _table(action: Any) -> np.ndarray:
     arguments = {"action": action.name, **vars(action)}
     unlimited = {key: arguments[key] for key in _ORBIT_DISTANCES if isinstance(arguments.get(key), Real)}
     ours = Action.from_dict(arguments | dict.fromkeys(unlimited, 0.0))
-    table = action_table([[ours]], [action.agent_id])
+    table = action_table([[ours]], [[action.agent_id]])[0]
     for key, distance in unlimited.items():
         table["values"][..., ours._arguments.index(key)] = distance
     return table

@@ -34,7 +34,7 @@ def describe(config: Config) -> str:
     has_more = not set(config.pretraining.objects or ()) <= set(config.objects or ())
     has_noise = any(value for key, value in config.sensing if key.endswith("_noise"))
     traits = {
-        f"{class_path(config.policy.name)} policy": True,
+        f"{' and '.join(dict.fromkeys(class_path(each.policy.name) for each in config.each_agent))} policy": True,
         rotations: not config.frames.are_stored,
         "no labels": verb == "Learn" and config.experiment != "pretraining",
         "swapped with no reset": config.experiment == "swapping",
@@ -50,7 +50,8 @@ def describe(config: Config) -> str:
         f"learned at {learning.epochs} rotation(s)": pretrains and "epochs" in config.pretraining.settings,
     }
     listed = ", ".join(trait for trait, holds in traits.items() if holds)
-    return f"{verb} {_objects(config)} by {_SENSES[config.agent.kind]}: {listed}"
+    senses = " and ".join(_SENSES[each.settings.kind] for each in config.each_agent)
+    return f"{verb} {_objects(config)} by {senses}: {listed}"
 
 
 def effective_settings(config: Config) -> list[str]:

@@ -22,7 +22,7 @@ _TUNING = " ".join(f"learner.{key}" for key in LearnerSettings.model_fields if k
 
 
 def _by_kind(config: Config, kind: str) -> Iterator[Rule]:
-    matches, collects = kind in ("recognition", "generalization", "swapping"), kind == "data_collection"
+    matches, collects = kind in ("recognition", "generalization", "swapping", "survey"), kind == "data_collection"
     grows = matches and config.mode == "train"
     pretrains = matches and not grows and not config.model
     staged, nothing = kind == "pretraining" and config.learns_parents, f"a {kind} experiment recognises nothing"
@@ -36,6 +36,13 @@ def _by_kind(config: Config, kind: str) -> Iterator[Rule]:
     yield staged and config.keeps_children_matching, to_the_end, "with fixes.frozen_messages, modules match to the end"
     has_inputs = any(each.inputs for each in config.modules or ())
     yield not has_inputs, "fixes.stale_messages fixes.missing_channel fixes.frozen_messages", "no module has inputs"
+    yield kind != "survey", "survey", "only a survey experiment lays out such scenes"
+    unscored = "fixes.majority_label fixes.equal_rotation_error fixes.uniform_rotations"
+    yield (
+        kind == "survey",
+        f"rotations agent.position limits.max_positioning_steps {unscored}",
+        "a survey has no target",
+    )
     yield not collects, "collection", "only a data_collection experiment saves what it senses"
     yield collects, "model learning fixes.first_rotation", "a data_collection experiment has no model"
     yield collects, "limits.max_exploratory_steps", "collection.steps sets the length of a collected episode"
@@ -101,6 +108,7 @@ def _by_source(config: Config, kind: str, has_given_frames: bool) -> Iterator[Ru
 
 def _as_if_all(config: Config, module: Module) -> Config:
     """The run with this module's settings as its own."""
+    config = config.as_of(config.each_agent[module.agent])
     agent = config.agent.model_copy(update={"patch": module.patch})
     return config.model_copy(update={"agent": agent, **{key: getattr(module, key) for key in MODULE_SECTIONS[1:]}})
 
@@ -113,10 +121,12 @@ def _own_keys(own: ModuleSettings) -> dict[str, str]:
 
 def idle_keys(config: Config, kind: str, has_given_frames: bool = False) -> dict[str, str]:
     """The keys that cannot change this kind of experiment, each with the reason."""
-    if not config.modules:
+    if not (config.modules or config.agents):
         return _idle_in(config, kind, has_given_frames)
-    by_module, of_modules = [], dict[str, str]()
-    for index, (own, module) in enumerate(zip(config.modules, config.each_module, strict=True)):
+    by_module, of_modules, modules = [], dict[str, str](), config.each_module
+    for index, (own, module) in enumerate(
+        zip(config.modules or [ModuleSettings()] * len(modules), modules, strict=True)
+    ):
         idle, replaced = _idle_in(_as_if_all(config, module), kind, has_given_frames), _own_keys(own)
         of_modules |= {f"modules.{index}.{name}": idle[key] for key, name in replaced.items() if key in idle}
         if own.voters and kind in ("pretraining", "data_collection") and not config.learns_parents:

@@ -90,18 +90,19 @@ def _sections(model: type[BaseModel]) -> dict[str, type[BaseModel] | None]:
     return {key: kind if isinstance(kind, type(BaseModel)) else None for key, kind in kinds.items()}
 
 
-def _with_module_changes(settings: dict[str, Any], changes: Mapping[str, Any]) -> list[Any]:
-    """The list of modules, with keys such as `1.patch.zoom` set. It grows to hold the module that a key names."""
-    modules = settings["modules"] if isinstance(settings["modules"], list) else []
-    modules = [flatten(each or {}, depth=1) for each in modules]
+def _with_entry_changes(settings: dict[str, Any], key: str, changes: Mapping[str, Any]) -> list[Any]:
+    """The modules or the agents, with keys such as `1.patch.zoom` set. The list grows to hold what a key names."""
+    entries = [flatten(each or {}, depth=1) for each in (settings[key] if isinstance(settings[key], list) else [])]
+    agents = [each if isinstance(each, dict) else {} for each in settings["agents"] or [{}]]
+    patches = sum(len(each.get("patch_offsets") or settings["agent"]["patch_offsets"]) for each in agents)
     for dotted, value in changes.items():
         index, _, rest = dotted.partition(".")
         if not (index.isdecimal() and int(index) < 64 and (rest or isinstance(value, Mapping))):
-            raise InputError(f"unknown key 'modules.{dotted}'; a module's keys look like modules.0.patch.zoom")
-        count = max(int(index) + 1, len(modules) or len(settings["agent"]["patch_offsets"]))
-        modules += [{} for _ in range(count - len(modules))]
-        modules[int(index)] |= flatten({rest: value} if rest else value, depth=0 if "." in rest else 1)
-    return modules
+            raise InputError(f"unknown key '{key}.{dotted}'; the keys of one look like {key}.0.patch.zoom")
+        count = max(int(index) + 1, len(entries) or patches * (key == "modules"))
+        entries += [{} for _ in range(count - len(entries))]
+        entries[int(index)] |= flatten({rest: value} if rest else value, depth=0 if "." in rest else 1)
+    return entries
 
 
 def _merge(into: dict[str, Any], changes: Mapping[str, Any], model: type[BaseModel], prefix: str = "") -> list[str]:
@@ -112,8 +113,8 @@ def _merge(into: dict[str, Any], changes: Mapping[str, Any], model: type[BaseMod
         if key not in sections:
             known = [prefix + name for name in sections] + list(flat_settings(_defaults()))
             raise unknown("key", prefix + dotted, dict.fromkeys(known))
-        if model is Config and key == "modules" and (rest or isinstance(value, Mapping)):
-            into[key] = _with_module_changes(into, {rest: value} if rest else value)
+        if model is Config and key in ("modules", "agents") and (rest or isinstance(value, Mapping)):
+            into[key] = _with_entry_changes(into, key, {rest: value} if rest else value)
             keys.append(key)
             continue
         section, value = sections[key], {rest: value} if rest else value
@@ -281,6 +282,8 @@ def load_config(source: Source = DEFAULT, /, **overrides: Any) -> Config:
     if changes := {key: new for key, new in changes.items() if key not in given}:
         _merge(settings, changes, Config)
         config = _checked(settings)
+    if len(config.agents or ()) == 1:  # That is a run like any other.
+        config = config.as_of(config.each_agent[0]).model_copy(update={"agents": None})
     return config.with_given(given, {key: flat[key] for key in changes})
 
 
@@ -306,12 +309,13 @@ def with_code(config: Config) -> Config:
         return section | changes if isinstance(section, dict) else section.model_copy(update=changes)
 
     parts = {"policy": with_functions(loaded(config.policy)), "learner": with_functions(loaded(config.learner))}
-    parts["sensing"] = with_functions(config.sensing)
+    parts |= {"sensing": with_functions(config.sensing), "survey": loaded(config.survey)}
     parts["positioning"] = config.positioning and [loaded(each) for each in config.positioning]
-    parts["modules"] = config.modules and [
-        each.model_copy(update={"sensing": with_functions(each.sensing), "learner": with_functions(each.learner)})
-        for each in config.modules
-    ]
+    for key, sections in {"modules": ("sensing", "learner"), "agents": ("sensing", "learner", "policy")}.items():
+        parts[key] = getattr(config, key) and [
+            each.model_copy(update={name: with_functions(getattr(each, name)) for name in sections})
+            for each in getattr(config, key)
+        ]
     return loaded(config, "experiment").model_copy(update=parts)
 
 

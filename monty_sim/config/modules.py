@@ -35,21 +35,15 @@ def _with_paths(changes: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+MOST_MODULES = 64
 Changes = Annotated[dict[str, Any], PlainSerializer(_with_paths)]
-Modules = Annotated[list[Annotated[Whole, Field(lt=64)]], AfterValidator(distinct)]
+Modules = Annotated[list[Annotated[Whole, Field(lt=MOST_MODULES)]], AfterValidator(distinct)]
 MODULE_SECTIONS = ("patch", "sensing", "learner", "learning")
 LEAST_2D_PATCH = 37  # The pixels that its edge detector reads.
 
 
-class ModuleSettings(Section):
-    """What one module changes of the run's `agent.patch`, `sensing`, `learner` and `learning`."""
-
-    patch: Changes = {}
-    sensing: Changes = {}
-    learner: Changes = {}
-    learning: Changes = {}
-    voters: Modules | None = None
-    inputs: Modules = []
+class ListEntry(Section):
+    """An entry of a list in the settings. Its keys may be dotted."""
 
     @model_validator(mode="before")
     @classmethod
@@ -66,6 +60,17 @@ class ModuleSettings(Section):
         return nested
 
 
+class ModuleSettings(ListEntry):
+    """What one module changes of the run's `agent.patch`, `sensing`, `learner` and `learning`."""
+
+    patch: Changes = {}
+    sensing: Changes = {}
+    learner: Changes = {}
+    learning: Changes = {}
+    voters: Modules | None = None
+    inputs: Modules = []
+
+
 class Module(NamedTuple):
     """One patch with its learning module, as the run's settings and its own make it."""
 
@@ -77,6 +82,8 @@ class Module(NamedTuple):
     learning: LearningSettings
     voters: list[int]
     inputs: list[int]
+    agent: int  # The number of the one that carries it,
+    is_touching: bool  # and whether that is a surface agent.
 
 
 def changed(section: Section, changes: dict[str, Any], prefix: str) -> Any:
@@ -90,12 +97,18 @@ def changed(section: Section, changes: dict[str, Any], prefix: str) -> Any:
         raise ValueError(problem_in(error, prefix)) from None
 
 
-def check_connections(index: int, module: Module, count: int) -> None:
+def check_connections(index: int, module: Module, modules: list[Module]) -> None:
+    count = len(modules)
     for key, others in {"voters": module.voters, "inputs": module.inputs}.items():
         if others and max(others) >= count:
             raise ValueError(f"modules.{index}.{key} names module {max(others)}, but modules go from 0 to {count - 1}")
         if index in others:
             raise ValueError(f"modules.{index}.{key} names that module itself")
+    for child in (child for child in module.inputs if modules[child].agent != module.agent):
+        raise ValueError(
+            f"modules.{index}.inputs names module {child}, which another agent carries; a parent must sense the place "
+            "that its children do, so let these two vote instead"
+        )
     if module.sensing.kind == "2d" and min(module.patch.resolution) < LEAST_2D_PATCH:
         raise ValueError(f"sensing.kind=2d needs a patch of at least {LEAST_2D_PATCH} pixels a side")
     if module.sensing.kind == "2d" and any((module.learner.weights or ())[3:]):

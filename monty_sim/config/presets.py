@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from monty_sim.config.agents import HABITS
 from monty_sim.config.cows import cows_groups
 from monty_sim.config.paper import Layer, Layers, paper_groups
 from monty_sim.config.variants import TASK_FIXES
@@ -25,11 +26,12 @@ FACES = [[0, 0, 0], [0, 90, 0], [0, 180, 0], [0, 270, 0], [90, 0, 0], [90, 180, 
 ROTATIONS = FACES + [[x, y, 0] for y in (45, 315, 135, 225) for x in (35, 325)]  # A cube's faces, then its corners.
 
 _OURS: Layer = {"variant": "corrected", "fixes": dict.fromkeys(TASK_FIXES, True)}
-_DISTANT: Layer = {"policy": "salience"}
+_DISTANT: Layer = {"policy": HABITS["distant"].policy}
+_TOUCH = HABITS["surface"]
 _SURFACE: Layer = {
-    "agent": {"kind": "surface", "position": [0, 1.5, 0.1], "view_finder": {"position": [0, 0, 0.03]}},
-    "policy": "curvature",
-    "learner.goal_distance": 0.025,
+    "agent": {"kind": "surface", "position": _TOUCH.position, "view_finder": {"position": _TOUCH.finder_position}},
+    "policy": _TOUCH.policy,
+    "learner.goal_distance": _TOUCH.goal_distance,
 }
 _FIVE: Layer = {
     "agent.patch_offsets": [[0, 0, 0], [0, 0.01, 0], [0, -0.01, 0], [0.01, 0, 0], [-0.01, 0, 0]],
@@ -143,9 +145,12 @@ BENCHMARKS: dict[str, tuple[Layer, ...]] = {  # With the layers that their names
 }
 
 DEFAULT = "recognise"
+_SURVEY: Layer = {"experiment": "survey", "epochs": 10, "limits": {"max_matching_steps": 100, "max_total_steps": 1000}}
 _GENERAL: dict[str, Layers] = {
     "recognise": (_RECOGNITION, _DISTANT, _CLEAN, {"epochs": 5}),
     "learn": (_PRETRAINING, _SPIRAL, {"learning.distance": 0.005}),
+    "survey": (_DISTANT, _CLEAN, _SURVEY),
+    "survey_table": ("survey", {"survey.layout": "table"}),
     "data_collection": (),
     "data_collection_surf_agent": (_SURFACE, {"collection.steps": 128}),
     "data_collection_77obj": ({"objects": YCB_77},),

@@ -12,9 +12,11 @@ from pydantic import (
     model_validator,
 )
 
+from monty_sim.config.agents import AGENT_SECTIONS, MOST_AGENTS, AgentEntry, ResolvedAgent, resolve_agent
 from monty_sim.config.classes import is_users
 from monty_sim.config.modules import (
     MODULE_SECTIONS,
+    MOST_MODULES,
     Module,
     Modules,
     ModuleSettings,
@@ -36,7 +38,9 @@ from monty_sim.config.sections import (
     PretrainingSettings,
     ProcedureSettings,
     SensingSettings,
+    SurveySettings,
 )
+from monty_sim.config.traits import Trait, keys_with
 from monty_sim.config.values import (
     Count,
     NameOrClass,
@@ -80,14 +84,16 @@ class Config(Section):
     motion: MotionSettings = MotionSettings()
     textures: dict[str, str] = {}
     frames: FrameSettings = FrameSettings()
+    survey: SurveySettings = SurveySettings()
 
     agent: AgentSettings = AgentSettings()
+    agents: Annotated[list[AgentEntry], Field(min_length=1, max_length=MOST_AGENTS)] | None = None
     positioning: list[ProcedureSettings] | None = None
     policy: PolicySettings = PolicySettings()
     sensing: SensingSettings = SensingSettings()
     learner: LearnerSettings = LearnerSettings()
     learning: LearningSettings = LearningSettings()
-    modules: Annotated[list[ModuleSettings], Field(min_length=1, max_length=64)] | None = None
+    modules: Annotated[list[ModuleSettings], Field(min_length=1, max_length=MOST_MODULES)] | None = None
     supervised: Annotated[Modules, Field(min_length=1)] | None = None
     scored: Annotated[Modules, Field(min_length=1)] | None = None
     earlier_stage: str | None = None
@@ -135,21 +141,46 @@ class Config(Section):
         return min(steps, most or steps, self.limits.max_total_steps)
 
     @property
+    def each_agent(self) -> list[ResolvedAgent]:
+        if not self.agents:
+            modules = range(len(self.modules or self.agent.patch_offsets))
+            return [ResolvedAgent(0, modules, self.agent, self.policy, self.sensing, self.learner, self.learning)]
+        agents = [resolve_agent(self, 0, 0)]
+        for number in range(1, len(self.agents)):
+            agents.append(resolve_agent(self, number, agents[-1].modules.stop))
+        return agents
+
+    def as_of(self, agent: ResolvedAgent) -> "Config":
+        """The run with this agent's settings as its own. Its `agents` stay."""
+        return self.model_copy(update={"agent": agent.settings, **{key: getattr(agent, key) for key in AGENT_SECTIONS}})
+
+    @property
+    def model_copies(self) -> int:
+        """How many agents can each take the same model: all, if their modules sense alike and have no inputs."""
+        sensed: list[list[Any]] = [[] for _ in self.each_agent]
+        for each in self.each_module if self.agents else ():
+            shaping = [getattr(each.sensing, key) for key in keys_with(Trait.SHAPES_GRAPHS, SensingSettings)]
+            sensed[each.agent].append((each.offset, each.patch, shaping, each.inputs and each.agent))
+        return len(sensed) if all(each == sensed[0] for each in sensed) else 1
+
+    @property
     def patch_ids(self) -> list[str]:
-        count = len(self.modules or self.agent.patch_offsets)
+        count = self.each_agent[-1].modules.stop
         return ["patch"] if count == 1 else [f"patch_{index}" for index in range(count)]
 
     @property
     def each_module(self) -> list[Module]:
-        names, offsets, modules = self.patch_ids, self.agent.patch_offsets, []
+        names, carriers, modules = self.patch_ids, [each for each in self.each_agent for _ in each.modules], []
         for index, own in enumerate(self.modules or [ModuleSettings()] * len(names)):
-            shared = zip(MODULE_SECTIONS, (self.agent.patch, self.sensing, self.learner, self.learning), strict=True)
+            number, carried, agent, _, *sections = carriers[index]
+            shared = zip(MODULE_SECTIONS, (agent.patch, *sections), strict=True)
             patch, sensing, learner, learning = (
                 changed(section, getattr(own, key), f"modules.{index}.{key}.") for key, section in shared
             )
             voters = [other for other in range(len(names)) if other != index] if own.voters is None else own.voters
-            offset = offsets[index % len(offsets)]
-            modules.append(Module(names[index], offset, patch, sensing, learner, learning, voters, own.inputs))
+            offset = agent.patch_offsets[(index - carried.start) % len(agent.patch_offsets)]
+            wiring = voters, own.inputs, number, agent.kind == "surface"
+            modules.append(Module(names[index], offset, patch, sensing, learner, learning, *wiring))
         return modules
 
     @property
@@ -169,7 +200,8 @@ class Config(Section):
     @property
     def users_functions(self) -> list[Any]:
         """Those in use, and any that every module replaces."""
-        own = [section for module in self.each_module for section in (module.sensing, module.learner)]
+        own: list[Section] = [section for module in self.each_module for section in (module.sensing, module.learner)]
+        own += [section for agent in self.each_agent for section in (agent.policy, agent.sensing, agent.learner)]
         given = [
             value for each in (self.sensing, self.learner, self.policy, *own) for key, value in each if key in ROLES
         ]
@@ -177,23 +209,35 @@ class Config(Section):
 
     @property
     def users_classes(self) -> list[str | type]:
-        parts = self.policy, self.learner, *(self.positioning or ())
+        parts = self.policy, self.learner, self.survey, *(self.positioning or ())
         return [name for name in (self.experiment, *(part.name for part in parts)) if is_users(name)]
+
+    def _check_counts(self, modules: int) -> None:
+        for agent in self.each_agent:
+            if (offsets := len(agent.settings.patch_offsets)) not in (1, len(agent.modules)):
+                raise ValueError(
+                    f"modules lists {modules}, but agent.patch_offsets {offsets}; give one offset, or one each"
+                )
+        if self.modules and len(self.modules) != modules:
+            raise ValueError(f"modules lists {len(self.modules)}, but the agents have {modules} patches between them")
+        if modules > MOST_MODULES:
+            raise ValueError(f"the agents have {modules} patches between them; the limit is {MOST_MODULES}")
 
     @model_validator(mode="after")
     def _consistent(self) -> "Config":
         if not any(self.light.direction):
             raise ValueError("light.direction must not be zero")
         modules, deciders = len(self.patch_ids), self.learner.deciders
-        if (offsets := len(self.agent.patch_offsets)) not in (1, modules):
-            raise ValueError(
-                f"modules lists {modules}, but agent.patch_offsets {offsets}; give one offset, or one each"
-            )
-        for index, module in enumerate(self.each_module):
-            check_connections(index, module, modules)
-        levels(self.each_module)
-        if self.agent.kind == "surface" and self.each_module[0].sensing.kind == "2d":
-            raise ValueError("the surface agent steers by its first module, so that one cannot have sensing.kind=2d")
+        self._check_counts(modules)
+        each_module = self.each_module
+        for index, module in enumerate(each_module):
+            check_connections(index, module, each_module)
+        levels(each_module)
+        for first in (each_module[agent.modules.start] for agent in self.each_agent):
+            if first.is_touching and first.sensing.kind == "2d":
+                raise ValueError(
+                    "the surface agent steers by its first module, so that one cannot have sensing.kind=2d"
+                )
         for key, named in {"supervised": self.supervised, "scored": self.scored, "learner.deciders": deciders}.items():
             if named and max(named) >= modules:
                 raise ValueError(f"{key} names module {max(named)}, but modules go from 0 to {modules - 1}")

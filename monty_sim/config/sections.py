@@ -254,6 +254,16 @@ class FixSettings(Section):
     faded_slopes: Annotated[bool, OF_MATCHING, _BURSTS, _FADES] = False
 
 
+class SurveySettings(Pluggable):
+    """The scenes of a survey, and the `Surveyor` that leads it."""
+
+    name: NameOrClass = "surveyor"
+    layout: Literal["apart", "table"] = "apart"
+    count: Annotated[Count, Field(le=200)] = 5
+    unknown: Whole = 0
+    touching: Annotated[Share, Idle(lambda run: run.survey.layout != "table", "only objects on a table touch")] = 0.5
+
+
 class PretrainingSettings(Section):
     """How an evaluation that is given no model makes one."""
 

@@ -20,6 +20,11 @@ CORRECTED: Pairs = (
     AGENT_FIXES | POSE_CHECKS | {"learner.rename_by_views": (True, False), "policy.attention": (False, True)}
 )
 
+# Monty has no benchmark with several agents to reproduce, and its votes go astray between patches that are far apart.
+OF_AGENTS = _fixes("vote_rotation", "weights", "majority_label")
+# Nor has it a survey, which needs these in every variant.
+OF_SURVEYS: Pairs = POSE_CHECKS | {"policy.attention": (False, True), "learner.rename_by_views": (True, True)}
+
 _TOLERANT: Pairs = {
     "learner.neighbors": (10, 20),
     "learner.spared_share": (0.0, 0.6),
@@ -50,12 +55,19 @@ FAST: Pairs = _TOLERANT | {
 
 
 def _has_2d_module(settings: dict[str, Any]) -> bool:
-    kinds = [own.sensing.get("kind", settings["sensing.kind"]) for own in settings["modules"] or ()]
+    entries = *(settings["modules"] or ()), *(settings["agents"] or ())
+    kinds = [own.sensing.get("kind", settings["sensing.kind"]) for own in entries]
     return "2d" in (kinds or [settings["sensing.kind"]])
 
 
 def _module_count(settings: dict[str, Any]) -> int:
-    return len(settings["modules"] or settings["agent.patch_offsets"])
+    offsets = [own.patch_offsets or settings["agent.patch_offsets"] for own in settings["agents"] or ()]
+    return len(settings["modules"] or ()) or sum(map(len, offsets or [settings["agent.patch_offsets"]]))
+
+
+def _all_must_match(settings: dict[str, Any], match_count: int | None) -> Pairs:
+    counts = match_count or settings["learner.match_count"], _module_count(settings)
+    return {} if settings["learner.deciders"] else {"learner.match_count": counts}
 
 
 def _tuning(settings: dict[str, Any], variant: str) -> Pairs:
@@ -87,13 +99,15 @@ def pairs(settings: dict[str, Any], variant: str, match_count: int | None = None
 
     Monty's `match_count` differs from preset to preset. By default it is the one in the settings.
     """
-    if variant == "monty":
-        return {}
-    if settings["version"] == 1 and variant != "corrected":
-        return _of_version_1(settings, variant) | _tuning(settings, variant)
-    found = CORRECTED | _tuning(settings, variant)
-    if variant == "improved" and settings["learner.burst_sampling"] and not settings["learner.deciders"]:
-        found |= {"learner.match_count": (match_count or settings["learner.match_count"], _module_count(settings))}
+    found = OF_AGENTS | _all_must_match(settings, match_count) if len(settings["agents"] or ()) > 1 else {}
+    if settings["version"] == 1 and variant not in ("monty", "corrected"):
+        return found | _of_version_1(settings, variant) | _tuning(settings, variant)
+    if variant != "monty":
+        found |= CORRECTED | _tuning(settings, variant)
+    if settings["experiment"] == "survey":
+        found |= OF_SURVEYS
+    if variant == "improved" and settings["learner.burst_sampling"]:
+        found |= _all_must_match(settings, match_count)
     return {key: (old, new) for key, (old, new) in found.items() if old != new}
 
 

@@ -15,7 +15,7 @@ from monty_sim import threads
 from monty_sim.config.classes import is_users
 from monty_sim.engine.device_workspace import DeviceWorkspace
 from monty_sim.engine.step import Senses, Step
-from monty_sim.engine.task import BATCH_BYTES, Task
+from monty_sim.engine.task import BATCH_BYTES, Task, UsersPartRaised, guarded
 from monty_sim.engine.threaded import ThreadedWorkspace
 from monty_sim.engine.workspace import Workspace
 from monty_sim.errors import InputError, unknown
@@ -23,7 +23,8 @@ from monty_sim.frames.frame import Frame, frame_layout
 from monty_sim.functions.compiling import take_fault
 from monty_sim.learner.beliefs import Guess
 from monty_sim.learner.state import LearningModules
-from monty_sim.planning.episode import Episode, WorldSpec, build, world_or_spec
+from monty_sim.planning.embodiment import build
+from monty_sim.planning.episode import Episode, WorldSpec, world_or_spec
 from monty_sim.planning.gazes import first_gaze
 from monty_sim.positioning import (
     CompiledProcedures,
@@ -44,17 +45,6 @@ class _Interrupted(KeyboardInterrupt):
     """Ctrl-C, which is this one's cause, came while only kernels were at work, so every slot is sound."""
 
 
-class _UsersPartRaised(Exception):
-    """A user's procedure, policy or learner raised the exception that is this one's cause."""
-
-
-def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
-    try:
-        return function(*arguments)
-    except Exception as error:
-        raise _UsersPartRaised from error
-
-
 class _UsersProcedure(Procedure):
     """Tells what a user's procedure raises, or wrongly returns, from a fault in the code that steps it."""
 
@@ -62,10 +52,10 @@ class _UsersProcedure(Procedure):
         self._procedure = procedure
 
     def start(self, target_id: int) -> Procedure:
-        return _UsersProcedure(_guarded(lambda: self._procedure.start(target_id)))
+        return _UsersProcedure(guarded(lambda: self._procedure.start(target_id)))
 
     def step(self, observations: Any, state: Any) -> tuple[Decision, Procedure]:
-        return _guarded(self._step, observations, state)
+        return guarded(self._step, observations, state)
 
     def _step(self, observations: Any, state: Any) -> tuple[Decision, Procedure]:
         said, successor = self._procedure.step(observations, state)
@@ -79,7 +69,7 @@ def _position(procedures: list[Procedure], *arguments: Any) -> list[Prepared]:
     try:
         return prepare_batch(procedures, *arguments)
     except InputError as error:  # Such as an action that the world cannot take.
-        raise _UsersPartRaised from error
+        raise UsersPartRaised from error
 
 
 def _has_scene(episode: Episode) -> bool:
@@ -94,7 +84,7 @@ def _enter_positioned_in_python(task: Task, workspace: Workspace, assigned: Mapp
         [episode.target.semantic_id for episode in assigned.values()],
         Batch(worlds),
         [len(world.scene.placements) - 1 if world.scene else 0 for world in worlds],
-        task.config.limits.max_positioning_steps,
+        task.plan.most_positioning_steps,
     )
     for episode, result in zip(assigned.values(), results, strict=True):
         episode.row["positioning_steps"], episode.error = result.outcome.steps, result.error
@@ -111,7 +101,7 @@ def start_in_scenes(task: Task, workspace: Workspace, assigned: Mapping[int, Epi
     else:
         workspace.enter(assigned)
         if plan.procedures:
-            compiled = CompiledProcedures(plan.procedures, plan.empty_world, task.config.limits.max_positioning_steps)
+            compiled = CompiledProcedures(plan.procedures, plan.empty_world, plan.most_positioning_steps)
             workspace.position(np.array(list(assigned)), compiled)
         else:
             for episode in episodes:
@@ -141,6 +131,8 @@ class Runner:
         self.workspace = self._new_workspace()
         self.workspace.batch.device = self.task.device
         self.policy: Any = build(policy) if is_users(policy.name) else None
+        if getattr(self.policy, "follows_goals", False) and self.task.config.agents:
+            raise InputError("follows_goals is for one agent; with several, read senses.goals, or use policy.act")
         self.learner: Any = self.task.users_learner()
 
     def _new_workspace(self) -> Workspace:
@@ -197,7 +189,7 @@ class Runner:
             if self.workspace.episodes:
                 self._advance(self.workspace.running())
                 self._retire()
-        except _UsersPartRaised as raised:
+        except UsersPartRaised as raised:
             return raised.__cause__
         return None
 
@@ -223,7 +215,7 @@ class Runner:
         taken = self._start_at_frames(sound, free) if self.task.plan.frames else self._start_in_scenes(sound, free)
         for part in (self.policy, self.learner):
             if taken and hasattr(part, "reset"):
-                _guarded(part.reset, Senses(self.workspace, np.array(taken)))
+                guarded(part.reset, Senses(self.workspace, np.array(taken)))
 
     def _start_at_frames(self, episodes: Iterable[Episode], free: Iterator[int]) -> list[int]:
         taken = []
@@ -271,7 +263,7 @@ class Runner:
         acts_at_once = self.policy is None and self.learner is None
         workspace.step(running, stages.WHOLE_STEP if acts_at_once else stages.PERCEIVE | stages.INFER)
         if self.learner is not None:
-            _guarded(self._consult_learner, running)
+            guarded(self._consult_learner, running)
         if acts_at_once or not len(acting := running[~done[running]]):
             return
         if self.policy is None:
@@ -282,7 +274,7 @@ class Runner:
     def _consult_policy(self, acting: np.ndarray) -> None:
         workspace, has_goal = self.workspace, self.workspace.lms.modules["has_goal"][acting].any(axis=1)
         if getattr(self.policy, "follows_goals", False):
-            has_jumped = workspace.motors["has_jumped"]
+            has_jumped = workspace.motors["has_jumped"][:, 0]
             jumps = has_goal | (has_jumped[acting] & ~workspace.percepts["on_object"][acting, 0])
             if jumps.any():
                 workspace.step(acting[jumps], stages.ACT)  # To the goal, or back.
@@ -291,7 +283,7 @@ class Runner:
             self._were_goals_set |= bool(has_goal.any())
         if len(acting):
             with Senses(workspace, acting) as senses:
-                _guarded(workspace.set_actions, acting, _guarded(self.policy.act, senses))
+                guarded(workspace.set_actions, acting, guarded(self.policy.act, senses))
             self._were_goals_read |= senses._has_shown_goals
 
     def _consult_learner(self, running: np.ndarray) -> None:
@@ -312,8 +304,11 @@ class Runner:
         faults = workspace.lms.modules["fault"]
         for slot in ended[faults[ended, :, 0].any(axis=1)].tolist():
             workspace.episodes[slot].error = workspace.episodes[slot].traceback = str(take_fault(faults[slot]))
-        if sound := [slot for slot in ended.tolist() if workspace.episodes[slot].error is None]:
+        over = [
+            slot for slot in ended.tolist() if workspace.episodes[slot].error or not self.task.goes_on(workspace, slot)
+        ]
+        if sound := [slot for slot in over if workspace.episodes[slot].error is None]:
             self.task.record(workspace, np.array(sound))
-        for slot in ended.tolist():
+        for slot in over:
             workspace.lms.release(slot)
             workspace.episodes.pop(slot).finished = True

@@ -1,10 +1,12 @@
 """What users' code is handed while episodes run. Every array has a leading axis over those episodes."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 
+from monty_kernels.kinematics.actions import NOTHING
 from monty_sim.engine.workspace import Workspace
 from monty_sim.errors import InputError
 from monty_sim.frames.frame import Frame
@@ -29,7 +31,7 @@ class Senses:
         self._has_shown_goals = False
         self.slots = self._handed(slots.copy())
         self.capacity = len(workspace)
-        self.sensor_ids = workspace.batch.sensor_ids
+        self.sensor_ids, self.agent_ids = workspace.batch.sensor_ids, workspace.batch._agent_ids[0]
 
     def __enter__(self) -> Self:
         return self
@@ -76,12 +78,12 @@ class Senses:
 
     @property
     def positions(self) -> np.ndarray:
-        """(episodes, 3): the agents in the world."""
+        """(episodes, 3): each episode's first agent, in the world."""
         return self._handed(self._workspace.batch._arrays.bodies["position"][self.slots])
 
     @property
     def rotations(self) -> np.ndarray:
-        """(episodes, 4): the agents in the world."""
+        """(episodes, 4): each episode's first agent, in the world."""
         return self._handed(self._workspace.batch._arrays.bodies["rotation"][self.slots])
 
     @property
@@ -108,9 +110,14 @@ class Senses:
             raise InputError("only a run on frames has frames and gazes; this one draws scenes")
         return self._workspace
 
+    def agent_poses(self, agent_id: str) -> tuple[np.ndarray, np.ndarray]:
+        """An agent's positions (episodes, 3) and rotations (episodes, 4) in the world."""
+        positions, rotations = self._workspace.batch.agent_poses(agent_id)
+        return self._handed(positions[self.slots]), self._handed(rotations[self.slots])
+
     def sensor_poses(self, sensor_id: str) -> tuple[np.ndarray, np.ndarray]:
         """A sensor's positions (episodes, 3) and rotations (episodes, 4) in the world."""
-        poses = self._handed(self._worlds().poses())[:, self._index(sensor_id)]
+        poses = self._handed(self._worlds(sensor_id).poses())[:, self._index(sensor_id)]
         return poses[:, 7:10], poses[:, 10:]
 
     def render(self, sensor_id: str, channels: Iterable[str] = ("depth", "rgba")) -> dict[str, np.ndarray]:
@@ -121,13 +128,13 @@ class Senses:
         if (workspace := self._workspace).on_frames:
             gazes, sensors = workspace.gazes[self.slots], workspace.batch._arrays.sensors[0]
             return images_at(gazes, workspace.rules.cutting, sensors, self._index(sensor_id), channels)
-        return self._worlds().observe(self._index(sensor_id), channels, device=workspace.batch.device)
+        return self._worlds(sensor_id).observe(self._index(sensor_id), channels, device=workspace.batch.device)
 
     def _index(self, sensor_id: str) -> int:
         return self._workspace.batch._worlds[0].sensor_index(sensor_id)
 
-    def _worlds(self) -> WorldArrays:
-        return WorldArrays(*(array[self.slots] for array in self._workspace.batch._arrays))
+    def _worlds(self, sensor_id: str) -> WorldArrays:
+        return WorldArrays(*(array[self.slots] for array in self._workspace.batch._arrays_of(self._index(sensor_id))))
 
 
 class Step(Senses):
@@ -146,13 +153,16 @@ class Step(Senses):
 
     @property
     def actions(self) -> list[list[Action]]:
-        """What each episode will do next."""
-        return ReadOnlyList(ReadOnlyList(from_rows(row)) for row in self._workspace.actions[self.slots])
+        """What each episode will do next. With several agents, each action has its `agent_id`."""
+        workspace, names = self._workspace, self.agent_ids if len(self.agent_ids) > 1 else [None]
+        planned = workspace.actions[self.slots]
+        planned["kind"][workspace.motors["waited"][self.slots] > 0] = NOTHING
+        return ReadOnlyList(ReadOnlyList(chain(*map(from_rows, rows, names))) for rows in planned)
 
     @property
     def object_poses(self) -> tuple[np.ndarray, np.ndarray]:
         """Positions (episodes, objects, 3) and rotations (episodes, objects, 4), in the order of each scene."""
-        scenes = self._handed(self._worlds().scenes)
+        scenes = self._handed(self._workspace.batch._arrays.scenes[self.slots])
         return scenes["position"], scenes["rotation"]
 
     def set_scene(self, index: int, scene: Scene) -> None:

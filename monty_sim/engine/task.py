@@ -19,7 +19,8 @@ from monty_sim.errors import InputError
 from monty_sim.learner.network import Network
 from monty_sim.learner.packing import PackedMemory
 from monty_sim.memory.memory import Memory
-from monty_sim.planning.episode import Episode, Plan, build
+from monty_sim.planning.embodiment import build
+from monty_sim.planning.episode import Episode, Plan
 from monty_sim.planning.inputs import input_paths
 from monty_sim.planning.setup import Setup
 
@@ -29,6 +30,17 @@ SLOT_BYTES = 20_000
 COUNTERS = ("positioning_steps", "monty_step", "monty_matching_step", "num_steps", "lm_step", "lm_steps_indv_ts")
 
 
+class UsersPartRaised(Exception):
+    """A user's class raised the exception that is this one's cause. The runner then finds the episode to blame."""
+
+
+def guarded(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except Exception as error:
+        raise UsersPartRaised from error
+
+
 class Task:
     """On its own, it explores and keeps nothing. The runner calls `reset` and `record`, and `learn` follows in order.
 
@@ -36,9 +48,11 @@ class Task:
     """
 
     columns: Sequence[str] = COUNTERS  # Of episodes.csv, after the common ones. A failed episode leaves them empty.
+    plan_class = Plan
     builds_on_earlier = False  # Whether an episode's course depends on those before it.
     can_use_gpu = False
     attends = False  # Whether the settings of attention apply.
+    surveys = False  # Whether it tells the agents which region to attend to.
     watch: Callable[[Step], None] | None = None  # Like the hook `post_step`, for the task's own use.
 
     def __init__(self, setup: Setup, mode: str, by_epoch: bool = False, **limits: Any) -> None:
@@ -47,8 +61,8 @@ class Task:
         if self.matches_on_gpu:
             check_learners(self.config)
         check_device(self.device)
-        self.plan, self.network = Plan(setup.config, setup.objects, mode, by_epoch), Network(setup.config)
-        self.rules = make_rules(self.network, bool(self.plan.frames), self.attends, **limits)
+        self.plan, self.network = self.plan_class(setup.config, setup.objects, mode, by_epoch), Network(setup.config)
+        self.rules = make_rules(self.network, bool(self.plan.frames), self.attends, self.surveys, **limits)
         self.episode_bytes = SLOT_BYTES
 
     # Before the episodes.
@@ -97,6 +111,10 @@ class Task:
     def reset(self, workspace: Workspace, slots: np.ndarray) -> None:
         """Prepare the slots that episodes have just taken."""
         workspace.progress["is_exploring"][slots] = True
+
+    def goes_on(self, workspace: Workspace, slot: int) -> bool:
+        """Once the loop has ended an episode: set it going again, if there is more to do, and return whether."""
+        return False
 
     def record(self, workspace: Workspace, slots: np.ndarray) -> None:
         """Take what is wanted from finished episodes' slots, before others take them."""

@@ -17,6 +17,7 @@ from monty_kernels.loop.users_policy import MOST_ACTIONS
 from monty_kernels.match.state import UNDECIDED
 from monty_kernels.match.views import VIEW
 from monty_kernels.policy.attention import SEGMENTED_VIEW
+from monty_kernels.policy.region import REGION
 from monty_kernels.policy.state import MOTOR_STATE
 from monty_kernels.position.good_view import OUTCOME
 from monty_kernels.render.scene import INSTANCE
@@ -24,7 +25,7 @@ from monty_kernels.sense.channel import FILTER
 from monty_kernels.sense.flat import CHART
 from monty_kernels.sense.percept import PERCEPT
 from monty_sim import threads
-from monty_sim.engine.rules import views_attended, views_kept
+from monty_sim.engine.rules import regions_marked, views_attended, views_kept
 from monty_sim.errors import InputError
 from monty_sim.learner.beliefs import Goal, Guess
 from monty_sim.learner.network import named_messages
@@ -59,14 +60,15 @@ class Workspace:
         self._goals: dict[int, Goal] = {}  # The last that it set.
         self._trails: dict[int, list[np.ndarray]] = {}
         self._layouts: dict[int, Layout] = {}  # Of the frames that `gazes` point to.
-        self.progress, self.motors, self.gazes = (np.zeros(size, kind) for kind in (PROGRESS, MOTOR_STATE, GAZE))
-        most_actions = MOST_ACTIONS if rules.policy["act"][0] else 2
-        self.actions, self._outcomes = np.zeros((size, most_actions), ACTION), np.zeros(size, OUTCOME)
-        self._empty, self._is_done = world._arrays(), self.progress["done"]
+        self.progress, self.gazes, self._outcomes = (np.zeros(size, kind) for kind in (PROGRESS, GAZE, OUTCOME))
+        self.motors = np.zeros((size, len(rules.policy)), MOTOR_STATE)
+        self.actions = np.zeros((*self.motors.shape, MOST_ACTIONS if rules.policy["act"].any() else 2), ACTION)
+        self._empty, self._is_done = world, self.progress["done"]
         self.percepts = np.zeros((size, len(lms.packed.graphs)), PERCEPT)
         self.filters, self.charts, self.logs = (np.zeros(lms.modules.shape, kind) for kind in (FILTER, CHART, LOG))
         self.views = np.zeros((size, views_kept(rules)), VIEW)
-        self.attended = np.zeros((size, views_attended(rules)), SEGMENTED_VIEW)
+        self.attended = np.zeros((*self.motors.shape, views_attended(rules)), SEGMENTED_VIEW)
+        self.regions = np.zeros((size, regions_marked(rules)), REGION)
         self._is_compiled = False
         self.keeps_hypotheses = False  # Whether a finished episode's last until it is recorded.
         self._canvas_size = tuple(np.max([camera.resolution for camera in world.views.values()], axis=0).tolist())
@@ -98,15 +100,12 @@ class Workspace:
             self._goals.pop(slot, None)
         if specs:
             self._put_specs(specs)
-        senses = self.percepts, self.filters, self.charts
-        for array in (self.progress, self.actions, *senses, self.logs, self.motors, self._outcomes):
+        for array in (self.progress, self.logs, self._outcomes):
             as_bytes(array)[slots] = 0
         keys = (f"{episode.key}-{purpose}" for episode in assigned.values() for purpose in ("loop", "parts"))
         streams = b"".join(hashlib.sha256(key.encode()).digest() for key in keys)
         self.progress["streams"][slots] = np.frombuffer(streams, "<u8").reshape(len(slots), -1)
-        self.progress["is_motor_only"][slots] = self.rules.policy["follows_surface"][0]
-        self.views["step"][slots] = self.attended["step"][slots] = 0
-        self.lms.reset(slots)
+        self.clear_agents(slots)
         if self.on_frames:
             self.logs["true_rotation"][slots] = np.eye(3)
             return
@@ -117,18 +116,28 @@ class Workspace:
         if self.rules.motion["is_moving"][0]:
             self.progress["pivot"][slots] = [pivot(target.object, target.scale) for target in targets]
 
+    def clear_agents(self, slots: np.ndarray) -> None:
+        """Have the agents and their modules forget all that they have sensed and planned."""
+        for array in (self.actions, self.percepts, self.filters, self.charts, self.motors):
+            as_bytes(array)[slots] = 0
+        self.motors["is_motor_only"][slots] = self.rules.policy["follows_surface"]
+        self.views["step"][slots] = self.attended["step"][slots] = 0
+        self.lms.reset(slots)
+
     def _put_world(self, slot: int, world: Any) -> None:
         self.batch[slot] = world
         self.scenes[slot] = world.scene or Scene()
 
     def _put_specs(self, specs: Mapping[int, WorldSpec]) -> None:
-        slots, (bodies, sensors, scenes) = np.array(list(specs)), self.batch._arrays
+        slots, (_, sensors, scenes) = np.array(list(specs)), self.batch._arrays
         instances = np.frombuffer(
             bytearray().join([each.at_rest._instances.tobytes() for each in specs.values()]), INSTANCE
         )
         instances["position"] = [spec.position for spec in specs.values()]
         instances["rotation"] = [spec.rotation for spec in specs.values()]
-        as_bytes(bodies)[slots], as_bytes(sensors)[slots] = as_bytes(self._empty.bodies), as_bytes(self._empty.sensors)
+        for bodies, start in zip(self.batch._bodies, as_bytes(self._empty._bodies), strict=True):
+            as_bytes(bodies)[slots] = start
+        as_bytes(sensors)[slots] = as_bytes(self._empty._sensors)
         scenes["mesh"][slots] = 0
         as_bytes(scenes)[slots, : INSTANCE.itemsize] = as_bytes(instances)
         self.batch._has_scene[slots] = True
@@ -139,7 +148,7 @@ class Workspace:
         threads.spread(lambda share: self._position(share, procedures), chosen, least=1, most=64)
 
     def _position(self, share: np.ndarray, procedures: CompiledProcedures) -> None:
-        procedures.position(share, self.batch._arrays, self._outcomes)
+        procedures.position(share, self.batch, self._outcomes)
         steps, verdicts = (self._outcomes[name][share].tolist() for name in ("steps", "verdict"))
         for slot, count, verdict in zip(share.tolist(), steps, verdicts, strict=True):
             self.episodes[slot].row["positioning_steps"] = count
@@ -163,10 +172,8 @@ class Workspace:
         if self.on_frames:
             raise InputError("an episode on a frame has no scene to set")
         world: Any = self.episodes[slot].world
-        self._put_world(slot, world._changed(_body=self.batch._arrays.bodies[[slot]]).with_scene(scene))
-        self.attended["step"][slot] = self.motors["last_view"][slot] = (
-            0  # Attention starts anew, where the agent looks.
-        )
+        self._put_world(slot, world._changed(_bodies=self.batch._bodies[:, slot].copy()).with_scene(scene))
+        self.attended["step"][slot] = self.motors["last_view"][slot] = 0  # Attention starts anew.
         for placement in scene:
             if placement.semantic_id == self.episodes[slot].target.semantic_id:
                 turn = Rotation.from_quat(placement.rotation, scalar_first=True)
@@ -237,9 +244,9 @@ class Workspace:
             self.episodes[slot].error, self.progress["done"][slot] = str(error), True
 
     def _slots(self) -> Slots:
-        lms, body = self.lms, (self.progress, *self.batch._arrays, self.actions)
+        lms, body = self.lms, (self.progress, self.batch._bodies, *self.batch._arrays[1:], self.actions)
         learners = lms.modules, lms.beliefs, self.logs
-        agent = self.motors, self.attended, self.gazes, self.views
+        agent = self.motors, self.attended, self.regions, self.gazes, self.views
         return Slots(*body, self.percepts, self.filters, self.charts, *learners, *agent)
 
     def _advance(self, share: np.ndarray, slots: Slots, stages: int, until: int) -> None:
@@ -251,14 +258,14 @@ class Workspace:
         advance(share, *arguments)
 
     def set_actions(self, chosen: np.ndarray, actions: Any) -> None:
-        table = action_table(actions, [self.batch._agent_ids[0]] * len(chosen))
+        table = action_table(actions, [self.batch._agent_ids[0]] * len(chosen)).swapaxes(0, 1)
         if self.on_frames:
             check_actions(table)
-        if table.shape[1] > self.actions.shape[1]:
-            wider = np.zeros((len(self), table.shape[1]), ACTION)
-            wider[:, : self.actions.shape[1]] = self.actions
+        if table.shape[2] > self.actions.shape[2]:
+            wider = np.zeros((*self.motors.shape, table.shape[2]), ACTION)
+            wider[..., : self.actions.shape[2]] = self.actions
             self.actions = wider
-        self.actions[chosen, : table.shape[1]] = table
+        self.actions[chosen, :, : table.shape[2]] = table
 
     def counters(self, chosen: np.ndarray) -> dict[str, np.ndarray]:
         progress, logs = self.progress.take(chosen), self.logs.take(chosen, axis=0)

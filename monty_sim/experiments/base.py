@@ -23,6 +23,7 @@ from monty_sim.planning.episode import Chosen, Episode, subjects
 from monty_sim.planning.frame_sets import holds_frames
 from monty_sim.planning.inputs import stand_ins
 from monty_sim.planning.setup import Progress, Setup
+from monty_sim.results.episode_files import Entry
 from monty_sim.results.recorder import Recorder, Results
 from monty_sim.results.wandb_log import wandb_log
 
@@ -120,7 +121,7 @@ class MontyExperiment:
             recorder.callback(setattr, setup, "folder", None)  # A later `train()` must leave these results alone.
 
             def report(episode: Episode) -> None:
-                recorder.add(episode.row, episode.data.get("eval_stats", ()), episode.traceback)
+                recorder.add(entry_of(episode))
                 log.add(episode.row)
                 setup.progress(self.config.name, recorder.tally.episodes, total)
 
@@ -149,7 +150,7 @@ class MontyExperiment:
 
     def run_epoch(self, epoch: int) -> None:
         """Run one epoch's episodes together, with its hooks. Overriding this keeps epochs from overlapping."""
-        numbers = range(epoch * len(self.objects), (epoch + 1) * len(self.objects))
+        numbers = range(epoch * self._task.plan.per_epoch, (epoch + 1) * self._task.plan.per_epoch)
         if self._numbers is not None:
             numbers = [number for number in self._numbers if number in numbers]  # type: ignore[assignment]
         if not self._overrides("run_episode"):
@@ -223,15 +224,16 @@ class MontyExperiment:
             yield number
 
     def _run_together(self, numbers: Any) -> None:
+        per_epoch = self._task.plan.per_epoch
+
         def is_edge(index: int, neighbour: int) -> bool:
-            per_epoch = len(self.objects)
             return not 0 <= neighbour < len(numbers) or numbers[index] // per_epoch != numbers[neighbour] // per_epoch
 
         def planned() -> Iterator[Episode]:
             episodes = self._task.plan.episodes(numbers)
             for index, number in enumerate(numbers):
                 if is_edge(index, index - 1):
-                    self.pre_epoch(number // len(self.objects))
+                    self.pre_epoch(number // per_epoch)
                 episode = next(episodes)
                 self.pre_episode(episode)
                 yield episode
@@ -247,7 +249,7 @@ class MontyExperiment:
             self._task.learn(episode)
         if self._is_profiled and hasattr(self, "stage_seconds"):
             self.stage_seconds.update(episode.data.get("stage_seconds", {}))
-        x, y, z = (None, None, None) if self._task.plan.frames else episode.rotation
+        x, y, z = episode.rotation if self._task.plan.has_targets and not self._task.plan.frames else (None, None, None)
         head = {"episode": episode.number, "epoch": episode.epoch, "object": episode.object}
         head |= {"rotation_x": x, "rotation_y": y, "rotation_z": z, "episode_seed": episode.seed}
         head |= {"status": "ok" if episode.error is None else "failed", "error": episode.error}
@@ -264,6 +266,10 @@ class MontyExperiment:
 
     def _overrides(self, hook: str) -> bool:
         return getattr(getattr(self, hook), "__func__", None) is not getattr(MontyExperiment, hook)
+
+
+def entry_of(episode: Episode) -> Entry:
+    return Entry(episode.row, episode.data.get("eval_stats", ()), episode.traceback, episode.data.get("answers", ()))
 
 
 def task_of(experiment: MontyExperiment) -> Task:

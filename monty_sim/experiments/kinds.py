@@ -17,6 +17,7 @@ from monty_sim.experiments.recognition import (
     MontyGeneralizationExperiment,
     MontyObjectRecognitionExperiment,
     ObjectSwappingExperiment,
+    SurveyExperiment,
 )
 from monty_sim.objects import WorldObject
 from monty_sim.planning.setup import Progress
@@ -28,6 +29,7 @@ _CLASSES: list[type[MontyExperiment]] = [
     MontyObjectRecognitionExperiment,
     MontyGeneralizationExperiment,
     ObjectSwappingExperiment,
+    SurveyExperiment,
 ]
 KINDS = {kind._kind: kind for kind in _CLASSES}
 

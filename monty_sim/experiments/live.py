@@ -28,7 +28,7 @@ class LivePlot:
         if not step.percepts["processed"][0, 0]:
             return
         self._history.append(step.beliefs[0][0].evidence)
-        for axes, sensor in zip(self.figure.axes, (step.sensor_ids[-1], step.sensor_ids[0]), strict=False):
+        for axes, sensor in zip(self.figure.axes, ("view_finder", step.sensor_ids[0]), strict=False):
             axes.clear()
             axes.imshow(step.render(sensor, ["rgba"])["rgba"][0])
             axes.set(title=sensor, xticks=[], yticks=[])

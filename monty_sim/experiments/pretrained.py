@@ -37,6 +37,29 @@ from monty_sim.storage import cache_root
 _OF_A_STAGE = ("name", "objects", "rotations", "positions", "epochs", "policy", "limits", "supervised", "earlier_stage")
 
 
+def _on_one_agent(config: Config) -> Config:
+    """The run with all its modules on one agent; or only the first agent's, if the others can take their model."""
+    if not config.agents:
+        return config
+    first, modules = config.each_agent[0], config.each_module
+    modules, entries = modules[: len(modules) // config.model_copies], []
+    for own in modules:
+        changes = {
+            key: {name: value for name, value in getattr(own, key) if value != getattr(shared, name)}
+            for key, shared in {
+                "patch": first.settings.patch,
+                "sensing": first.sensing,
+                "learner": first.learner,
+            }.items()
+        }
+        entries.append(ModuleSettings(**changes, voters=[i for i in own.voters if i < len(modules)], inputs=own.inputs))
+    agent = first.settings.model_copy(update={"patch_offsets": [own.offset for own in modules]})
+    is_plain = not any(each.patch or each.sensing or each.inputs for each in entries)
+    return config.as_of(first).model_copy(
+        update={"agents": None, "agent": agent, "modules": None if is_plain else entries}
+    )
+
+
 def _inherited(config: Config, preset: Config) -> dict[str, Any]:
     """Features are learned and matched, so they go along. Transforms are like noise, and stay behind."""
     inherited = {key: getattr(config, key) for key in ("folders", "scale", "batch_size")}
@@ -67,6 +90,7 @@ def _inherited(config: Config, preset: Config) -> dict[str, Any]:
 
 def pretraining_config(config: Config) -> Config:
     """The run that learns what this evaluation recognises."""
+    config = _on_one_agent(config)
     inherited = _inherited(config, load_config(config.pretraining.preset))
     is_corrected = config.variant == "corrected" or (config.variant != "monty" and config.version > 1)
     inherited |= {"version": config.version, "variant": "corrected" if is_corrected else "monty"}
@@ -105,6 +129,7 @@ class Pretraining:
     def __init__(self, evaluation: Setup, earlier: bool = False) -> None:
         self.config = (earlier_config if earlier else pretraining_config)(evaluation.config)
         self._evaluation, self._is_earlier = evaluation, earlier
+        self._copies = 1 if earlier or self.config.agents else evaluation.config.model_copies  # Agents that take it.
         self._learned: dict[str | None, list[Memory]] = {}  # By object, or under None where it is learned whole.
         # What a parent learns of one object depends on what its children know of all.
         self._is_whole = self.config.learns_parents or bool(self.config.earlier_stage)
@@ -140,7 +165,7 @@ class Pretraining:
     def check(self, evaluation: Network) -> None:
         task = PretrainStage(self._setup(self._stages()[0]), self.config.mode)
         task.check()
-        if (learning := len(task.network.modules)) != len(evaluation.modules):
+        if (learning := len(task.network.modules) * self._copies) != len(evaluation.modules):
             raise InputError(
                 f"the pretraining has {learning} learning module(s); this run has {len(evaluation.modules)}"
             )
@@ -152,7 +177,7 @@ class Pretraining:
 
     def key(self) -> str:
         """A name that its model shares with equal ones."""
-        keys = *self._keys.values(), self._earlier.key() if self._earlier else ""
+        keys = *self._keys.values(), self._earlier.key() if self._earlier else "", "+" * (self._copies - 1)
         return hashlib.sha256("".join(keys).encode()).hexdigest()[:16]
 
     @cached_property
@@ -188,7 +213,7 @@ class Pretraining:
 
     def _job(self, names: Sequence[str]) -> PretrainingJob:
         config, model = self.config, self._earlier.learn() if self._earlier else None
-        model = load_for_modules(config.model, len(config.patch_ids)) if config.model else model
+        model = load_for_modules(config.model, len(config.patch_ids), config.model_copies) if config.model else model
         return PretrainingJob(self._stages(), {name: self.objects[name] for name in names}, model)
 
     def _missing(self) -> list[str]:
@@ -222,9 +247,11 @@ class Pretraining:
             on_object = None if self._is_whole else self._keep_object
             self._take(missing, self._job(missing).learn(self._progress, on_object))
         if self._is_whole:
-            return self._learned[None]
+            return self._learned[None] * self._copies
         parts, modules = [self._learned[name] for name in self.objects], range(len(self.config.patch_ids))
-        return [Memory({name: graph for part in parts for name, graph in part[i].items()}) for i in modules]
+        return [
+            Memory({name: graph for part in parts for name, graph in part[i].items()}) for i in modules
+        ] * self._copies
 
 
 class PretrainStage(Pretrain):

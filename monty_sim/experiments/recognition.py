@@ -8,6 +8,7 @@ from monty_sim.errors import InputError
 from monty_sim.experiments.base import MontyExperiment
 from monty_sim.experiments.pretrained import warn_of_idle_pretraining
 from monty_sim.experiments.tasks.recognise import Evaluate, Generalise, LearnUnlabelled, Recognise
+from monty_sim.experiments.tasks.survey import Survey
 from monty_sim.experiments.tasks.swap import Swap
 from monty_sim.memory.graph import Graph
 from monty_sim.memory.memory import Memory
@@ -34,8 +35,11 @@ class MontyObjectRecognitionExperiment(MontyExperiment):
         **overrides: Any,
     ) -> None:
         super().__init__(config, library=library, **overrides)
-        if memories is not None and len(memories) != len(self.config.patch_ids):
-            raise InputError(f"this run has {len(self.config.patch_ids)} learning module(s), not {len(memories)}")
+        modules = len(self.config.patch_ids)
+        if memories is not None and len(memories) * self.config.model_copies == modules:
+            memories = [*memories] * self.config.model_copies
+        if memories is not None and len(memories) != modules:
+            raise InputError(f"this run has {modules} learning module(s), not {len(memories)}")
         if memories is not None:
             self._task.setup.memories = [each if isinstance(each, Memory) else Memory(each) for each in memories]
         elif not self.config.model and self.config.mode == "eval":
@@ -51,6 +55,13 @@ class MontyGeneralizationExperiment(MontyObjectRecognitionExperiment):
     """Recognition in which each episode's target is missing from every learning module's memory."""
 
     _kind, _tasks = "generalization", {"train": Generalise, "eval": Generalise}
+
+
+class SurveyExperiment(MontyObjectRecognitionExperiment):
+    """Each episode is a scene, in which the agent finds, names and places as many objects as it can."""
+
+    default_preset = "survey"
+    _kind, _tasks = "survey", {"train": Survey, "eval": Survey}
 
 
 class ObjectSwappingExperiment(MontyObjectRecognitionExperiment):

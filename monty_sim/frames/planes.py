@@ -25,9 +25,9 @@ def depth_noise(depth: Any) -> Any:
     return NOISE + NOISE_GROWTH * depth**2
 
 
-def _dominant_plane(points: np.ndarray) -> np.ndarray:
-    """The plane that most of these shuffled rows of a location and a normal lie on."""
-    places, normals, noise = points[:, :3].astype(float), points[:, 3:], depth_noise(points[:, 2])
+def dominant_plane(points: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The plane that most of these shuffled rows of a location and a normal lie on, each within its noise."""
+    places, normals = points[:, :3].astype(float), points[:, 3:]
     offsets = -np.vecdot(places[:TRIALS], normals[:TRIALS])
     is_on = (np.abs(places @ normals[:TRIALS].T + offsets) < 3 * noise[:, None]) & (normals @ normals[:TRIALS].T > 0.9)
     inliers, normal, offset = is_on[:, (best := is_on.sum(axis=0).argmax())], normals[best], offsets[best]
@@ -51,7 +51,7 @@ def foreground(cells: np.ndarray, widest: float) -> tuple[np.ndarray, Supports]:
     for _ in range(MOST_PLANES):
         if len(judges) < JUDGES / 20:
             break
-        plane = _dominant_plane(points[judges[:OF_A_TRIAL]])
+        plane = dominant_plane(points[judges[:OF_A_TRIAL]], noise.flat[judges[:OF_A_TRIAL]])
         heights, cosines = ((points[:, part] @ plane[:3]).reshape(depth.shape) for part in (np.s_[:3], np.s_[3:]))
         is_level = np.abs(heights + plane[3]) < noise
         pieces = ndimage.label(is_level & (cosines > 0.7))[0].flat[judges]

@@ -61,6 +61,15 @@ class TrueShape:
             outer = outer[ConvexHull(outer, qhull_options="QJ").vertices]  # The option admits flat objects.
         return max(float(cdist(outer[i : i + 256], outer[i:]).max()) for i in range(0, len(outer), 256))
 
+    @cached_property
+    def radius(self) -> float:
+        """Of the ball round the origin that holds it."""
+        return float(np.linalg.norm(self.points, axis=1).max())
+
+    def distance_to(self, place: np.ndarray) -> float:
+        """From the nearest vertex."""
+        return float(self._tree.query(place)[0])
+
     def _alike(self, true: np.ndarray, found: np.ndarray) -> np.ndarray:
         """The poses that cannot be told from the true one."""
         if len(self._symmetries):

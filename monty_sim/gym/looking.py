@@ -65,7 +65,7 @@ class Looking(GymTask):
         instances["position"] = -(self._centres[objects] + turns[:, :1] * twice + np.cross(turns[:, 1:], twice))
         instances["position"][:, 2] -= self._radii[objects] + CLEARANCE
         self.batch._arrays.scenes[chosen, 0], self.batch._order = instances, None
-        self.batch._arrays.bodies[chosen] = self.batch._start_bodies[chosen]
+        self.batch._arrays.bodies[chosen] = self.batch._start_bodies[0, chosen]
         self._gaze[chosen], self._steps[chosen], self._seen[chosen] = 0, 0, False
 
     def move(self, actions: np.ndarray) -> None:

@@ -150,14 +150,14 @@ class Recognising(GymTask):
 
     def _turn(self, actions: np.ndarray) -> None:
         turning = np.flatnonzero(self._is_due & (actions != JUMP))
-        self._workspace.actions[turning, 0] = self._table.take(actions[turning])
+        self._workspace.actions[turning, 0, 0] = self._table.take(actions[turning])
         self._gaze[turning] += self._degrees * MOVES[actions[turning]]
 
     def _slide(self, actions: np.ndarray) -> None:
         """Redirect the slide that the surface policy is about to make. It has set the distance."""
         left, up = np.vstack([MOVES, [0, 0]])[actions].T
         directions = Rotation.from_quat(self.batch.rotations, scalar_first=True).apply(np.c_[-left, up, 0 * up])
-        planned = self._workspace.actions[:, 0]
+        planned = self._workspace.actions[:, 0, 0]
         is_slide = planned["kind"] == MOVE_TANGENTIALLY
         planned["values"][is_slide, 1:4] = directions[is_slide]
 
@@ -165,13 +165,13 @@ class Recognising(GymTask):
         """The built-in policy goes back if the last jump missed, and otherwise to the goal."""
         workspace, returns = self._workspace, is_asked & self._has_missed()
         leaves = is_asked & ~returns & workspace.lms.modules["has_goal"][:, 0]
-        workspace.motors["has_jumped"] &= returns
+        workspace.motors["has_jumped"][:, 0] &= returns
         workspace.step(np.flatnonzero(returns | leaves), ACT)
         self._gaze[returns] = self._gaze_before_jump[returns]
         self._gaze_before_jump[leaves], self._gaze[leaves] = self._gaze[leaves], 0
 
     def _has_missed(self) -> np.ndarray:
-        return self._workspace.motors["has_jumped"] & ~self._workspace.percepts["on_object"][:, 0]
+        return self._workspace.motors["has_jumped"][:, 0] & ~self._workspace.percepts["on_object"][:, 0]
 
     def _settle(self, slots: np.ndarray) -> None:
         """Let the surface policy act, blind to goals, until its next move is a slide."""
@@ -180,7 +180,7 @@ class Recognising(GymTask):
             offered, has_goal[slots] = has_goal[slots], False
             workspace.step(slots, ACT)
             has_goal[slots] = offered
-            is_ready = workspace.progress["done"] | (workspace.actions["kind"][:, 0] == MOVE_TANGENTIALLY)
+            is_ready = workspace.progress["done"] | (workspace.actions["kind"][:, 0, 0] == MOVE_TANGENTIALLY)
             slots = slots[~is_ready[slots]]
             if not (left and len(slots)):
                 return

@@ -60,7 +60,7 @@ def blur_taps(sigma: float) -> np.ndarray:
 
 def sensing_rules(network: Network, module: LoadedModule, pixels: range = range(0)) -> np.ndarray:
     """`pixels` is where its tables lie in `Rules.pixels`."""
-    settings, is_surface = module.settings.sensing, network.config.agent.kind == "surface"
+    settings, is_surface = module.settings.sensing, module.settings.is_touching
     features = [compile_feature(*pair) for pair in zip(module.features, module.table, strict=False)]
     transforms = [compile_transform(each, network.overlay, network.features) for each in module.transforms]
     is_flat, taps = settings.kind == "2d", blur_taps(settings.blur) if settings.blur else ()

@@ -114,7 +114,7 @@ class LearningModules:
         """Leave the graphs that this object went into out of an episode that has just started."""
         beliefs, names = self.beliefs[slot], self.packed.names
         for row, memory in zip(beliefs, self.packed.memories, strict=True):
-            row["forgotten"][: len(names)] = [target in memory.targets.get(name, ()) for name in names]
+            row["forgotten"][: len(names)] |= [target in memory.targets.get(name, ()) for name in names]
         beliefs["possible"] &= ~beliefs["forgotten"]
         self.modules["possible_count"][slot] = beliefs["possible"].sum(axis=1)
 

@@ -33,9 +33,9 @@ def load_model(path: str | os.PathLike) -> list[Memory]:
     return [Memory(*contents) for contents in archive.read(path)]
 
 
-def load_for_modules(path: str | os.PathLike | tuple[Memory, ...], modules: int) -> list[Memory]:
-    """`path` may be the memories themselves."""
+def load_for_modules(path: str | os.PathLike | tuple[Memory, ...], modules: int, copies: int = 1) -> list[Memory]:
+    """`path` may be the memories themselves. One agent's model is repeated, where `copies` agents can each take it."""
     memories, path = (list(path), "given") if isinstance(path, tuple) else (load_model(path), path)
-    if len(memories) != modules:
+    if modules not in (len(memories), len(memories) * copies):
         raise InputError(f"the model {path} was built for {len(memories)} learning module(s); this run has {modules}")
-    return memories
+    return memories * (modules // len(memories))

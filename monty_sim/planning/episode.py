@@ -3,32 +3,29 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from monty_kernels.frames.patches import FACING
-from monty_sim.config.classes import find_class, is_users
 from monty_sim.config.presets import NUMENTA_LAB, OBJECT_SETS, PRESETS, YCB_77
 from monty_sim.config.schema import Config
-from monty_sim.config.sections import Pluggable
 from monty_sim.errors import InputError, first_few, unknown
 from monty_sim.frames.frame import Frame
 from monty_sim.objects import BUILT_IN, ObjectLibrary, WorldObject
 from monty_sim.objects.download import data_folder, default_folders
 from monty_sim.objects.folders.units import UnitError
+from monty_sim.planning.embodiment import empty_world, procedures
 from monty_sim.planning.frame_sets import LabelledFrame, choose_frames, holds_frames
 from monty_sim.planning.gazes import check_settings
 from monty_sim.planning.staging import beside, pivot
-from monty_sim.positioning import GetGoodView, Procedure
 from monty_sim.sticker_sets import RANDOM_LOCS, WITH_STICKERS
 from monty_sim.world.environment import Environment
 from monty_sim.world.geometry import lay_out_all
 from monty_sim.world.scene import Light, Placement, Scene
-from monty_sim.world.values import Camera, Pose, Quat, Vec
+from monty_sim.world.values import Quat, Vec
 
 PLANNED_TOGETHER = 256  # Episodes whose rotations are worked out in one call.
 MONTYS_OBJECTS = {*YCB_77, *NUMENTA_LAB, *WITH_STICKERS}
@@ -117,15 +114,6 @@ def target_of(episode: Episode) -> Placement | WorldSpec:
     return world if isinstance(world := world_or_spec(episode), WorldSpec) else episode.target
 
 
-def build(settings: Pluggable, *arguments: Any, **defaults: Any) -> Any:
-    """An instance of the user's class that the settings name."""
-    kind = find_class(settings.name)
-    try:
-        return kind(*arguments, **defaults | settings.args)
-    except TypeError as error:
-        raise InputError(f"cannot make {kind.__name__} from the arguments {settings.args}: {error}") from error
-
-
 class Chosen(dict[str, WorldObject]):
     """A library that is already a run's objects, in order and with their textures swapped."""
 
@@ -193,28 +181,24 @@ class Plan:
     `by_epoch` keys episodes on their epoch, so that an object's do not depend on which others are in the run.
     """
 
+    has_targets = True  # Whether each episode is about one object.
+
     def __init__(self, config: Config, objects: dict[str, WorldObject], mode: str, by_epoch: bool = False) -> None:
-        self._by_epoch = by_epoch
+        self._by_epoch, self.per_epoch = by_epoch, len(objects)
         self.config, self.objects, self.mode, self.names = config, objects, mode, list(objects)
         self.frames: dict[str, LabelledFrame] = objects if holds_frames(objects) else {}  # type: ignore[assignment]
         if self.frames:
             check_settings(config)
         if config.distractors and len(objects) < 2:
             raise InputError("distractors are drawn from the run's other objects, so it needs at least two")
-        agent = config.agent
-        modules = config.each_module
-        mounts = {each.sensor_id: Pose(tuple(np.add(each.patch.position, each.offset))) for each in modules}
-        views = {each.sensor_id: Camera(each.patch.resolution, each.patch.zoom) for each in modules}
-        views["view_finder"] = Camera(agent.view_finder.resolution, agent.view_finder.zoom)
-        mounts["view_finder"] = Pose(agent.view_finder.position)
-        body, mounts = (Pose(rotation=FACING), {}) if self.frames else (Pose(agent.position), mounts)
-        self.empty_world = Environment(views, Scene(), views=views, agent=body, sensors=mounts)
+        self.empty_world = empty_world(config, bool(self.frames))
         self.light = Light(**dict(config.light))
-        self.procedures = self._procedures()
+        self.procedures = [] if self.frames else procedures(config, self.empty_world)
+        self.most_positioning_steps = config.limits.max_positioning_steps * len(self.empty_world.agent_ids)
         self._at_rest: dict[int, tuple[Scene, np.ndarray | None]] = {}
 
     def __len__(self) -> int:
-        return self.config.epochs * len(self.names)
+        return self.config.epochs * self.per_epoch
 
     @cached_property
     def broken(self) -> dict[str, str]:
@@ -319,24 +303,4 @@ class Plan:
         unplaced = [
             Placement(self.objects[self.names[i]], position, scale=target.scale, semantic_id=i + 1) for i in chosen
         ]
-        return beside(target, unplaced, config.agent.position, rng)
-
-    def _procedures(self) -> list[Procedure]:
-        several = self.config.distractors > 0
-        if self.config.positioning is None and (self.frames or self.config.agent.kind == "surface"):
-            return []
-        if self.config.positioning is None:
-            patch = GetGoodView(self.config.patch_ids[0], allow_translation=False, max_orientation_attempts=3)
-            approach = GetGoodView("view_finder", keep_in_view=self.config.fixes.whole_view)
-            return [replace(each, multiple_objects_present=several) for each in (approach, patch)]
-        procedures = []
-        for settings in self.config.positioning:
-            if is_users(settings.name):
-                procedures.append(build(settings))
-            elif settings.name == "GetGoodView":
-                built_in = settings.model_copy(update={"name": GetGoodView})
-                procedures.append(build(built_in, multiple_objects_present=several))
-                self.empty_world.sensor_index(procedures[-1].sensor_id)
-            else:
-                raise unknown("positioning procedure", settings.name, ["GetGoodView"])
-        return procedures
+        return beside(target, unplaced, config.each_agent[0].settings.position, rng)

@@ -23,6 +23,7 @@ def check_settings(config: Config) -> None:
     """Refuse what would have to move the camera or the scene."""
     refused = {
         "agent.kind=surface": config.agent.kind == "surface",
+        "agents": config.agents,
         "policy=vocus2": config.policy.name == "vocus2",
         "positioning": config.positioning,
         "motion": config.motion.is_moving,

@@ -26,5 +26,6 @@ class Setup:
         """The model; to begin with, the config's or else an empty one."""
         if self.memories is None:
             modules, model = len(self.config.patch_ids), self.config.model
-            self.memories = load_for_modules(model, modules) if model else [Memory({})] * modules
+            stored = model and load_for_modules(model, modules, self.config.model_copies)
+            self.memories = stored or [Memory({})] * modules
         return self.memories

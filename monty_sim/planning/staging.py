@@ -4,13 +4,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 from monty_sim.objects import WorldObject
 from monty_sim.world.scene import Placement
-from monty_sim.world.values import Vec
+from monty_sim.world.values import Pose, Vec
 
 GAP = 0.01  # Metres between a distractor and anything else.
+
+
+def facing(position: ArrayLike, place: ArrayLike) -> Pose:
+    """The pose of an upright agent that looks from a position at a place."""
+    x, y, z = np.subtract(position, place)
+    turn = Rotation.from_euler("YX", [np.arctan2(x, z), -np.arctan2(y, np.hypot(x, z))])
+    return Pose(tuple(np.asarray(position)), turn.as_quat(scalar_first=True))
 
 
 def pivot(thing: WorldObject, scale: Vec) -> np.ndarray:

@@ -30,7 +30,7 @@ def _view(step: Step, sensor_id: str, side: int) -> np.ndarray:
             return frame_picture(step.frames[0].rgb, side, step.gazes[:1])
         patch = Image.fromarray(step.render(sensor_id, ["rgba"])["rgba"][0, ..., :3])
         return np.asarray(patch.resize((side, side), Image.Resampling.NEAREST))
-    bodies, sensors, scenes = step._worlds()
+    bodies, sensors, scenes = step._worlds(sensor_id)
     sensors["height"], sensors["width"] = side, side
     return WorldArrays(bodies, sensors, scenes).observe(step._index(sensor_id), ["rgba"])["rgba"][0, ..., :3]
 
@@ -62,7 +62,9 @@ def _record(
         found.path.append(step.gazes[0] if place is None else place)
         found.evidence.append(step.beliefs[0][module].evidence)
     if (count - 1) % stride == 0 or step._workspace.progress["done"][step.slots[0]]:
-        views = [_view(step, name, side) for name in (step.sensor_ids[-1], step.sensor_ids[module])]
+        config = step._workspace.lms.packed.network.config
+        own = config.each_module[module]
+        views = [_view(step, name, side) for name in (config.each_agent[own.agent].finder_id, own.sensor_id)]
         hypotheses = _hypotheses(step, module, answer, place if percept["on_object"] else None)
         found.frames.append(ReplayStep(count, len(found.path), views, hypotheses))
 

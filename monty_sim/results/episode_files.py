@@ -1,12 +1,33 @@
 """The files that grow with each episode, in a run and in a sweep alike."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from monty_sim.results.tables import Row, Table
 from monty_sim.storage import atomic
+
+ANSWERS = "answers.csv"
+
+
+class Entry(NamedTuple):
+    """A finished episode, as its run knows it."""
+
+    row: Row
+    eval_stats: Sequence[Row]
+    traceback: str | None
+    answers: Sequence[Row] = ()  # A survey's.
+
+    def dumps(self) -> str:
+        return json.dumps(self, default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value))
+
+    def labelled(self, labels: Row) -> "Entry":
+        """With a sweep's columns, which come first in its own rows and last in Monty's."""
+        answers = [labels | each | labels for each in self.answers]
+        return Entry(labels | self.row | labels, [each | labels for each in self.eval_stats], self.traceback, answers)
 
 
 class EpisodeFiles(ExitStack):
@@ -22,8 +43,11 @@ class EpisodeFiles(ExitStack):
             self._tables[name] = self.enter_context(closing(Table(self._path(name))))
         return self._tables[name]
 
-    def add(self, row: Row, montys_rows: Iterable[Row], mode: str, traceback: str | None) -> None:
+    def add(self, entry: Entry, mode: str) -> None:
+        row, montys_rows, traceback, answers = entry
         self.table("episodes.csv").add(row)
+        for each in answers:
+            self.table(ANSWERS).add(each)
         for each in montys_rows:
             self.table("eval_stats.csv").add(each)
             if mode == "train":

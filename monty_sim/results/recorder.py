@@ -17,7 +17,7 @@ from monty_sim.errors import unknown
 from monty_sim.functions.saving import save_functions
 from monty_sim.memory.archive import MODEL_FILE
 from monty_sim.memory.store import save_model
-from monty_sim.results.episode_files import EpisodeFiles
+from monty_sim.results.episode_files import ANSWERS, Entry, EpisodeFiles
 from monty_sim.results.folder import INPUT_MODEL, locked, place_to_write, publish, refuse_results
 from monty_sim.results.summary import RESULTS_VERSION, RunTally
 from monty_sim.results.tables import Row, html_table, read_table
@@ -39,22 +39,34 @@ class Results:
     folder: Path | None
     _read_rows: Callable[[], Iterable[Row]] = field(repr=False)
     comparison_table: list[list[str]] = field(default_factory=list, repr=False)
+    _answers: list[Row] = field(default_factory=list, repr=False)  # Where nothing was written.
 
     @cached_property
     def rows(self) -> list[Row]:
         """The rows of episodes.csv, as dicts."""
         return list(self._read_rows())
 
+    @cached_property
+    def answers(self) -> list[Row]:
+        """A survey's rows of answers.csv, as dicts."""
+        return list(read_table(path)) if self.folder and (path := self.folder / ANSWERS).exists() else self._answers
+
     def to_pandas(self, table: str = "episodes") -> Any:
-        """Return a pandas DataFrame with a row for each episode or, of a sweep's "comparison", for each setting."""
-        tables = ["episodes", "comparison"] if "comparison" in self.summary else ["episodes"]
+        """Return a pandas DataFrame of the "episodes", of a survey's "answers" or of a sweep's "comparison"."""
+        tables = (
+            ["episodes"]
+            + ["answers"] * ("found_percent" in self.summary)
+            + ["comparison"] * ("comparison" in self.summary)
+        )
         if table not in tables:
             raise unknown("table", table, tables)
         try:
             import pandas
         except ImportError as error:
             raise ImportError("to_pandas needs pandas; install the pandas extra, or read `rows`") from error
-        return pandas.DataFrame(self.rows if table == "episodes" else self.summary[table])
+        return pandas.DataFrame(
+            self.summary[table] if table == "comparison" else self.rows if table == "episodes" else self.answers
+        )
 
     def __str__(self) -> str:
         """A sweep's comparison, or a run's summary, in columns."""
@@ -90,7 +102,7 @@ class Recorder(ExitStack):
 
     def __init__(self, out: str | os.PathLike | None, overwrite: bool) -> None:
         super().__init__()
-        self.tally, self._rows = RunTally(), list[Row]()
+        self.tally, self._rows, self._answers = RunTally(), list[Row](), list[Row]()
         with ExitStack() as opening:
             self.folder = self._out = None if out is None else opening.enter_context(locked(out))
             if self.folder is not None and not overwrite:
@@ -112,18 +124,19 @@ class Recorder(ExitStack):
             self._files = self.enter_context(EpisodeFiles(self.folder, is_atomic=False))
             self._files.table("episodes.csv")
 
-    def add(self, row: Row, montys_rows: Iterable[Row], traceback: str | None) -> None:
-        self.tally.add(row)
+    def add(self, entry: Entry) -> None:
+        self.tally.add(entry.row)
         if self.folder is None:
-            self._rows.append(row)
+            self._rows.append(entry.row)
+            self._answers += entry.answers
         else:
-            self._files.add(row, montys_rows, self._mode, traceback)
+            self._files.add(entry, self._mode)
             self._files.flush()
 
     def finish(self, additions: dict[str, Any]) -> Results:
         summary = self.tally.summary() | {"stand_ins": self._stand_ins} | additions
         if self.folder is None or self._out is None:
-            return Results(summary, None, self._rows.copy)
+            return Results(summary, None, self._rows.copy, _answers=self._answers)
         self._files.close()
         is_void = self.tally.failed == self.tally.episodes or summary.get("learned_objects") == 0
         publish(self._out, self.folder, summary, is_void)

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 RESULTS_VERSION = 1
 CORRECT, BY_MLH = ("correct", "correct_mlh"), ("correct_mlh", "confused_mlh")
@@ -21,15 +21,23 @@ def stand_in_notice(names: Sequence[str]) -> str:
     return f"Built-in shapes stood in for these of Monty's objects, so the figures are not for its meshes: {listed}."
 
 
+class Score(NamedTuple):
+    """The sum of several values."""
+
+    total: float
+    values: int
+
+
 class Mean:
-    """Of the values added that are not None."""
+    """Of the values added that are not None. A `Score` counts as many."""
 
     def __init__(self) -> None:
         self.total, self.count = 0.0, 0
 
-    def add(self, value: float | None) -> None:
+    def add(self, value: float | Score | None) -> None:
         if value is not None:
-            self.total, self.count = self.total + value, self.count + 1
+            total, count = value if isinstance(value, Score) else (value, 1)
+            self.total, self.count = self.total + total, self.count + count
 
     @property
     def value(self) -> float | None:
@@ -54,8 +62,22 @@ class Median:
         return sum(values[bisect_right(ends, rank)] for rank in ((ends[-1] - 1) // 2, ends[-1] // 2)) / 2
 
 
-def scores(row: Mapping[str, Any]) -> dict[str, float | None]:
-    """What one episode adds to each mean. A failed episode counts as not correct."""
+def _survey_scores(row: Mapping[str, Any]) -> dict[str, Score]:
+    objects, unknown, found, given, misnamed = (
+        row.get(key) or 0 for key in ("objects", "unknown_objects", "found", "names_given", "unknown_named")
+    )
+    return {
+        "found_percent": Score(100.0 * found, objects - unknown),
+        "right_answers_percent": Score(100.0 * found, given),
+        "unknown_named_percent": Score(100.0 * misnamed, unknown * (row["status"] == "ok")),
+        "mean_matching_steps": Score(row["monty_matching_step"] or 0, row["status"] == "ok"),
+    }
+
+
+def scores(row: Mapping[str, Any]) -> Mapping[str, float | Score | None]:
+    """What one episode adds to each mean. A failed episode counts as not correct, or as having found nothing."""
+    if row.get("objects") is not None and "names_given" in row:
+        return _survey_scores(row)
     if "primary_performance" not in row:
         return {}
     label, error = row["primary_performance"], row.get("true_rotation_error")

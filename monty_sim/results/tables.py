@@ -15,6 +15,7 @@ Row = dict[str, Any]
 
 _FORMULA_STARTS = frozenset("=+-@\t\r'")
 _TEXT_COLUMNS = {"object", "result", "most_likely_object", "stepwise_target_object", "error", "preset"}
+_TEXT_COLUMNS |= {"true_object", "missed"}
 
 
 def _cells(values: Iterable[Any]) -> list[Any]:

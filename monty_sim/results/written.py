@@ -14,7 +14,7 @@ _MARKS = (_EPISODES, CONFIG, UNFINISHED, MANIFEST, _BOP)  # By these we know wha
 # The paths that each command writes. A group holds what the results' own lists call the file.
 _MODELS = r"(?:input-)?model\.npz"
 _ARRAYS = r"episodes/\d{6,}\.(?:npz|pt)"
-_SHARED = rf"{_MODELS}|{SUMMARY}|(?:episodes|eval_stats|train_stats)\.csv|tracebacks\.txt"
+_SHARED = rf"{_MODELS}|{SUMMARY}|(?:episodes|eval_stats|train_stats)\.csv|tracebacks\.txt|(answers)\.csv"
 _SAVED = r"saved-functions/(\w+-[0-9a-f]{10})\.py"
 _RUN = rf"{_SHARED}|{_SAVED}|{CONFIG}|{UNFINISHED}|profile\.prof|live\.png|(episodes/\d{{6,}})\.(?:npz|pt)"
 _SWEEP = (
@@ -74,6 +74,7 @@ def written_in(folder: Path) -> list[Path]:
     lists = [CONFIG, MANIFEST] + [_EPISODES] * (folder / "episodes").exists()
     listed = {name for file in lists for name in re.findall(_LISTED, _text(folder / file))}
     listed.update(re.findall(f'(?<="bop_file": "){_FOR_BOP}', _text(folder / SUMMARY)))
+    listed.update(["answers"] * ('"found_percent"' in _text(folder / SUMMARY)))  # Only a survey writes that name.
     for path, match in _matches(folder, _paths_of_its_writer(folder)):
         is_unlisted = is_finished and match.lastindex and match[match.lastindex] not in listed
         if not (is_unlisted or path.is_dir() or (path.name == CONFIG and not _has_our_config(folder))):

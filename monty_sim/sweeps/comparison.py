@@ -82,7 +82,7 @@ class Comparison:
             size += 1
             self._columns.update(row)
             chosen = {f"mean_{name}": self._number(row, name) for name in self._manifest.compare}
-            for key, value in (scores(row) | chosen).items():
+            for key, value in {**scores(row), **chosen}.items():
                 if key in FIGURES or key in chosen:
                     means[key].add(value)
         for key, mean in means.items() if size == self._manifest.sizes[index] else ():

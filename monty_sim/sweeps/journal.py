@@ -8,24 +8,13 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from monty_sim.results.tables import Row
+from monty_sim.results.episode_files import Entry
 from monty_sim.storage import has_locks
 
 JOURNAL = "journal.sqlite"
 COMMIT_SECONDS = 0.1  # Episodes that finish within this of each other reach the disk together.
-
-
-class Entry(NamedTuple):
-    """A finished episode, as its run knows it."""
-
-    row: Row
-    eval_stats: list[Row]
-    traceback: str | None
-
-    def dumps(self) -> str:
-        return json.dumps(self, default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value))
 
 
 class Journal:

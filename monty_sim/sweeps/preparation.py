@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from monty_sim.config.classes import class_path, find_class
+from monty_sim.config.schema import Config
 from monty_sim.config.values import GivenModel
 from monty_sim.engine.task import Task
 from monty_sim.errors import InputError, unknown
@@ -63,6 +64,11 @@ def _class_digest(kind: type) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
+def _model_of(config: Config) -> tuple[Any, int, int]:
+    """The arguments of `load_for_modules`."""
+    return config.model, len(config.patch_ids), config.model_copies
+
+
 def _pretraining(task: Task) -> Pretraining | None:
     return task.pretraining if isinstance(task, Evaluate) else None
 
@@ -99,7 +105,7 @@ class Preparation:
             if setting.config.profile:
                 warnings.warn("profile has no effect: a sweep times no stages; profile one run", stacklevel=1)
             if setting.config.model:
-                task.setup.memories = self._given_model(setting.config.model, len(setting.config.patch_ids))
+                task.setup.memories = self._given_model(*_model_of(setting.config))
             task.check()
             self.inputs.update(task.inputs())
             self._columns.update(task.columns, (key for key, v in setting.columns.items() if not isinstance(v, str)))
@@ -128,7 +134,7 @@ class Preparation:
             configs = {"the": task.config} | ({OF_PRETRAINING: pretraining.config} if pretraining else {})
             for whose, config in configs.items():
                 if config.model:
-                    found[f"{whose} model"] = digest_of_model(config.model, len(config.patch_ids))
+                    found[f"{whose} model"] = digest_of_model(*_model_of(config))
                 for path in code_files(config):
                     found[f"{whose} file {path.name}"] = hashlib.sha256(path.read_bytes()).hexdigest()
                 for kind in config.users_classes:
@@ -169,7 +175,7 @@ class Preparation:
         task, config = self._task(setting), setting.config
         memories: list[Memory] | None = None
         if config.model:
-            memories = self._given_model(config.model, len(config.patch_ids))
+            memories = self._given_model(*_model_of(config))
             if isinstance(config.model, GivenModel):  # Replays need it.
                 save_model(folder / "models" / model_digest(memories)[:16], memories)
         elif pretraining := _pretraining(task):

@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from monty_sim.config.schema import Config
-from monty_sim.experiments.base import execute, task_of
+from monty_sim.experiments.base import entry_of, execute, task_of
 from monty_sim.experiments.kinds import is_serial, make_experiment
 from monty_sim.memory.memory import Memory
 from monty_sim.objects import WorldObject
 from monty_sim.planning.episode import Chosen, Episode
-from monty_sim.sweeps.journal import Entry
 from monty_sim.sweeps.manifest import Manifest
 
 
@@ -77,7 +76,7 @@ def perform(
         tidy()
         if episode.row.get("file"):
             episode.row["file"] = (task.folder / episode.row["file"]).as_posix()
-        entry = Entry(episode.row, episode.data.get("eval_stats", []), episode.traceback).dumps()
+        entry = entry_of(episode).dumps()
         if job.config.mode == "train":
             held.append(entry)
         else:

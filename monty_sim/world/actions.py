@@ -14,6 +14,7 @@ from monty_sim.errors import InputError, unknown
 from monty_sim.world.values import Quat, Vec, assign, check_array, number, quaternion, vector
 
 _WIDTHS = {"direction": 3, "location": 3, "rotation_quat": 4}  # Every other argument is one number.
+_ADDRESSED = np.dtype([("action", ACTION), ("agent_id", object)])  # An array's, if it names an agent.
 _BY_NAME: dict[str, type["Action"]] = {}
 
 
@@ -26,7 +27,7 @@ def _column(key: str, value: ArrayLike) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Action:
-    """The base of all actions. `agent_id` may be left out, since a world has one agent."""
+    """The base of all actions. One with no `agent_id` is for the world's first agent."""
 
     name: ClassVar[str]
     _arguments: ClassVar[tuple[str, ...]]
@@ -73,7 +74,10 @@ class Action:
 
     @classmethod
     def array(cls, *args: ArrayLike, **kwargs: ArrayLike) -> np.ndarray:
-        """Return this action for many episodes. Each argument has a leading episode axis, or is shared by all."""
+        """Return this action for many episodes. Each argument has a leading episode axis, or is shared by all.
+
+        `agent_id` names one agent, in all episodes.
+        """
         if len(args) > len(cls._arguments):
             raise InputError(f"{cls.name} takes only {', '.join(cls._arguments)}")
         arguments = cls._complete(dict(zip(cls._arguments, args, strict=False)) | kwargs)
@@ -85,7 +89,11 @@ class Action:
         values = np.hstack([np.broadcast_to(column, (count, column.shape[1])) for column in columns])
         actions = np.zeros(count, ACTION)
         actions["kind"], actions["values"][:, : values.shape[1]] = cls._kind, values
-        return actions
+        if arguments["agent_id"] is None:
+            return actions
+        addressed = np.empty(count, _ADDRESSED)
+        addressed["action"], addressed["agent_id"] = actions, str(arguments["agent_id"])
+        return addressed
 
     @classmethod
     def _complete(cls, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -205,16 +213,20 @@ class SetSensorPitch(Action):
     pitch_degrees: float
 
 
-def _rows(actions: Any, agent_id: str) -> list[tuple]:
-    """One episode's actions as rows of ACTION."""
-    rows = []
+def _agent_index(agent_id: str | None, agent_ids: Sequence[str]) -> int:
+    if agent_id is not None and agent_id not in agent_ids:
+        raise unknown("agent", agent_id, agent_ids)
+    return 0 if agent_id is None else agent_ids.index(agent_id)
+
+
+def _rows(actions: Any, agent_ids: Sequence[str]) -> list[list[tuple]]:
+    """One episode's actions as rows of ACTION, by agent."""
+    rows: list[list[tuple]] = [[] for _ in agent_ids]
     for given in actions if isinstance(actions, Iterable) and not isinstance(actions, Mapping) else [actions]:
         action = Action.from_dict(given) if isinstance(given, Mapping) else given
         if not isinstance(action, Action):
             raise InputError(f"unknown action {given!r}: expected an Action, such as MoveForward(0.01)")
-        if action.agent_id not in (None, agent_id):
-            raise unknown("agent", action.agent_id, [agent_id])
-        rows.append(vars(action)["_row"])
+        rows[_agent_index(action.agent_id, agent_ids)].append(vars(action)["_row"])
     return rows
 
 
@@ -232,29 +244,46 @@ def _check_table(table: np.ndarray) -> None:
             raise InputError("an action's rotation_quat is a zero quaternion, which is no rotation")
 
 
-def action_table(actions: Any, agent_ids: Sequence[str]) -> np.ndarray:
-    """Checked actions as an (episodes, k) array of ACTION.
+def _from_array(actions: np.ndarray, agent_ids: Sequence[Sequence[str]]) -> np.ndarray:
+    if actions.dtype not in (ACTION, _ADDRESSED):
+        raise InputError("make arrays of actions with, for example, MoveForward.array(distances)")
+    given = np.broadcast_to(actions.reshape(len(actions), -1), (len(agent_ids), actions[0].size))
+    table = np.zeros((len(agent_ids[0]), *given.shape), ACTION)
+    if actions.dtype == ACTION:
+        table[0] = given
+    else:
+        names = zip(given["agent_id"].tolist(), agent_ids, strict=True)
+        agents = [[_agent_index(name, known) for name in row] for row, known in names]
+        table[agents, *np.indices(given.shape)] = given["action"]
+    _check_table(table)
+    return table
+
+
+def action_table(actions: Any, agent_ids: Sequence[Sequence[str]]) -> np.ndarray:
+    """Checked actions as an (agents, episodes, k) array of ACTION. `agent_ids` has each episode's.
 
     `actions` is a list of actions per episode, an array from `Action.array`, or several such arrays.
     """
-    count = len(agent_ids)
+    count, agents = len(agent_ids), len(agent_ids[0])
     if not isinstance(actions, Iterable):
         raise InputError("a batch takes a list of actions for each episode, or arrays from Action.array")
     if not isinstance(actions, np.ndarray):
         actions = list(actions)
-        if actions and all(isinstance(item, np.ndarray) and item.dtype == ACTION for item in actions):
-            return np.hstack([action_table(item, agent_ids) for item in actions])
+        if actions and all(isinstance(item, np.ndarray) and item.dtype in (ACTION, _ADDRESSED) for item in actions):
+            return np.concatenate([action_table(item, agent_ids) for item in actions], axis=2)
     if len(actions) != count and not (isinstance(actions, np.ndarray) and len(actions) == 1):
         raise InputError(f"got actions for {len(actions)} episodes, but the batch has {count}")
     if isinstance(actions, np.ndarray):
-        if actions.dtype != ACTION:
-            raise InputError("make arrays of actions with, for example, MoveForward.array(distances)")
-        table = np.array(np.broadcast_to(actions.reshape(len(actions), -1), (count, actions[0].size)), order="C")
-        _check_table(table)
-        return table
-    rows = [_rows(episode, agent_id) for episode, agent_id in zip(actions, agent_ids, strict=True)]
+        return _from_array(actions, agent_ids)
+    by_episode = [_rows(episode, known) for episode, known in zip(actions, agent_ids, strict=True)]
+    rows = [episode[agent] for agent in range(agents) for episode in by_episode]
     width, nothing = max(map(len, rows)), (kinds.NOTHING, [0.0] * 7)
-    return np.array([row + [nothing] * (width - len(row)) for row in rows], ACTION).reshape(count, width)
+    return np.array([row + [nothing] * (width - len(row)) for row in rows], ACTION).reshape(agents, count, width)
+
+
+def move_all(bodies: np.ndarray, table: np.ndarray) -> None:
+    """Apply an `action_table` to (agents, episodes) bodies."""
+    kinds.move(bodies.reshape(-1), table.reshape(bodies.size, table.shape[2]))
 
 
 def from_rows(rows: np.ndarray, agent_id: str | None = None) -> list[Action]:

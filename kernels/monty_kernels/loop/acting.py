@@ -136,7 +136,7 @@ def slide_back(agent: Agent) -> bool:
     if motor.has_strayed and motor.has_way_back:
         _go_back(agent)
         heading.turn_away(agent.rules, motor, agent.progress.streams)
-        motor.last_move, motor.is_searching, agent.progress.is_motor_only = surface.FACED, False, True
+        motor.last_move, motor.is_searching, motor.is_motor_only = surface.FACED, False, True
         return True
     is_facing = motor.last_move == surface.FACED and not (motor.has_jumped or surface.is_lost(motor, agent.percept))
     if (is_facing and agent.percept.on_object) or not (motor.has_way_back or motor.has_strayed):
@@ -154,7 +154,7 @@ def follow_surface(agent: Agent) -> bool:
         ahead = np.float64(agent.canvas.depth[centre_pixel(finder)])
     if motor.last_move == surface.FACED:
         heading.remember(motor, percept)
-    progress.is_motor_only = False
+    motor.is_motor_only = False
     if motor.has_jumped:
         motor.has_jumped = False
         if ahead >= BACKGROUND:
@@ -165,8 +165,8 @@ def follow_surface(agent: Agent) -> bool:
         return True
     if surface.is_lost(motor, percept):
         surface.touch(agent.rules, motor, ahead, finder, progress.streams, actions[0])
-        progress.is_motor_only = True
+        motor.is_motor_only = True
     else:
         surface.cycle(agent.rules, motor, percept, body, progress.streams, actions[0])
-        progress.is_motor_only = motor.last_move != surface.FACED
+        motor.is_motor_only = motor.last_move != surface.FACED
     return True

@@ -1,16 +1,17 @@
-"""The built-in part of attention. The view finder is drawn only for a place that no remembered image shows."""
+"""The built-in parts of attention. The view finder is drawn only for a place that no remembered image shows."""
 
 import numpy as np
 
-from monty_kernels.jit.compile import Record, allocating, inner
+from monty_kernels.jit.compile import Array, Record, allocating, inner
 from monty_kernels.jit.parts import BOOLEAN, deferred
 from monty_kernels.kinematics.body import world_pose
-from monty_kernels.loop.keyframes import take_depth
+from monty_kernels.loop.keyframes import keep_view, take_depth
 from monty_kernels.loop.perceiving import capture
 from monty_kernels.loop.state import Agent
 from monty_kernels.match.views import FOREIGN, SIDE, seen_through
-from monty_kernels.maths.geometry import Vec, norm, sub, vec
+from monty_kernels.maths.geometry import IDENTITY, Vec, norm, put, quat, sub, vec
 from monty_kernels.policy.attention import ATTENDED, NONE, REMEMBERED, SIGMAS, label, look_up
+from monty_kernels.policy.region import is_marked, label_by_region
 from monty_kernels.render.raster import DEPTHS
 from monty_kernels.sense.surface import BACKGROUND
 
@@ -19,11 +20,14 @@ MOST_MOVED = 0.5  # Of an image's surface.
 MOST_REFUSALS = 30  # Of percepts in a row.
 
 
-@deferred(lambda rules: rules.policy["attends"][0], BOOLEAN)
+@deferred(lambda rules: rules.policy["attends"].any(), BOOLEAN)
 @allocating
 def label_canvas(agent: Agent) -> bool:
     """Label the view finder's image, which is on the canvas, in the working view. Return whether it shows anything."""
     take_depth(agent.attended[REMEMBERED], agent.canvas, agent.finder)
+    if len(agent.regions):
+        label_by_region(agent.attended[REMEMBERED], agent.regions[0])
+        return True
     gap, noise = agent.rules.attention_gap, agent.finder_rules.depth_noise
     return label(agent.attended[REMEMBERED], agent.attended, agent.motor, gap, noise)
 
@@ -41,12 +45,36 @@ def hide_others(agent: Agent) -> None:
 
 
 @inner
-def mark_others(agent: Agent, view: Record) -> None:
+def _mark_others(agent: Agent, view: Record) -> None:
     """Label a view that has just been kept for the check, so that no pose has to explain the other objects in it."""
     label_canvas(agent)
     for row in range(view.height):
         for column in range(view.width):
             view.labels[row, column] = agent.attended[REMEMBERED].labels[row, column]
+
+
+@inner
+def take_view(agent: Agent, views: Array) -> None:
+    """Keep the view finder's image for the check at the end, unless one was taken near here."""
+    index = keep_view(agent.canvas, agent.finder, agent.finder_rules, agent.progress, views)
+    if index >= 0 and agent.motor.knows_others:
+        _mark_others(agent, views[index])
+
+
+@deferred(lambda rules: rules.policy["surveys"][0] and rules.matching["check_views"].any())
+@allocating
+def go_round(agent: Agent, views: Array) -> None:
+    """Take all views at once, from the viewpoints of the attended region."""
+    body = agent.finder.body
+    position, rotation, head = vec(body.position), quat(body.rotation), quat(body.head_rotation)
+    put(body.head_rotation, IDENTITY)
+    for viewpoint in agent.regions[0].viewpoints:
+        put(body.position, vec(viewpoint))
+        put(body.rotation, quat(viewpoint[3:]))
+        take_view(agent, views)
+    put(body.position, position)
+    put(body.rotation, rotation)
+    put(body.head_rotation, head)
 
 
 @inner
@@ -91,6 +119,11 @@ def _is_stuck(agent: Agent) -> bool:
     motor, processed = agent.motor, agent.progress.monty_matching_step + agent.progress.exploratory_step
     motor.refusals, motor.processed = motor.refusals * (processed == motor.processed), processed
     return motor.refusals >= MOST_REFUSALS * len(agent.modules)
+
+
+@inner
+def keep_to_region(agent: Agent, percept: Record, place: Vec) -> None:
+    agent.motor.is_foreign = percept.on_object and not is_marked(agent.regions[0], place)
 
 
 @inner

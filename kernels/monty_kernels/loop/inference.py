@@ -91,7 +91,7 @@ def _decide(learners: Learners, percepts: Array, logs: Array, progress: Record, 
 def _count_step(progress: Record, any_processed: bool) -> None:
     progress.monty_step += 1
     progress.exploratory_step += any_processed and progress.is_exploring
-    progress.monty_matching_step += any_processed and not (progress.is_exploring or progress.is_motor_only)
+    progress.monty_matching_step += any_processed and not progress.is_exploring
 
 
 @inner
@@ -104,15 +104,15 @@ def _is_out_of_steps(progress: Record, limits: Record) -> bool:
 
 
 @allocating
-def infer(learners: Learners, percepts: Array, logs: Array, progress: Record, limits: Record) -> None:
-    """If it pauses for a GPU, the next call goes on from after `match`."""
+def infer(learners: Learners, percepts: Array, logs: Array, progress: Record, limits: Record, is_shown: bool) -> None:
+    """Unless the step `is_shown` to the modules, it is only counted. After a pause, it goes on from after `match`."""
     is_matched = progress.is_paused
     any_processed = is_matched or _collect_inputs(learners, percepts, logs, progress, limits)
     progress.is_paused = limits.pauses and any_processed and not (is_matched or progress.is_exploring)
     if progress.is_paused:
         return
     _count_step(progress, any_processed)
-    if limits.matches and not (progress.is_exploring or progress.is_motor_only):
+    if limits.matches and is_shown and not progress.is_exploring:
         if not is_matched:
             match(learners, percepts, progress.streams)
         if any_processed:

@@ -23,8 +23,9 @@ class PolicyChoice(NamedTuple):
     name: str  # Among the POLICIES.
     act: Any  # A user's function, or None.
     on_frames: bool
-    attends: bool  # By the built-in part.
+    attends: bool  # By a built-in part.
     attend: Any  # As `act`.
+    surveys: bool
 
     @property
     def has_attention(self) -> bool:
@@ -53,7 +54,11 @@ VERDICT = Role("verdict_parts", {verdict.judge: lambda learner: True, users_verd
 # part(agent: Agent, percept: Record, place: Vec), for each percept before its filter. It sets `agent.motor.is_foreign`.
 ATTENTION = Role(
     "attention_parts",
-    {attending.keep_to_surface: lambda policy: policy.attends, users_attention: lambda policy: policy.attend},
+    {
+        attending.keep_to_surface: lambda policy: policy.attends and not policy.surveys,
+        attending.keep_to_region: lambda policy: policy.attends and policy.surveys,
+        users_attention: lambda policy: policy.attend,
+    },
 )
 
 # part(agent: Agent) returns whether it has chosen the next actions.

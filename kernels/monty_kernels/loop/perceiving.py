@@ -49,6 +49,7 @@ class SensorModule(NamedTuple):
     chart: Record
     log: Record
     fault: Array
+    is_motor_only: bool  # As its agent's.
 
 
 @allocating
@@ -119,7 +120,7 @@ def _complete(buffers: Buffers, sm: SensorModule, progress: Record) -> None:
     (body, sensor, _), rules, table, percept = sm.camera, sm.rules, sm.table, sm.percept
     if percept.valid and rules.feature_count:
         custom.add_features((buffers.canvas.depth, body, sensor), sm.pixels, rules, buffers.images, percept, sm.fault)
-    add_noise(percept, percept.on_object if progress.is_motor_only else percept.valid, rules, table, progress.streams)
+    add_noise(percept, percept.on_object if sm.is_motor_only else percept.valid, rules, table, progress.streams)
 
 
 @deferred(lambda rules: rules.sensing["is_flat"].any())
@@ -158,7 +159,7 @@ def perceive(buffers: Buffers, sm: SensorModule, progress: Record, is_read: bool
         _complete(buffers, sm, progress)
     if percept.valid:
         custom.transform(rules, percept, sm.fault)
-    if not (progress.is_motor_only or rules.is_cut_out):
+    if not (sm.is_motor_only or rules.is_cut_out):
         shown = hit_at(canvas, sensor, scene, row, column)[0]
         sm.log.semantic_id = scene[shown].semantic_id if percept.on_object and shown >= 0 else 0
     charge(progress, SENSING)

@@ -22,7 +22,6 @@ PROGRESS = record(
     exploratory_step="i8",  # Those on which some module only stored one.
     pivot=("f8", 3),  # That a moving target turns about, in its own frame.
     is_exploring="?",
-    is_motor_only="?",  # The coming observation is for the policy alone.
     is_paused="?",  # In the middle of a step, for a GPU to match its percepts.
     done="?",
     streams=("u8", STREAMS),
@@ -54,21 +53,22 @@ LOG = record(
 
 
 class Slots(NamedTuple):
-    """With a leading axis over the slots."""
+    """With a leading axis over the slots, but for `bodies`."""
 
     progress: Array  # PROGRESS
-    bodies: Array  # BODY
-    sensors: Array  # (modules + 1,) SENSOR: the patches, then the view finder
+    bodies: Array  # (agents, slots) BODY
+    sensors: Array  # (modules + agents,) SENSOR: each agent's patches, and then its view finder
     scenes: Array  # (objects,) INSTANCE
-    actions: Array  # (k,) ACTION: what the next step begins with
+    actions: Array  # (agents, k) ACTION: what the next step begins with
     percepts: Array  # (channels,) PERCEPT
     filters: Array  # (modules,) FILTER
     charts: Array  # (modules,) CHART
     modules: Array  # (modules,) MODULE
     beliefs: Array  # (modules, graphs) BELIEF
     logs: Array  # (modules,) LOG
-    motors: Array  # MOTOR_STATE
-    attended: Array  # (REMEMBERED + 1,) SEGMENTED_VIEW, or none in a run without attention
+    motors: Array  # (agents,) MOTOR_STATE
+    attended: Array  # (agents, REMEMBERED + 1) SEGMENTED_VIEW, or none in a run without attention
+    regions: Array  # (1,) REGION in a survey; otherwise none
     gazes: Array  # GAZE: read only in a run on frames
     views: Array  # (KEPT,) VIEW, or none where no module checks them
 
@@ -78,11 +78,11 @@ class Rules(NamedTuple):
     and those of messages follow.
     """
 
-    sensing: Array  # (modules + 1,) SENSING_RULES: the patches, then the view finder
+    sensing: Array  # SENSING_RULES, for each of `Slots.sensors`
     features: Array  # (channels,) FEATURES
     matching: Array  # (modules,) MATCHING_RULES
-    policy: Array  # These three hold one record.
-    limits: Array
+    policy: Array  # (agents,) POLICY_RULES
+    limits: Array  # These two hold one record.
     motion: Array
     pixels: Array  # (4, pixels) float32: each sensor's `Pixels`, side by side
     cutting: Array  # (modules + 1,) CUTTING in a run on frames; empty where patches are drawn
@@ -95,16 +95,17 @@ class SceneCamera(NamedTuple):
 
 
 class Agent(NamedTuple):
-    """One episode, as the parts of its policy are given it."""
+    """One agent of one episode, as the parts of its policy are given it."""
 
     rules: Record  # POLICY_RULES
     progress: Record
     motor: Record  # MOTOR_STATE
-    percept: Record  # Of the first patch.
-    modules: Array
+    percept: Record  # Of its first patch.
+    modules: Array  # Its own.
     actions: Array
     gaze: Record
     attended: Array
+    regions: Array
     # The rest are the view finder's.
     finder: SceneCamera
     finder_rules: Record

@@ -6,9 +6,8 @@ from monty_kernels.jit.compile import Array, Record, allocating, borrowed, bundl
 from monty_kernels.kinematics.actions import act, clear
 from monty_kernels.kinematics.motion import drift
 from monty_kernels.loop import state
-from monty_kernels.loop.attending import mark_others
+from monty_kernels.loop.attending import go_round, take_view
 from monty_kernels.loop.inference import check_in_loop, infer
-from monty_kernels.loop.keyframes import keep_view
 from monty_kernels.loop.matching import has_room
 from monty_kernels.loop.parts import run_attention, run_policy
 from monty_kernels.loop.perceiving import Buffers, SensorModule, make_buffers, perceive, pixels_of
@@ -19,16 +18,41 @@ from monty_kernels.policy.surface import FACED
 from monty_kernels.render.scene import Canvas
 from monty_kernels.sense.channel import passes
 
+LONGEST_WAIT = 3  # Steps: the moves of the surface agent's cycle that give its modules nothing.
+
+
+@inner
+def _choose_who_waits(motors: Array) -> None:
+    """Agents vote on what they sense at the same step, so one that is ready waits for any that is between percepts."""
+    between = 0
+    for index in range(len(motors)):
+        between += motors[index].is_motor_only
+    for index in range(len(motors)):
+        motor = motors[index]
+        motor.waited = motor.waited + 1 if between and not motor.is_motor_only and motor.waited < LONGEST_WAIT else 0
+
+
+@inner
+def _is_shown(motors: Array) -> bool:
+    """Whether the modules are given any agent's observation."""
+    shown = 0
+    for index in range(len(motors)):
+        shown += not (motors[index].is_motor_only or motors[index].waited)
+    return shown > 0
+
 
 @inner
 def _move(slots: Slots, slot: int, motion: Record, cutting: Array) -> None:
-    """The agent takes its actions, and the target drifts."""
+    """The agents take their actions, and the target drifts."""
     progress, target, logs = slots.progress[slot], slots.scenes[slot, 0], slots.logs[slot]
-    if len(cutting):
-        saccade(slots.gazes[slot], cutting[0], slots.actions[slot])
-    else:
-        act(slots.bodies[slot], slots.actions[slot])
-    clear(slots.actions[slot])
+    for index in range(len(slots.bodies)):
+        if slots.motors[slot, index].waited:
+            continue
+        if len(cutting):
+            saccade(slots.gazes[slot], cutting[0], slots.actions[slot, index])
+        else:
+            act(slots.bodies[index, slot], slots.actions[slot, index])
+        clear(slots.actions[slot, index])
     if motion.is_moving and progress.monty_step:
         drift(target, progress.pivot, motion)
         for index in range(len(logs)):
@@ -66,69 +90,76 @@ def _attend(agent: Agent, percept: Record, place: Vec, steers: bool) -> None:
 @inlined
 def _perceive(agent: Agent, buffers: Buffers, slots: Slots, slot: int, rules: Rules, is_watched: bool) -> None:
     """Unless Python or a user's function looks on, only the learner and the move after FACED read features."""
-    progress, gaze, scene = slots.progress[slot], slots.gazes[slot], slots.scenes[slot]
-    is_read = is_watched or not progress.is_motor_only or slots.motors[slot].last_move == FACED
-    for index in range(len(rules.matching)):
-        sensing, camera = rules.sensing[index], SceneCamera(slots.bodies[slot], slots.sensors[slot, index], scene)
-        given = camera, pixels_of(buffers, rules, index), sensing, rules.features[index], gaze, rules.cutting[index:]
-        percept, last, chart = slots.percepts[slot, index], slots.filters[slot, index], slots.charts[slot, index]
-        sm = SensorModule(*given, percept, last, chart, slots.logs[slot, index], slots.modules[slot, index].fault)
-        place = perceive(buffers, sm, progress, is_read or sensing.transform_count > 0 or sensing.is_flat)
+    motor, first, (body, _, scene) = agent.motor, agent.rules.first_module, agent.finder
+    is_read = is_watched or agent.rules.reads_percepts or not motor.is_motor_only or motor.last_move == FACED
+    for index in range(first, first + agent.rules.module_count):
+        sensor, percept, last = index + agent.rules.number, slots.percepts[slot, index], slots.filters[slot, index]
+        percept.processed = False
+        if motor.waited:
+            continue
+        camera, sensing = SceneCamera(body, slots.sensors[slot, sensor], scene), rules.sensing[sensor]
+        given = camera, pixels_of(buffers, rules, sensor), sensing, rules.features[index], agent.gaze
+        own = percept, last, slots.charts[slot, index], slots.logs[slot, index], slots.modules[slot, index].fault
+        sm = SensorModule(*given, rules.cutting[sensor:], *own, motor.is_motor_only)
+        place = perceive(buffers, sm, agent.progress, is_read or sensing.transform_count > 0 or sensing.is_flat)
         if agent.rules.attention_parts:
-            _attend(agent, percept, place, index == 0)
-        percept.processed = percept.valid and not progress.is_motor_only and passes(percept, last, sensing, sm.table)
+            _attend(agent, percept, place, index == first)
+        percept.processed = percept.valid and not motor.is_motor_only and passes(percept, last, sensing, sm.table)
 
 
 @inner
 def _keep_view(agent: Agent, views: Array) -> None:
-    index = keep_view(agent.canvas, agent.finder, agent.finder_rules, agent.progress, views)
-    if index >= 0 and agent.motor.knows_others:
-        mark_others(agent, views[index])
-
-
-@inlined
-def _infer(agent: Agent, learners: Learners, slots: Slots, slot: int, limits: Record) -> None:
-    """With views that are kept along the way, and checked at the end."""
-    progress, views, logs = agent.progress, slots.views[slot], slots.logs[slot]
-    if len(views) and agent.percept.processed and not progress.is_exploring:
-        _keep_view(agent, views)
-    infer(learners, slots.percepts[slot], logs, progress, limits)
-    charge(progress, state.MATCHING)
-    if len(views) and progress.done:
-        _keep_view(agent, views)
-        if not limits.pauses:
-            check_in_loop(learners, views, logs)
-            charge(progress, state.MATCHING)
+    """For the check at the end."""
+    if len(views) and not len(agent.regions):
+        take_view(agent, views)
+    elif len(views) and not views[0].step:
+        go_round(agent, views)
 
 
 @bundling
-def _agent(buffers: Buffers, slots: Slots, slot: int, rules: Rules) -> Agent:
-    finder = len(rules.matching)
-    camera = SceneCamera(slots.bodies[slot], slots.sensors[slot, finder], slots.scenes[slot])
-    own = slots.progress[slot], slots.motors[slot], slots.percepts[slot, 0], slots.modules[slot], slots.actions[slot]
+def _agent(buffers: Buffers, slots: Slots, slot: int, rules: Rules, number: int) -> Agent:
+    policy, at = rules.policy[number], (slot, number)
+    first, end = policy.first_module, policy.first_module + policy.module_count
+    finder, regions = end + number, slots.regions[slot]
+    camera = SceneCamera(slots.bodies[number, slot], slots.sensors[slot, finder], slots.scenes[slot])
+    own = slots.motors[at], slots.percepts[slot, first], slots.modules[slot][first:end], slots.actions[at]
     of_finder = rules.sensing[finder], rules.cutting[finder:], pixels_of(buffers, rules, finder), buffers.canvas
-    return Agent(rules.policy[0], *own, slots.gazes[slot], slots.attended[slot], camera, *of_finder)
+    return Agent(policy, slots.progress[slot], *own, slots.gazes[slot], slots.attended[at], regions, camera, *of_finder)
 
 
 @allocating
 def _run(buffers: Buffers, slots: Slots, slot: int, graphs: Array, rules: Rules, stages: int, until: int) -> None:
     """One episode's steps."""
     buffers, slots, graphs, rules = borrowed((buffers, slots, graphs, rules))
-    agent, progress = _agent(buffers, slots, slot, rules), slots.progress[slot]
-    learners = Learners(agent.modules, slots.beliefs[slot], graphs, rules.matching, rules.features)
+    progress, motors, views, logs = slots.progress[slot], slots.motors[slot], slots.views[slot], slots.logs[slot]
+    learners = Learners(slots.modules[slot], slots.beliefs[slot], graphs, rules.matching, rules.features)
     progress.last_tick = nanoseconds()
     while not progress.done and (progress.is_paused or not stages & state.INFER or has_room(learners.beliefs)):
         if stages & state.PERCEIVE and not progress.is_paused:
             _move(slots, slot, rules.motion[0], rules.cutting)
-            _perceive(agent, buffers, slots, slot, rules, until == 0 or agent.rules.reads_percepts)
-        if stages & state.INFER and not _has_fault(agent.modules):
-            _infer(agent, learners, slots, slot, rules.limits[0])
+            for number in range(len(motors)):
+                agent = _agent(buffers, slots, slot, rules, number)
+                _perceive(agent, buffers, slots, slot, rules, until == 0)
+                if agent.percept.processed and not progress.is_exploring:
+                    _keep_view(agent, views)
+        if stages & state.INFER and not _has_fault(learners.modules):
+            infer(learners, slots.percepts[slot], logs, progress, rules.limits[0], _is_shown(motors))
+            charge(progress, state.MATCHING)
             if progress.is_paused:
                 break
-        if stages & state.ACT and not (progress.done or _has_fault(agent.modules)):
-            run_policy(agent.rules.policy_parts, agent)
-            charge(progress, state.POLICY)
-        progress.done |= _has_fault(agent.modules)
+        for number in range(len(motors)):
+            agent = _agent(buffers, slots, slot, rules, number)
+            if progress.done:
+                _keep_view(agent, views)
+            elif stages & state.ACT and not (agent.motor.waited or _has_fault(learners.modules)):
+                run_policy(agent.rules.policy_parts, agent)
+                charge(progress, state.POLICY)
+        if stages & state.ACT:
+            _choose_who_waits(motors)
+        if progress.done and len(views) and not rules.limits[0].pauses:
+            check_in_loop(learners, views, logs)
+            charge(progress, state.MATCHING)
+        progress.done |= _has_fault(learners.modules)
         if progress.last_tick >= until:
             break
 

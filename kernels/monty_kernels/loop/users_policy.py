@@ -155,7 +155,7 @@ def users_policy(agent: Agent) -> bool:
     callbacks.keep_alive((percept, goal))
     if is_sound and motor.default_at >= 0:
         return False
-    progress.is_motor_only = False
+    motor.is_motor_only = False
     if agent.percept.on_object:
         save_pose(motor, body)
         motor.saved_gaze[0], motor.saved_gaze[1] = agent.gaze.row, agent.gaze.column

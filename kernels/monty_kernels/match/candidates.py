@@ -8,7 +8,7 @@ from monty_kernels.jit.compile import Array, Record, allocating, array_at, inner
 from monty_kernels.match.hypotheses import EVIDENCE, Pose, place_of, rotation_of, table_of
 from monty_kernels.match.state import cosine_between
 from monty_kernels.match.verifying import CLEAR, pixel_of
-from monty_kernels.match.views import KeptViews, axes_of, camera_of
+from monty_kernels.match.views import KeptViews, Misfit, axes_of, camera_of
 from monty_kernels.maths.geometry import (
     Mat,
     Vec,
@@ -36,8 +36,7 @@ CANDIDATE = record(
     rotation=("f8", (3, 3)),  # From the world to the graph.
     standing="f8",  # Its evidence, as a share of the leader's.
     cost="f8",  # Infinite once it has been taken.
-    absent="f8",  # These two are as in `Misfit`, once it has been weighed.
-    unexplained="f8",
+    misfit=("f8", len(Misfit._fields)),  # Once it has been weighed.
 )
 
 MOST_HYPOTHESES = 4096  # Of more, an even sample is used.

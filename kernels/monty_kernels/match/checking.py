@@ -88,9 +88,9 @@ def _weigh(search: PoseSearch, graph: Record, candidate: Record, effort: FitEffo
     views, pixels, points = search.kept
     fewer = KeptViews(views[: effort.views], pixels, points[: effort.points])
     found = misfit(fewer, graph, search.sample, effort.nodes, _of_origin(search, candidate), search.reach)
-    candidate.absent, candidate.unexplained = found.absent, found.unexplained
     candidate.cost = -STANDING * candidate.standing
     for k in range(len(found)):
+        candidate.misfit[k] = found[k]
         candidate.cost += search.weights[k] * found[k]
 
 
@@ -124,7 +124,7 @@ def _finalists(search: PoseSearch, graph: Record, belief: Record, module: Record
     candidates[0].standing = LEADERS_STANDING if leads else candidates[0].standing
     _screen(search, graph, candidates)
     _fit_best(search, graph, candidates, ROUGH, 0, rough[:own])
-    if leads and rough[max(cheapest(rough[:own]), 0)].absent > DOUBTFUL:
+    if leads and rough[max(cheapest(rough[:own]), 0)].misfit[0] > DOUBTFUL:
         candidates = fresh(search.sample, vec(module.recent[module.updates % RECENT, 3:]))
         _screen(search, graph, candidates)
         _fit_best(search, graph, candidates, ROUGH, -1, rough[own : own + FRESH])
@@ -182,8 +182,12 @@ def check(learners: Learners, own: int, kept: KeptViews) -> bool:
             continue
         search = PoseSearch(kept, sample_nodes(graph), anchor, rules.max_match_distance, weights, room)
         for found in _finalists(search, graph, belief, module, leads):
-            if found.cost < least and found.absent < MOST_ABSENT and (leads or found.unexplained < MOST_UNEXPLAINED):
+            absent, unexplained, _ = vec(found.misfit)
+            if found.cost < least and absent < MOST_ABSENT and (leads or unexplained < MOST_UNEXPLAINED):
                 least, winner = found.cost, (index, pose_of(found))
-    if least < np.inf:
+                for k in range(len(found.misfit)):
+                    module.misfit[k] = found.misfit[k]
+    module.agrees_with_views = least < np.inf
+    if module.agrees_with_views:
         _promote(module, beliefs, graphs, rules, winner)
-    return least < np.inf
+    return module.agrees_with_views

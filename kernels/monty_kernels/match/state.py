@@ -88,6 +88,8 @@ MODULE = record(
     detected_location=("f8", 3),
     detected_rotation=("f8", (3, 3)),
     detected_at=("f8", 3),  # In the world.
+    agrees_with_views="?",  # The check has passed the most likely hypothesis,
+    misfit=("f8", 5),  # with this `Misfit`.
     # Goals.
     has_goal="?",
     goal_location=("f8", 3),

@@ -1,15 +1,19 @@
-"""The policies' settings, and what each episode's policy remembers."""
+"""The policies' settings, and what each agent's policy remembers."""
 
 from monty_kernels.jit.compile import record
 from monty_kernels.match.state import NOTES
 
 # With the numbers of the `policy` settings, and the fixes; see MATCHING_RULES.
 POLICY_RULES = record(
+    number="i8",  # Of the agent.
+    first_module="i8",  # Those that it carries follow one another.
+    module_count="i8",
     policy_parts="i8",  # Bits: those that it runs, of the role in loop/parts.py.
     act="i8",  # The address of a user's function, or 0.
     reads_percepts="?",  # One of a user's functions does.
     attention_parts="i8",
-    attends="?",  # By the built-in part.
+    attends="?",  # By a built-in part.
+    surveys="?",
     attend="i8",  # The address of a user's function, or 0.
     follows_surface="?",
     follows_curvature="?",
@@ -20,6 +24,8 @@ VISITS = 50
 
 # All zeros at the start of an episode.
 MOTOR_STATE = record(
+    is_motor_only="?",  # The coming observation is for the policy alone.
+    waited="i8",  # Steps for which it stands still, the coming one included, while other agents finish their moves.
     last_walk="i8",  # 1 + the index of the walk's last move, or 0 for none.
     spiral_moves="i8",
     # Jumps.

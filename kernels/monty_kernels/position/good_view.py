@@ -17,6 +17,7 @@ STRIDE = 0.01  # Metres per approach step.
 MARGIN = 32  # An outline nearer to the view's edge than its side divided by this is about to leave it.
 
 GOOD_VIEW = record(
+    agent="i8",
     sensor="i8",
     good_view_distance="f8",
     good_view_percentage="f8",
@@ -133,17 +134,17 @@ def decide(plans: Array, bodies: Array, sensors: Array, images: tuple, target: i
 
 @kernel
 def position(episodes: Array, canvas: Canvas, worlds: tuple, plans: Array, limit: int, outcomes: Array) -> None:
-    """Run the procedures `plans` in turn in each episode, taking at most `limit` looks."""
+    """Run the procedures `plans` in turn in each episode, taking at most `limit` looks. Bodies are by agent first."""
     bodies, sensors, scenes = worlds
     depth = canvas.depth
     semantic = np.zeros(len(depth), np.int32)
     actions = np.zeros(2, ACTION)
     for episode in episodes:
-        body, scene, outcome = bodies[episode], scenes[episode], outcomes[episode]
+        scene, outcome = scenes[episode], outcomes[episode]
         running = plans.copy()
         for index in range(len(plans)):
             plan = running[index]
-            sensor = sensors[episode, plan.sensor]
+            body, sensor = bodies[plan.agent, episode], sensors[episode, plan.sensor]
             outcome.verdict = MOVING
             clear(actions)
             while outcome.verdict == MOVING:

@@ -48,6 +48,8 @@ class Collect(Task):
 
     def _sensed(self, step: Step) -> dict[str, np.ndarray]:
         arrays = {"agent.position": step.positions, "agent.rotation": step.rotations}
+        for name in step.agent_ids[1:]:
+            arrays[f"{name}.position"], arrays[f"{name}.rotation"] = step.agent_poses(name)
         for name in self._sensor_ids:
             images = step.render(name, self.config.collection.channels)
             arrays |= {f"{name}.{channel}": image for channel, image in images.items()}

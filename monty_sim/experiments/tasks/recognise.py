@@ -13,10 +13,11 @@ import numpy as np
 from monty_kernels.match.hypotheses import ROWS
 from monty_kernels.match.views import VIEW
 from monty_kernels.policy.attention import SEGMENTED_VIEW
+from monty_kernels.policy.region import REGION
 from monty_sim import threads
 from monty_sim.config.classes import find_class, is_users
 from monty_sim.engine.device_state import most_slots
-from monty_sim.engine.rules import views_attended, views_kept
+from monty_sim.engine.rules import regions_marked, views_attended, views_kept
 from monty_sim.engine.task import BATCH_BYTES, COUNTERS, SLOT_BYTES, Task
 from monty_sim.engine.workspace import Workspace
 from monty_sim.errors import InputError
@@ -31,7 +32,8 @@ from monty_sim.metrics import scoring
 from monty_sim.metrics.eval_stats import monty_rows
 from monty_sim.objects import WorldObject
 from monty_sim.objects.symmetry import symmetries
-from monty_sim.planning.episode import Episode, build, target_of
+from monty_sim.planning.embodiment import build
+from monty_sim.planning.episode import Episode, target_of
 from monty_sim.planning.inputs import input_paths
 from monty_sim.planning.setup import Setup
 
@@ -90,7 +92,8 @@ class Recognise(Task):
         return symmetries(thing.at_scale((self.config.scale,) * 3)[0])
 
     def batch_size(self, in_lockstep: bool) -> int:
-        view_bytes = views_kept(self.rules) * VIEW.itemsize + views_attended(self.rules) * SEGMENTED_VIEW.itemsize
+        view_bytes = views_kept(self.rules) * VIEW.itemsize + regions_marked(self.rules) * REGION.itemsize
+        view_bytes += len(self.rules.policy) * views_attended(self.rules) * SEGMENTED_VIEW.itemsize
         slot_bytes = SLOT_BYTES + view_bytes
         self.episode_bytes = slot_bytes + 4 * ROWS * int(first_capacities(self.packed()).sum())
         size = super().batch_size(in_lockstep)

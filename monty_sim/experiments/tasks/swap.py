@@ -46,6 +46,7 @@ class Swap(Evaluate):
             workspace.lms, workspace.motors[:], workspace.filters[:], workspace.charts[:] = carried
             for name in ("knows_others", "last_view", "has_way_back", "has_ever_strayed"):  # Attention starts anew.
                 workspace.motors[name] = 0
+            workspace.motors["is_motor_only"], workspace.motors["waited"] = self.rules.policy["follows_surface"], 0
             modules = workspace.lms.modules
             for name in _CLEARED:
                 modules[name] = 0

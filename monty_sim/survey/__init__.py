@@ -1,0 +1,1 @@
+"""Surveying a scene: mapping what is there, and choosing what to attend to next."""
