@@ -1,6 +1,7 @@
 """Points as they are seen by a camera that orbits the origin."""
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.colors import hsv_to_rgb
 from PIL import Image, ImageDraw
 from scipy.spatial.transform import Rotation
@@ -8,6 +9,11 @@ from scipy.spatial.transform import Rotation
 from monty_sim.world.values import Camera
 
 PAPER = (238, 241, 245)
+
+
+def path_colors(count: int) -> list[list[int]]:
+    """From blue to red."""
+    return colormaps["turbo"](np.linspace(0.1, 0.95, count), bytes=True)[:, :3].tolist()
 
 
 def distance_to_fit(points: np.ndarray, camera: Camera) -> float:

@@ -11,6 +11,9 @@ from monty_sim.errors import InputError
 _FIGURES = {
     "learned_objects": "Objects learned: {}",
     "correct_percent": "Accuracy: {:.1f}% correct",
+    "found_percent": "Objects found: {:.1f}%",
+    "right_answers_percent": "Names that are right, and in the right place: {:.1f}%",
+    "unknown_named_percent": "Unknown objects that were given a name: {:.1f}%",
     "mean_true_rotation_error_degrees": (
         "Rotation error of the pose returned: {:.1f} degrees, median {median_true_rotation_error_degrees:.1f}"
     ),

@@ -33,9 +33,11 @@ def describe(config: Config) -> str:
     rotations = f"{len(shown) or 'random'}{' learned' * are_learned} rotation{'s' * (len(shown) != 1)}"
     has_more = not set(config.pretraining.objects or ()) <= set(config.objects or ())
     has_noise = any(value for key, value in config.sensing if key.endswith("_noise"))
+    surveys, is_on_table = config.experiment == "survey", config.survey.layout == "table"
     traits = {
+        f"a survey of {config.survey.count} {'on a table' if is_on_table else 'apart'}": surveys,
         f"{' and '.join(dict.fromkeys(class_path(each.policy.name) for each in config.each_agent))} policy": True,
-        rotations: not config.frames.are_stored,
+        rotations: not (config.frames.are_stored or surveys),
         "no labels": verb == "Learn" and config.experiment != "pretraining",
         "swapped with no reset": config.experiment == "swapping",
         f"{modules} modules": modules > 1,

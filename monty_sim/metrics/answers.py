@@ -10,11 +10,12 @@ from monty_sim.frames.accuracy import FOUND_WITHIN
 from monty_sim.frames.pose_errors import TrueShape, transform
 from monty_sim.objects import Mesh
 from monty_sim.planning.rooms import SCENERY
+from monty_sim.results.summary import SURVEY_COUNTS
 from monty_sim.results.tables import Row
 from monty_sim.survey.surveyor import LIMITS, Answer
 from monty_sim.world.scene import Placement, Scene
 
-COLUMNS = ("objects", "unknown_objects", "found", "names_given", "unknown_answers", "unknown_named", "missed")
+COLUMNS = (*SURVEY_COUNTS, "unknown_answers", "missed")
 
 _shapes: weakref.WeakKeyDictionary[Mesh, dict[tuple[float, ...], TrueShape]] = weakref.WeakKeyDictionary()
 
@@ -26,15 +27,32 @@ def _shape(at: Placement) -> TrueShape:
     return known[rest]
 
 
-def _pose(at: Placement) -> np.ndarray:
-    return transform(Rotation.from_quat(at.rotation, scalar_first=True).as_matrix(), at.position)
+class _TrueScene:
+    """The objects of a scene. Only those whose bounding balls come near an answer are compared with it."""
 
+    def __init__(self, scene: Scene) -> None:
+        placed = [at for at in scene if at.semantic_id != SCENERY]
+        self.names, self._shapes = [at.object.name for at in placed], list(map(_shape, placed))
+        turns = [Rotation.from_quat(at.rotation, scalar_first=True).as_matrix() for at in placed]
+        self._poses = transform(np.reshape(turns, (-1, 3, 3)), np.reshape([at.position for at in placed], (-1, 3)))
+        self._radii = np.array([shape.radius for shape in self._shapes])
 
-def _owner(place: np.ndarray, placed: Sequence[Placement], poses: np.ndarray, radii: np.ndarray) -> int:
-    """The object whose surface a place lies on."""
-    beyond = np.linalg.norm(poses[:, :3, 3] - place, axis=1) - radii
-    near = np.flatnonzero(beyond <= max(beyond.min(), 0) + FOUND_WITHIN).tolist()
-    return min(near, key=lambda i: _shape(placed[i]).distance_to((place - poses[i, :3, 3]) @ poses[i, :3, :3]))
+    def _near(self, place: np.ndarray, reach: float) -> list[int]:
+        beyond = np.linalg.norm(self._poses[:, :3, 3] - place, axis=1) - self._radii
+        return np.flatnonzero(beyond <= reach + FOUND_WITHIN).tolist()
+
+    def under(self, place: np.ndarray) -> int | None:
+        """The object whose surface a place lies on."""
+        local = {i: (place - self._poses[i, :3, 3]) @ self._poses[i, :3, :3] for i in self._near(place, 0)}
+        return min(local, key=lambda i: self._shapes[i].distance_to(local[i]), default=None)
+
+    def errors(self, answer: Answer) -> dict[int, float]:
+        """ADD-S against each object that has the answer's name, and lies near it."""
+        if answer.position is None or answer.object not in self.names:
+            return {}
+        near = self._near(answer.position, self._radii[self.names.index(answer.object)])
+        found = transform(answer.rotation, answer.position)
+        return {i: self._shapes[i].add_s(self._poses[i], found) for i in near if self.names[i] == answer.object}
 
 
 def _described(answer: Answer) -> Row:
@@ -52,23 +70,19 @@ def _described(answer: Answer) -> Row:
 
 def judged(answers: Sequence[Answer], scene: Scene, known: Container[str]) -> tuple[Row, list[Row]]:
     """An episode's `COLUMNS`, and a row for each answer. Only the first that is right for an object counts as right."""
-    placed, rows, found, misnamed = [at for at in scene if at.semantic_id != SCENERY], [], set[int](), set[int]()
-    poses = np.reshape(list(map(_pose, placed)), (-1, 4, 4))
-    radii = np.array([_shape(at).radius for at in placed])
+    truth, rows, found, misnamed = _TrueScene(scene), [], set[int | None](), set[int | None]()
     for number, answer in enumerate(answers):
-        owner, error = _owner(answer.place, placed, poses, radii) if placed else -1, None
-        name = placed[owner].object.name if placed else None
-        if name is not None and answer.object == name:
-            error = _shape(placed[owner]).add_s(poses[owner], transform(answer.rotation, answer.position))
-        if is_right := error is not None and error < FOUND_WITHIN and owner not in found:
-            found.add(owner)
-        if answer.object is not None and name is not None and name not in known:
-            misnamed.add(owner)
-        is_right = is_right if answer.object is not None else name not in known
+        errors = truth.errors(answer)
+        hits = [index for index, error in errors.items() if error < FOUND_WITHIN and index not in found]
+        meant = min(hits, key=errors.__getitem__) if hits else truth.under(answer.place)
+        name = None if meant is None else truth.names[meant]
+        is_unknown, error = name is not None and name not in known, errors.get(-1 if meant is None else meant)
+        found.update([meant] * bool(hits))
+        misnamed.update([meant] * (is_unknown and answer.object is not None))
+        is_right = is_unknown if answer.object is None else bool(hits)
         verdict = {"true_object": name, "add_s": error and round(error, 6), "is_right": is_right}
         rows.append({"answer": number} | _described(answer) | verdict)
-    names = [at.object.name for at in placed]
-    missed = [name for index, name in enumerate(names) if name in known and index not in found]
-    given, unknown = sum(each.object is not None for each in answers), sum(name not in known for name in names)
-    counts = len(placed), unknown, len(found), given, len(answers) - given, len(misnamed), " ".join(missed) or None
+    missed = [name for index, name in enumerate(truth.names) if name in known and index not in found]
+    given, unknown = sum(each.object is not None for each in answers), sum(name not in known for name in truth.names)
+    counts = len(truth.names), unknown, len(found), given, len(misnamed), len(answers) - given, " ".join(missed) or None
     return dict(zip(COLUMNS, counts, strict=True)), rows

@@ -10,8 +10,9 @@ from PIL import Image, ImageDraw
 from scipy.spatial.transform import Rotation
 
 from monty_sim.charts import draw_evidence, picture_of
-from monty_sim.drawing import PAPER, distance_to_fit, project
+from monty_sim.drawing import PAPER, distance_to_fit, path_colors, project
 from monty_sim.pictures.hypotheses import TopHypotheses
+from monty_sim.pictures.surveys import survey_picture
 from monty_sim.world.environment import Environment
 from monty_sim.world.scene import Light, Scene
 from monty_sim.world.values import Camera, Pose
@@ -32,14 +33,12 @@ class Replay:
 
     number: int
     episode: Any = None
+    steps: int = 0
     module: int = 0  # The learning module that it follows.
     frames: list[ReplayStep] = field(default_factory=list)
-    path: list[np.ndarray] = field(default_factory=list)  # Each processed pixel, or location in the target's frame.
+    # Each processed pixel; or location, in the target's frame or in a survey's world.
+    path: list[np.ndarray] = field(default_factory=list)
     evidence: list[dict[str, np.float64]] = field(default_factory=list)  # After each of those.
-
-
-def _path_colors(count: int) -> list[list[int]]:
-    return colormaps["turbo"](np.linspace(0.1, 0.95, count), bytes=True)[:, :3].tolist()
 
 
 def frame_picture(rgb: np.ndarray, side: int, path: np.ndarray, count: int | None = None) -> np.ndarray:
@@ -49,7 +48,7 @@ def frame_picture(rgb: np.ndarray, side: int, path: np.ndarray, count: int | Non
     corner = (side - fitted) // 2
     picture.paste(Image.fromarray(rgb).resize(fitted.tolist()), corner.tolist())
     draw, pixels = ImageDraw.Draw(picture), (corner + (path[:count, ::-1] + 0.5) * fitted / size).tolist()
-    for index, (pixel, color) in enumerate(zip(pixels, map(tuple, _path_colors(len(path))), strict=False)):
+    for index, (pixel, color) in enumerate(zip(pixels, map(tuple, path_colors(len(path))), strict=False)):
         draw.line([*pixels[max(index - 1, 0)], *pixel], color)
         draw.circle(pixel, 3, color, "white")
     return np.asarray(picture)
@@ -58,8 +57,10 @@ def frame_picture(rgb: np.ndarray, side: int, path: np.ndarray, count: int | Non
 def path_pictures(replay: Replay, side: int, count: int | None = None) -> list[np.ndarray]:
     """The two broadest sides of the target, under the first `count` places that were sensed.
 
-    Of a camera's frame, they are its colours and its depths.
+    Of a camera's frame, they are its colours and its depths. A survey has one picture, of its scene.
     """
+    if "answers" in replay.episode.data:
+        return [survey_picture(replay.episode, np.reshape(replay.path, (-1, 3)), side, count)]
     if (frame := replay.episode.frame) is not None:
         low, high = np.percentile(frame.depth[frame.depth > 0], [1, 90])
         shades = colormaps["gray_r"](0.8 * ((frame.depth - low) / max(high - low, 1e-6)).clip(0, 1) + 0.1, bytes=True)
@@ -69,7 +70,7 @@ def path_pictures(replay: Replay, side: int, count: int | None = None) -> list[n
     mesh, rest = target.object.at_scale(target.scale)
     centre = mesh.bounds.mean(axis=0) * rest
     path, distance = np.reshape(replay.path, (-1, 3)) - centre, distance_to_fit(mesh.vertices * rest - centre, camera)
-    colors, pictures = _path_colors(len(path))[:count], []
+    colors, pictures = path_colors(len(path))[:count], []
     facing = [(90, -15), (0, -70), (0, -15)][np.ptp(mesh.bounds * rest, axis=0).argmin()]
     for angle in (0, 180):
         turn = Rotation.from_euler("YX", facing, degrees=True) * Rotation.from_euler("y", angle, degrees=True)

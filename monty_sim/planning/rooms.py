@@ -68,7 +68,9 @@ def _on_table(things: Sequence[WorldObject], config: Config, random: np.random.G
     groups, boxes, scale = [], [], config.scale
     for chosen in np.array_split(np.arange(len(things)), -(-len(things) // GROUP)):
         placed, hulls = set_out([things[index] for index in chosen], config.survey.touching, random)
-        groups.append([replace(at, position=tuple(np.multiply(at.position, scale)), scale=(scale,) * 3) for at in placed])
+        groups.append(
+            [replace(at, position=tuple(np.multiply(at.position, scale)), scale=(scale,) * 3) for at in placed]
+        )
         boxes.append(scale * np.array([np.vstack(hulls).min(axis=0), np.vstack(hulls).max(axis=0)]))
     shifts = _Y_UP.apply(_in_rows(np.array(boxes), scale, random))
     return [_moved(at, shift, _Y_UP) for group, shift in zip(groups, shifts, strict=True) for at in group]

@@ -50,7 +50,7 @@ class SurveyPlan(Plan):
         names = [self.names[i] for i in np.resize(random.permutation(len(self.names)), config.survey.count)]
         unknown = random.choice(list(dict.fromkeys(names)), config.survey.unknown, replace=False).tolist()
         episode.object, episode.data["unknown"] = " ".join(names), unknown
-        episode.row |= {"objects": len(names), "unknown_objects": sum(name in unknown for name in names)}
+        episode.row |= {"object_count": len(names), "unknown_objects": sum(name in unknown for name in names)}
         episode.error = next((self.broken[name] for name in names if name in self.broken), None)
         if episode.error is None:
             home = np.array(config.positions[number % len(config.positions)])

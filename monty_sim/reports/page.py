@@ -23,15 +23,16 @@ from monty_sim.planning.setup import Progress
 from monty_sim.reports.replay import replay
 from monty_sim.reports.stored import StoredRun
 from monty_sim.results.recorder import Results
-from monty_sim.results.summary import CORRECT, RunTally
+from monty_sim.results.summary import CORRECT, RunTally, is_survey
 from monty_sim.results.tables import Row
 from monty_sim.storage import write_text
-from monty_sim.sweeps.comparison import FIGURES, Comparison
+from monty_sim.sweeps.comparison import FIGURES, SURVEY_FIGURES, Comparison
 
 MOST_LISTED = 200  # Failed or wrong episodes.
 MOST_PLOTTED = 60  # Settings.
 REPLAYED = 3  # Episodes of each run, unless some are chosen.
 SIDE = 192  # Pixels of a view.
+SCENE_SIDE = 640
 MARK = '<meta name="generator" content="monty-sim">'
 
 RunSource = Results | str | os.PathLike
@@ -63,17 +64,24 @@ def _prediction(row: Row) -> str:
     return row["most_likely_object"] if is_confused else f"({row['primary_performance'] or 'failed'})"
 
 
+def _has_mistakes(row: Row) -> bool:
+    if is_survey(row):
+        return bool(row["missed"]) or row["names_given"] != row["found"]
+    return row.get("primary_performance", "correct") not in CORRECT
+
+
 def _tables(run: StoredRun) -> dict[str, Any]:
     """One pass over the rows, which a sweep may have millions of."""
     total, by_object, confusion = RunTally(), defaultdict[str, RunTally](RunTally), Counter[tuple[str, str]]()
     trouble, troubles, first = list[Row](), 0, None
     for row in run.rows():
         total.add(row)
-        by_object[row["object"]].add(row)
         first = first or (row if row["status"] == "ok" else None)
-        if "primary_performance" in row:
+        if not is_survey(row):
+            by_object[row["object"]].add(row)
+        if "primary_performance" in row and not is_survey(row):
             confusion[row["object"], _prediction(row)] += 1
-        if row["status"] != "ok" or row.get("primary_performance", "correct") not in CORRECT:
+        if row["status"] != "ok" or _has_mistakes(row):
             troubles += 1
             trouble += [row] * (troubles <= MOST_LISTED)
     answers = list(by_object) + sorted({answer for _, answer in confusion} - set(by_object))
@@ -96,13 +104,15 @@ def _comparison(run: StoredRun) -> dict[str, Any]:
 
 def _shown(found: Replay) -> dict[str, Any]:
     strip = np.vstack([np.hstack(frame.views) for frame in found.frames])
-    path = np.hstack(path_pictures(found, SIDE + 64))
+    answers = found.episode.data.get("answers")
+    path = np.hstack(path_pictures(found, SIDE + 64 if answers is None else SCENE_SIDE))
     has_hypotheses = any(each.total for frame in found.frames for each in frame.hypotheses)
     panels = np.vstack([hypotheses_picture(each.hypotheses, SIDE) for each in found.frames])
     return {
         "number": found.number,
         "row": found.episode.row,
         "module": found.module,
+        "answers": answers,
         "steps": [frame.step for frame in found.frames],
         "views": _uri(Image.fromarray(strip), "jpeg"),
         "hypotheses": _uri(Image.fromarray(panels).quantize(64)) if has_hypotheses else None,
@@ -171,5 +181,6 @@ def report(
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("monty_sim", "reports"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    write_text(path, page := templates.get_template("page.html").render(runs=sections, side=SIDE, titles=FIGURES))
+    figures = {"titles": FIGURES, "survey_titles": SURVEY_FIGURES}
+    write_text(path, page := templates.get_template("page.html").render(runs=sections, side=SIDE, **figures))
     return Report(path, page)

@@ -53,9 +53,11 @@ def _record(
     """It follows the first scored module that has a graph of the episode's `answer`."""
     memories = step._workspace.lms.packed.memories
     found.module = module = min(scored or range(len(memories)), key=lambda index: answer not in memories[index])
-    percept, count = step.percepts[0, module], int(step.counters["monty_step"][0])
-    place = None
-    if not step._workspace.on_frames:
+    percept, place = step.percepts[0, module], None
+    found.steps = count = found.steps + 1
+    if step._workspace.regions.size:  # A survey has no target.
+        place = percept["location"]
+    elif not step._workspace.on_frames:
         position, rotation = (array[0, 0] for array in step.object_poses)
         place = Rotation.from_quat(rotation, scalar_first=True).apply(percept["location"] - position, inverse=True)
     if percept["processed"]:
@@ -71,7 +73,7 @@ def _record(
 
 def _check_ending(number: int, now: Row, then: Row) -> None:
     """Pictures of an episode that went otherwise would be taken for the stored one's."""
-    compared = ("object", "monty_step", "primary_performance", "most_likely_object")
+    compared = ("object", "monty_step", "primary_performance", "most_likely_object", "names_given", "missed")
     differing = [key for key in compared if now.get(key) != then.get(key)]
     if abs((now.get("highest_evidence") or 0) - (then.get("highest_evidence") or 0)) > ROUNDING:
         differing.append("highest_evidence")

@@ -85,7 +85,7 @@ class StoredRun:
         """The episodes that the config lays out."""
         try:
             config = self.source_of(0)[0]
-            return config.epochs * len(subjects(config, None)[1])
+            return config.epochs * (1 if config.experiment == "survey" else len(subjects(config, None)[1]))
         except InputError:
             return None
 

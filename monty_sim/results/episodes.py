@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from monty_sim.errors import InputError
+from monty_sim.results.summary import SURVEY_COUNTS
 from monty_sim.results.tables import Row, read_table
 
 _COLUMNS = ("episode", "epoch", "object", "status", "error", "monty_step")
 _RECOGNITION_COLUMNS = (
     *("primary_performance", "stepwise_performance", "most_likely_object", "monty_matching_step", "rotation_error"),
 )
-_WHOLE = ("episode", "epoch", "monty_step", "monty_matching_step")
+_WHOLE = ("episode", "epoch", "monty_step", "monty_matching_step", *SURVEY_COUNTS)
 _REAL = ("rotation_error", "true_rotation_error", "position_error", "highest_evidence", "mean_objects_per_graph")
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 RESULTS_VERSION = 1
 CORRECT, BY_MLH = ("correct", "correct_mlh"), ("correct_mlh", "confused_mlh")
 FLIPPED_DEGREES = 45
+SURVEY_COUNTS = ("object_count", "unknown_objects", "found", "names_given", "unknown_named")
 MEDIANS = {  # Each with its column.
     "median_true_rotation_error_degrees": "true_rotation_error",
     "median_rotation_error_degrees": "rotation_error",
@@ -62,10 +63,13 @@ class Median:
         return sum(values[bisect_right(ends, rank)] for rank in ((ends[-1] - 1) // 2, ends[-1] // 2)) / 2
 
 
+def is_survey(row: Mapping[str, Any]) -> bool:
+    """A sweep's table may hold other kinds of episode too, whose cells for a survey are then empty."""
+    return "names_given" in row and row.get("unknown_objects") is not None
+
+
 def _survey_scores(row: Mapping[str, Any]) -> dict[str, Score]:
-    objects, unknown, found, given, misnamed = (
-        row.get(key) or 0 for key in ("objects", "unknown_objects", "found", "names_given", "unknown_named")
-    )
+    objects, unknown, found, given, misnamed = (row.get(key) or 0 for key in SURVEY_COUNTS)
     return {
         "found_percent": Score(100.0 * found, objects - unknown),
         "right_answers_percent": Score(100.0 * found, given),
@@ -76,7 +80,7 @@ def _survey_scores(row: Mapping[str, Any]) -> dict[str, Score]:
 
 def scores(row: Mapping[str, Any]) -> Mapping[str, float | Score | None]:
     """What one episode adds to each mean. A failed episode counts as not correct, or as having found nothing."""
-    if row.get("objects") is not None and "names_given" in row:
+    if is_survey(row):
         return _survey_scores(row)
     if "primary_performance" not in row:
         return {}

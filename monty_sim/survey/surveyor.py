@@ -8,12 +8,13 @@ from scipy.spatial import KDTree
 
 from monty_sim.memory.graph import Graph
 from monty_sim.survey.focusing import ball_round
-from monty_sim.survey.scene_map import SceneMap
+from monty_sim.survey.scene_map import LINK, SceneMap
 
 # The most of each part of a misfit with which a name is accepted.
 LIMITS = {"absent": 0.12, "unexplained": 0.35, "chroma": 0.85, "brightness": 1.0, "height": 0.35}
-NODE_REACH, NODE_HEIGHT, INHIBITED = 3.0, 0.75, 5.0  # In spacings. The first two bound the points that a node explains.
+NODE_REACH, NODE_HEIGHT, BESIDE = 3.0, 0.75, 5.0  # In spacings. The first two bound the points that a node explains.
 MOST_SUNK = 0.05  # The share of an object's nodes that may lie under the floor.
+LEAST_SHOWN, MOST_TOUCHING, NEARLY_ALL = 0.4, 0.2, 0.8  # Shares.
 MOST_PIECES = 4  # Of one clump, that are tried.
 
 
@@ -57,20 +58,28 @@ class Surveyor:
             if self.is_inhibited[clump].any():
                 waiting += seen.clumps(clump[~self.is_inhibited[clump]])
                 continue
-            refused, pieces = [], seen.pieces(clump)
-            for piece in [clump, *pieces[:MOST_PIECES]] if len(pieces) > 1 else [clump]:
-                answer = yield piece
-                if self.accepts(answer):
-                    answers.append(answer)
-                    self.inhibit(answer, pieces)
-                    self.is_inhibited[piece] |= self.is_inhibited[piece].mean() < 0.5
-                    waiting.append(clump)
-                    break
-                refused.append(answer)
-            else:
-                if self._is_by_a_name[clump].mean() < 0.5:  # Or else it is a part that the graph lacks.
-                    answers.append(replace(refused[0], object=None, rotation=None, position=None))
+            answer = yield from self._identify(clump)
+            if answer.object is not None:
+                waiting.append(clump)
+                answers += [answer] * (not any(self._are_one(answer, other) for other in answers))
+            elif self._is_by_a_name[clump].mean() < 0.5:  # Or else it is a part that a named object's graph lacks.
+                answers.append(answer)
         return answers
+
+    def _identify(self, clump: np.ndarray) -> Generator[np.ndarray, Answer, Answer]:
+        """Try the whole clump, and then its pieces. Return the first accepted answer, or else one with no name."""
+        pieces, refused = self.seen.pieces(clump), []
+        for piece in [clump, *pieces[:MOST_PIECES]] if len(pieces) > 1 else [clump]:
+            answer = yield piece
+            if not self.accepts(answer) and len(part := self._standing_apart(answer, piece)):
+                refused.append(answer)
+                answer = yield (piece := part)
+            if self.accepts(answer):
+                self.inhibit(answer)
+                self.is_inhibited[piece] |= self.is_inhibited[piece].mean() < 0.5  # So that it never comes back whole.
+                return answer
+            refused.append(answer)
+        return replace(refused[0], object=None, rotation=None, position=None)
 
     def choose(self, clumps: list[np.ndarray], answers: list[Answer]) -> int:
         """Return which of the waiting clumps is next: the largest at first, and then the nearest to the last answer."""
@@ -88,17 +97,39 @@ class Surveyor:
         heights = self._nodes(answer)[0] @ floor[:3] + floor[3]
         return bool((heights < -2 * self.seen.spacing).mean() <= MOST_SUNK)
 
-    def inhibit(self, answer: Answer, pieces: list[np.ndarray]) -> None:
-        """Set `is_inhibited` for the points that an accepted answer explains, and the pieces that it mostly does."""
-        (nodes, normals), spacing = self._nodes(answer), self.seen.spacing
-        centre, radius = ball_round(nodes)
-        near = self.seen.near(centre, radius + INHIBITED * spacing)
-        distances, nearest = KDTree(nodes, balanced_tree=False).query(self.seen.points[near])
-        heights = np.abs(np.vecdot(self.seen.points[near] - nodes[nearest], normals[nearest]))
-        self.is_inhibited[near] |= (distances < NODE_REACH * spacing) & (heights < NODE_HEIGHT * spacing)
-        self._is_by_a_name[near] |= distances < INHIBITED * spacing
-        for piece in pieces:
-            self.is_inhibited[piece] |= self.is_inhibited[piece].mean() > 0.8
+    def inhibit(self, answer: Answer) -> None:
+        """Set `is_inhibited` for the points that an accepted answer explains."""
+        centre, radius = ball_round(self._nodes(answer)[0])
+        near = self.seen.near(centre, radius + BESIDE * self.seen.spacing)
+        is_explained, distances = self._explains(answer, near)
+        self.is_inhibited[near] |= is_explained
+        self._is_by_a_name[near] |= distances < BESIDE * self.seen.spacing
+
+    def _explains(self, answer: Answer, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each of these points lies on the answer's surface, and its distance from the nearest node."""
+        (nodes, normals), points, spacing = self._nodes(answer), self.seen.points[chosen], self.seen.spacing
+        distances, nearest = KDTree(nodes, balanced_tree=False).query(points)
+        heights = np.abs(np.vecdot(points - nodes[nearest], normals[nearest]))
+        return (distances < NODE_REACH * spacing) & (heights < NODE_HEIGHT * spacing), distances
+
+    def _standing_apart(self, answer: Answer, piece: np.ndarray) -> np.ndarray:
+        """The points that a refused answer explains, if they make most of its object and barely touch the others."""
+        if answer.misfit is None or answer.misfit["absent"] > self.limits["absent"]:
+            return piece[:0]
+        is_explained, link = self._explains(answer, piece)[0], LINK * self.seen.spacing
+        if not 0 < is_explained.mean() < NEARLY_ALL:
+            return piece[:0]
+        tree, others = KDTree(self.seen.points[piece[is_explained]]), self.seen.points[piece[~is_explained]]
+        shown = (tree.query(self._nodes(answer)[0], distance_upper_bound=link)[0] < link).mean()
+        touching = (tree.query(others, distance_upper_bound=link)[0] < link).sum() / is_explained.sum()
+        return piece[is_explained] if shown > LEAST_SHOWN and touching < MOST_TOUCHING else piece[:0]
+
+    def _are_one(self, answer: Answer, other: Answer) -> bool:
+        """Whether two answers put the same object in the same place, as when its graph lacks a side."""
+        if answer.object != other.object:
+            return False
+        distances = KDTree(self._nodes(other)[0]).query(self._nodes(answer)[0])[0]
+        return bool(np.median(distances) < LINK * self.seen.spacing)
 
     def _nodes(self, answer: Answer) -> tuple[np.ndarray, np.ndarray]:
         """The places and normals of its graph's nodes, in the world."""

@@ -20,6 +20,12 @@ FIGURES = {
     "mean_matching_steps": "Matching steps",
     "mean_rotation_error_degrees": "Monty's rotation error °",
 }
+SURVEY_FIGURES = {
+    "found_percent": "Found %",
+    "right_answers_percent": "Right answers %",
+    "unknown_named_percent": "Unknown named %",
+}
+_BUILT_IN = FIGURES | SURVEY_FIGURES
 ENDINGS = ("", "_low", "_high", "_difference", "_difference_low", "_difference_high")  # Of a figure's columns.
 Z = 1.959964
 
@@ -46,7 +52,7 @@ def column_names(given: str | Iterable[str]) -> list[str]:
     if not all(isinstance(name, str) and name for name in names):
         raise InputError(f"compare takes the names of columns of episodes.csv, not {given!r}")
     names = list(dict.fromkeys(names))
-    written = Counter(key + end for key in [*FIGURES, *(f"mean_{name}" for name in names)] for end in ENDINGS)
+    written = Counter(key + end for key in [*_BUILT_IN, *(f"mean_{name}" for name in names)] for end in ENDINGS)
     for column in (column for column, count in written.items() if count > 1):
         raise InputError(f"comparison.csv would have two columns named {column}; rename the column that you compare")
     return names
@@ -69,7 +75,8 @@ class Comparison:
         for name in manifest.compare:
             if self._columns and name not in self._columns:
                 self.errors[name] = str(unknown("column", name, sorted(self._columns)))
-        titles = FIGURES | {f"mean_{name}": name for name in manifest.compare if name not in self.errors}
+        titles = (SURVEY_FIGURES if "names_given" in self._columns else {}) | FIGURES
+        titles |= {f"mean_{name}": name for name in manifest.compare if name not in self.errors}
         self.rows = list(self._rows(titles))
         self.titles = {key: title for key, title in titles.items() if any(row[key] is not None for row in self.rows)}
         if "correct_percent" in self.titles:  # An error that no episode has keeps its empty column.
@@ -83,7 +90,7 @@ class Comparison:
             self._columns.update(row)
             chosen = {f"mean_{name}": self._number(row, name) for name in self._manifest.compare}
             for key, value in {**scores(row), **chosen}.items():
-                if key in FIGURES or key in chosen:
+                if key in _BUILT_IN or key in chosen:
                     means[key].add(value)
         for key, mean in means.items() if size == self._manifest.sizes[index] else ():
             self._by_seed(index, key)[run] = mean.value if mean.count else math.nan
@@ -112,9 +119,9 @@ class Comparison:
         mean, low, high = interval(self._by_seed(index, key))
         if mean is None or low is None or high is None:
             return mean, None, None
-        is_share = key.endswith("_percent") if key in FIGURES else key not in self._not_boolean
+        is_share = key.endswith("_percent") if key in _BUILT_IN else key not in self._not_boolean
         if is_share:  # Seeds that all agree prove less.
-            to_percent = 1 if key in FIGURES else 100
+            to_percent = 1 if key in _BUILT_IN else 100
             least, most = wilson(mean * to_percent, self._counts[index, key])
             low, high = min(low, least / to_percent), min(max(high, most / to_percent), 100 / to_percent)
         return mean, low if key in self._signed else max(low, 0.0), high
@@ -147,5 +154,5 @@ class Comparison:
 
 def _formatted(row: Row, key: str, ending: str = "") -> str:
     mean, low, high = (row[key + ending + end] for end in ("", "_low", "_high"))
-    form = ("+" if ending else "") + (".1f" if key in FIGURES else ".4g")  # A column's scale is unknown.
+    form = ("+" if ending else "") + (".1f" if key in _BUILT_IN else ".4g")  # A column's scale is unknown.
     return "" if mean is None else f"{mean:{form}}" + ("" if low is None else f" [{low:{form}}, {high:{form}}]")

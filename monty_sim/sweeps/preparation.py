@@ -38,7 +38,7 @@ from monty_sim.sweeps.tasks import Job
 
 QUIET_SETTINGS = 30  # A larger grid shows its progress while it is checked.
 _COMMON_COLUMNS = "episode run_episode seed epoch rotation_x rotation_y rotation_z episode_seed"
-_TEXT_COLUMNS = """preset object status error file frame
+_TEXT_COLUMNS = """preset object status error file frame missed
     primary_performance stepwise_performance stepwise_target_object most_likely_object"""
 Pretrain = Callable[[Sequence[PretrainingJob], Path, Callable[[int, Learned], Any]], Any]  # As `Cluster.pretrain`.
 

@@ -45,7 +45,8 @@ def test_every_preset_makes_its_experiment(preset):
     config = ms.load_config(preset, objects=NAMES)
     wall = ms.Frame(np.full((4, 4), 0.3), np.zeros((4, 4, 3), np.uint8), np.eye(3))
     experiment = make_experiment(config, dict.fromkeys(NAMES, wall) if config.frames.are_stored else None)
-    assert experiment.episode(1).object == "dice"
+    shown = set(experiment.episode(1).object.split())
+    assert shown == (set(NAMES) if config.experiment == "survey" else {"dice"})
 
 
 class Watched(ms.MontyObjectRecognitionExperiment):
