@@ -127,7 +127,7 @@ class PolicySettings(Pluggable):
     args: Annotated[dict[str, Any], _OWN_POLICY] = {}
     act: Function | None = None
     attention: bool = False
-    attention_gap: Annotated[Positive, Idle(lambda run: not run.policy.attention, "attention is off")] = 0.01
+    attention_gap: Annotated[Positive, Idle(lambda run: not run.policy.attention, "attention is off")] = 0.007
     attend: Function | None = None
     turn_degrees: Annotated[Number, Field(ge=0.1, le=90), _TURNS] = 5.0
     surface_distance: Annotated[Positive, _SLIDES] = 0.025

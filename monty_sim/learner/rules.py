@@ -151,6 +151,7 @@ def matching_rules(network: Network, index: int) -> np.ndarray:
         cutoff_kind=cutoff_kind,
         cutoff=cutoff,
         deciders=_bits(settings.deciders or range(len(network.modules))),
+        needs_agreement=bool(network.config.agents),
         voters=_bits(module.settings.voters),
         first_input=len(network.modules) + sum(parent < index for parent, _ in network.links),
         input_count=len(module.settings.inputs),

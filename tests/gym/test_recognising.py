@@ -110,7 +110,8 @@ def test_the_default_spaces_have_nothing_of_the_options(small):
 
 @pytest.mark.slow
 def test_a_jump_goes_to_the_goal_and_one_that_misses_can_be_undone(small):
-    env, origin, returns = gymnasium.make(ID, goals=True, **small), {}, 0
+    blind = {"policy.attention": False}  # Attention may judge a place otherwise on coming back to it.
+    env, origin, returns = gymnasium.make(ID, goals=True, settings=blind, **small), {}, 0
     for seed in range(20):
         for before, action, seen, _ in transitions(env, seed):
             if action == JUMP and before["jump_missed"][0]:

@@ -8,11 +8,12 @@ from monty_kernels.kinematics.body import world_pose
 from monty_kernels.loop.keyframes import keep_view, take_depth
 from monty_kernels.loop.perceiving import capture
 from monty_kernels.loop.state import Agent
-from monty_kernels.match.views import FOREIGN, SIDE, seen_through
+from monty_kernels.match.views import FARTHEST, FOREIGN, SIDE, seen_through
 from monty_kernels.maths.geometry import IDENTITY, Vec, norm, put, quat, sub, vec
-from monty_kernels.policy.attention import ATTENDED, NONE, REMEMBERED, SIGMAS, label, look_up
+from monty_kernels.policy.attention import ATTENDED, NONE, REMEMBERED, SIGMAS, label, look_up, tint_of
 from monty_kernels.policy.region import is_marked, label_by_region
-from monty_kernels.render.raster import DEPTHS
+from monty_kernels.render.raster import HITS
+from monty_kernels.render.shading import color_at
 from monty_kernels.sense.surface import BACKGROUND
 
 SAME_PLACE = 0.001  # Metres. An image from so near to the last replaces that one.
@@ -100,17 +101,29 @@ def _has_scene_changed(agent: Agent) -> bool:
 
 
 @inner
+def _take_tints(agent: Agent, view: Record, stride: int) -> None:
+    (body, sensor, scene), view.has_tints = agent.finder, True
+    for row in range(0, view.height, 2):
+        for column in range(0, view.width, 2):
+            if view.depth[row, column] < FARTHEST:
+                color = color_at(agent.canvas, body, sensor, scene, row * stride, column * stride)
+                view.tints[row // 2, column // 2] = tint_of(color)
+
+
+@inner
 def _look(agent: Agent) -> None:
     views, motor = agent.attended, agent.motor
-    capture(agent.canvas, agent.finder, agent.finder_rules, agent.progress, DEPTHS, np.inf)
-    take_depth(views[REMEMBERED], agent.canvas, agent.finder)
+    capture(agent.canvas, agent.finder, agent.finder_rules, agent.progress, HITS, np.inf)
+    stride = take_depth(views[REMEMBERED], agent.canvas, agent.finder)
     if _has_scene_changed(agent):
         _start_anew(agent)
+    _take_tints(agent, views[REMEMBERED], stride)
     if label_canvas(agent):
         if views[0].step and (_has_moved(agent) or not motor.last_view):
             motor.last_view = 1 + motor.last_view % (REMEMBERED - 1)
         views[motor.last_view] = views[REMEMBERED]
         views[motor.last_view].step = 1 + agent.progress.monty_step
+    views[REMEMBERED].has_tints = False  # Others label it by depth alone.
 
 
 @inner

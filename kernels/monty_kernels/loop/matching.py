@@ -84,6 +84,19 @@ def _are_all_lost(modules: Array) -> bool:
     return lost == len(modules)
 
 
+@inner
+def _count_matches(modules: Array, rules: Record) -> int:
+    """Among the deciders. Monty counts them all, whatever objects they name."""
+    most = 0
+    for own in range(len(modules) if rules.needs_agreement else 1):
+        count = 0
+        for index in range(len(modules)):
+            is_alike = modules[index].detected_graph == modules[own].detected_graph or not rules.needs_agreement
+            count += modules[index].state == MATCH and is_among(index, rules.deciders) and is_alike
+        most = max(most, count)
+    return most
+
+
 @allocating
 def conclude(learners: Learners, percepts: Array, matching_steps: int, streams: Array) -> tuple[bool, bool]:
     """Take each module's verdict. Return whether matching is over, and whether it has gone on for long enough.
@@ -91,16 +104,15 @@ def conclude(learners: Learners, percepts: Array, matching_steps: int, streams: 
     `min_steps` belongs to the built-in verdict, so a user's that differs from it may end an episode sooner.
     """
     shared, were_lost = learners.rules[0], _are_all_lost(learners.modules)
-    is_late, is_overruled, matches = matching_steps > shared.min_steps, False, 0
+    is_late, is_overruled = matching_steps > shared.min_steps, False
     for index in range(len(learners.modules)):
         lm = lm_of(learners, index, percepts, streams)
         if lm.state.updates:
             run_verdict(lm.rules.verdict_parts, lm, is_late and not were_lost)
             adopt(lm)
             is_overruled |= lm.state.is_overruled
-        matches += lm.state.state == MATCH and is_among(index, shared.deciders)
     are_lost = _are_all_lost(learners.modules) if is_overruled else were_lost
-    return are_lost or matches >= shared.match_count, is_late or is_overruled
+    return are_lost or _count_matches(learners.modules, shared) >= shared.match_count, is_late or is_overruled
 
 
 @allocating

@@ -117,6 +117,7 @@ MOST_MODULES = 64
 MATCHING_RULES = record(
     voters="u8",  # Bits: the modules whose votes it takes.
     deciders="u8",  # Bits: the modules whose matches count. All modules have the same.
+    needs_agreement="?",  # Only matches of one object count together.
     first_input="i8",  # The channels of its children's messages follow one another.
     input_count="i8",
     senders=("u1", MOST_MODULES),

@@ -62,7 +62,7 @@ class KeptViews(NamedTuple):
     """Views, made ready for comparing."""
 
     views: Array
-    pixels: Array  # (views, SIDE, SIDE, PIXEL) float32, whose looks are `_shade_free` and have no detail
+    pixels: Array  # (views, SIDE, SIDE, PIXEL) float32, whose looks are `shade_free` and have no detail
     points: Array  # (points, 6): places on the surfaces in view, and the directions from them to the camera
 
 
@@ -77,7 +77,7 @@ class Misfit(NamedTuple):
 
 
 @inner
-def _shade_free(rgb: Vec) -> Vec:
+def shade_free(rgb: Vec) -> Vec:
     """Hue and saturation as a point in a hexagon, which shading leaves alone; then the logarithm of the brightness."""
     (red, green, blue), value = rgb, max(rgb) + DARK
     return (red - (green + blue) / 2) / value, (green - blue) * math.sqrt(0.75) / value, math.log(value)
@@ -107,7 +107,7 @@ def _prepare(view: Record, pixels: Array) -> None:
             pixels[row, column, DEPTH] = view.depth[row, column]
             pixels[row, column, CLEAR] = _clear_to(view, row, column)
             if view.depth[row, column] < FARTHEST:
-                put(pixels[row, column, PIXEL_LOOK:], _shade_free(scale(vec(view.rgb[row, column]), 1 / 255)))
+                put(pixels[row, column, PIXEL_LOOK:], shade_free(scale(vec(view.rgb[row, column]), 1 / 255)))
 
 
 @inner
@@ -199,7 +199,7 @@ def sample_nodes(graph: Record) -> Array:
     for i in range(sample.shape[1]):
         lane = i * stride % count
         hsv = triple(nodes, FEATURES + HSV, lane)
-        color = _shade_free((_channel(hsv, 5), _channel(hsv, 3), _channel(hsv, 1)))
+        color = shade_free((_channel(hsv, 5), _channel(hsv, 3), _channel(hsv, 1)))
         put(sample[:, i], triple(nodes, LOCATION, lane) + triple(nodes, NORMAL, lane) + color)
     return sample
 

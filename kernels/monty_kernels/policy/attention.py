@@ -1,4 +1,4 @@
-"""Attention: telling the surface on which the agent started from all others, by the view finder's depth.
+"""Attention: telling the surface on which the agent started from all others, by the view finder's depth and colour.
 
 An image is cut into *segments*, between which there is a gap in space, and each segment is labelled. In the first
 image, the one at the centre is attended. In a later one, a segment is attended if part of it lies on a surface that
@@ -11,17 +11,21 @@ import numpy as np
 
 from monty_kernels.jit.compile import Array, Record, allocating, inner, record
 from monty_kernels.match.verifying import pixel_of
-from monty_kernels.match.views import DEPTH_VIEW, FARTHEST, FOREIGN, SIDE, axes_of, camera_of, way_to
-from monty_kernels.maths.geometry import Vec, add, apply_transposed, put, sub, vec
+from monty_kernels.match.views import DEPTH_VIEW, FARTHEST, FOREIGN, SIDE, axes_of, camera_of, shade_free, way_to
+from monty_kernels.maths.geometry import Vec, add, apply_transposed, put, scale, sub, vec
 
 ATTENDED, NONE = 1, 0  # With FOREIGN, the labels of pixels.
 REMEMBERED = 6  # Images. The first stays, and the others are replaced in turn. One more is for working in.
+TINTS = 8  # A *tint* is a cell of a grid, with so many a side, over the hexagon of hue and saturation.
 
 SEGMENTED_VIEW = record(
     **DEPTH_VIEW,
     is_bounded=("u1", 4),  # Whether the attended object is known to end before the top, bottom, left and right edges.
     pixel_width="f8",  # Metres, at its mean depth.
     size="f8",  # Metres across.
+    tints=("u1", (SIDE // 2, SIDE // 2)),  # Of every other pixel,
+    has_tints="?",  # if it was drawn in colour.
+    palette=("u1", TINTS**2),  # Whether the attended object has each tint. Only the first image has one.
     span="f8",  # It is taken to reach no farther than this behind its surface.
 )
 
@@ -34,6 +38,7 @@ LEAST_PIXELS, SAMPLES = 4, 32  # A smaller segment has no label. So many points 
 LEAST_ON, LEAST_BEHIND = 0.12, 0.85  # The shares of those that make it attended.
 LEAST_CONTACT = 0.3  # Of an outline.
 SLIVER, LARGEST_PIECE = 16, 0.15  # Pixels, and a share of the attended ones, that say too little to be another object.
+LEAST_ALIKE = 0.3  # Of the pixels of a piece that is apart, which must have the attended object's tints.
 LONGEST = 4  # An object that is first seen end on may be so many times as long as it looks.
 FIRST_VOTES = REMEMBERED  # The first image outvotes all others, since it alone was made to show the object.
 
@@ -165,9 +170,33 @@ def _contacts(view: Record, pixels: Array, label: int, reach: float) -> int:
 
 
 @inner
-def _may_belong(view: Record, pixels: Array, attended: int) -> bool:
+def tint_of(rgb: Vec) -> int:
+    x, y, _ = shade_free(scale(rgb, 1 / 255))
+    return int((x + 1) * TINTS / 2 + 0.5) % TINTS * TINTS + int((y + 1) * TINTS / 2 + 0.5) % TINTS
+
+
+@inner
+def _tint_at(view: Record, pixel: int) -> int:
+    """Or -1, where none was taken."""
+    row, column = _row_and_column(pixel)
+    return -1 if row % 2 or column % 2 or not view.has_tints else view.tints[row // 2, column // 2]
+
+
+@inner
+def _is_alike(view: Record, pixels: Array, palette: Array) -> bool:
+    """Whether a segment has the attended object's colours, as far as is known."""
+    alike = count = 0
+    for pixel in pixels:
+        if _tint_at(view, pixel) >= 0:
+            alike, count = alike + palette[_tint_at(view, pixel)], count + 1
+    return alike >= LEAST_ALIKE * count
+
+
+@inner
+def _may_belong(view: Record, pixels: Array, attended: int, palette: Array) -> bool:
     """Whether a segment is a small piece that shows from behind the `attended` pixels, as a handle or a far end may."""
-    return len(pixels) <= max(SLIVER, LARGEST_PIECE * attended) and _contacts(view, pixels, ATTENDED, np.inf) > 0
+    is_small = len(pixels) <= max(SLIVER, LARGEST_PIECE * attended)
+    return is_small and _is_alike(view, pixels, palette) and _contacts(view, pixels, ATTENDED, np.inf) > 0
 
 
 @inner
@@ -193,6 +222,7 @@ def _label_later(view: Record, pixels: Array, starts: Array, views: Array, knows
     shares, shows_attended = np.empty((len(starts), 3)), False
     for k in range(len(starts) - 1):
         put(shares[k], _shares(view, pixels[starts[k] : starts[k + 1]], views, noise))
+        shares[k, 1] *= not knows_others or _is_alike(view, pixels[starts[k] : starts[k + 1]], views[0].palette)
         shows_attended |= shares[k, 0] > LEAST_ON and starts[k + 1] - starts[k] > SLIVER
     attended = 0
     for k in range(len(starts) - 1):
@@ -204,7 +234,7 @@ def _label_later(view: Record, pixels: Array, starts: Array, views: Array, knows
         own, (on, behind, against) = pixels[starts[k] : starts[k + 1]], vec(shares[k])
         if on <= LEAST_ON and behind <= LEAST_BEHIND:
             has_grounds = len(own) > SLIVER and (shows_attended or against > LEAST_ON)
-            if knows_others or (has_grounds and not _may_belong(view, own, attended)):
+            if knows_others or (has_grounds and not _may_belong(view, own, attended, views[0].palette)):
                 _paint(view, own, FOREIGN)
 
 
@@ -236,13 +266,18 @@ def _label_first(view: Record, pixels: Array, starts: Array) -> None:
     own = pixels[starts[central] : starts[central + 1]]
     _paint(view, own, ATTENDED)
     _measure(view, own, True)
+    for tint in range(TINTS**2):
+        view.palette[tint] = False
+    for pixel in own:
+        if _tint_at(view, pixel) >= 0:
+            view.palette[_tint_at(view, pixel)] = True
     outline = _contacts(view, own, NONE, np.inf)
     for k in range(len(starts) - 1):
         other = pixels[starts[k] : starts[k + 1]]
         if k != central:
             if _contacts(view, other, ATTENDED, view.size / 2) > LEAST_CONTACT * outline:
                 _paint(view, other, ATTENDED)
-            elif not _may_belong(view, other, len(own)):
+            elif not _may_belong(view, other, len(own), view.palette):
                 _paint(view, other, FOREIGN)
 
 
