@@ -25,6 +25,7 @@ TOPICS = {
     "Runs and results": ("experiments.kinds", "sweeps", "results", "reports", "config", "errors"),
     "Experiments and Python parts": ("experiments", "planning", "engine"),
     "Compiled parts": ("functions",),
+    "Surveys": ("survey",),
     "The learner and its memory": ("learner", "memory"),
     "Camera frames": ("frames",),
     "Objects": ("objects",),
@@ -32,7 +33,7 @@ TOPICS = {
     "Positioning": ("positioning",),
 }
 NOTES = {"Gymnasium": "[The guide](gymnasium.md) gives their options, actions, observations and rewards."}
-MADE_BY_RUNS = ("Episode", "Report", "Results", "Senses", "Step")  # So their constructors are left out.
+MADE_BY_RUNS = ("Episode", "Report", "Results", "SceneMap", "Senses", "Step")  # So their constructors are left out.
 INTERNAL = (
     r"Config\.|(Mesh\.)+(prepared|digest)|Environment\.sensor_index"  # Members that only this package should use.
 )

@@ -7,6 +7,7 @@ It is no error, because stored configs hold every key, and one sweep may span se
 import warnings
 from collections.abc import Iterator
 
+from monty_sim.config.agents import AGENT_SECTIONS
 from monty_sim.config.classes import is_users
 from monty_sim.config.loading import flat_settings, load_config
 from monty_sim.config.modules import MODULE_SECTIONS, Module, ModuleSettings
@@ -132,6 +133,10 @@ def idle_keys(config: Config, kind: str, has_given_frames: bool = False) -> dict
         if own.voters and kind in ("pretraining", "data_collection") and not config.learns_parents:
             of_modules[f"modules.{index}.voters"] = f"a {kind} experiment recognises nothing"
         by_module.append(dict.fromkeys(replaced, "every module that could read it sets its own") | idle)
+    for entry, agent in zip(config.agents or (), config.each_agent, strict=False):
+        for key in (f"{section}.{name}" for section in AGENT_SECTIONS for name in getattr(entry, section)):
+            if all(key in by_module[index] for index in agent.modules):
+                of_modules[f"agents.{agent.number}.{key}"] = by_module[agent.modules.start][key]
     return {key: why for key, why in by_module[0].items() if all(key in idle for idle in by_module)} | of_modules
 
 
@@ -150,5 +155,5 @@ def warn_of_idle(config: Config, idle: dict[str, str], prefix: str = "") -> None
     for key in sorted(config.given & idle.keys()):
         if (flat[key] and flat[key] != "cpu") or (flat[key] != usual[key] and usual[key] is not None):
             warnings.warn(f"{prefix}{key} has no effect: {idle[key]}", stacklevel=3)
-    for key in sorted(key for key in idle if key.startswith("modules.") and "modules" in config.given):
+    for key in sorted(key for key in idle if key.partition(".")[0] in {"modules", "agents"} & config.given):
         warnings.warn(f"{prefix}{key} has no effect: {idle[key]}", stacklevel=3)

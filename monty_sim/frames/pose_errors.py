@@ -62,6 +62,11 @@ class TrueShape:
         return max(float(cdist(outer[i : i + 256], outer[i:]).max()) for i in range(0, len(outer), 256))
 
     @cached_property
+    def middle(self) -> np.ndarray:
+        """Of its bounding box."""
+        return (self.points.min(axis=0) + self.points.max(axis=0)) / 2
+
+    @cached_property
     def radius(self) -> float:
         """Of the ball round the origin that holds it."""
         return float(np.linalg.norm(self.points, axis=1).max())
@@ -74,8 +79,7 @@ class TrueShape:
         """The poses that cannot be told from the true one."""
         if len(self._symmetries):
             return true @ self._symmetries
-        centre = (self.points.min(axis=0) + self.points.max(axis=0)) / 2
-        return (true @ turned_about(centre, true[:3, :3].T @ found[:3, :3]))[None]
+        return (true @ turned_about(self.middle, true[:3, :3].T @ found[:3, :3]))[None]
 
     def _greatest_gap(self, true: np.ndarray, found: np.ndarray, seen: Callable[[np.ndarray], np.ndarray]) -> float:
         """The least over the symmetries. A few vertices bound each from below, so that most need no more."""

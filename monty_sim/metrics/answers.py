@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from monty_sim.frames.accuracy import FOUND_WITHIN
-from monty_sim.frames.pose_errors import TrueShape, transform
+from monty_sim.frames.pose_errors import TrueShape, moved, transform
 from monty_sim.objects import Mesh
 from monty_sim.planning.rooms import SCENERY
 from monty_sim.results.summary import SURVEY_COUNTS
@@ -37,21 +37,24 @@ class _TrueScene:
         self._poses = transform(np.reshape(turns, (-1, 3, 3)), np.reshape([at.position for at in placed], (-1, 3)))
         self._radii = np.array([shape.radius for shape in self._shapes])
 
-    def _near(self, place: np.ndarray, reach: float) -> list[int]:
+    def _near(self, place: np.ndarray) -> list[int]:
         beyond = np.linalg.norm(self._poses[:, :3, 3] - place, axis=1) - self._radii
-        return np.flatnonzero(beyond <= reach + FOUND_WITHIN).tolist()
+        return np.flatnonzero(beyond <= FOUND_WITHIN).tolist()
 
     def under(self, place: np.ndarray) -> int | None:
         """The object whose surface a place lies on."""
-        local = {i: (place - self._poses[i, :3, 3]) @ self._poses[i, :3, :3] for i in self._near(place, 0)}
+        local = {i: (place - self._poses[i, :3, 3]) @ self._poses[i, :3, :3] for i in self._near(place)}
         return min(local, key=lambda i: self._shapes[i].distance_to(local[i]), default=None)
 
     def errors(self, answer: Answer) -> dict[int, float]:
         """ADD-S against each object that has the answer's name, and lies near it."""
         if answer.position is None or answer.object not in self.names:
             return {}
-        near = self._near(answer.position, self._radii[self.names.index(answer.object)])
-        found = transform(answer.rotation, answer.position)
+        found, middle = (
+            transform(answer.rotation, answer.position),
+            self._shapes[self.names.index(answer.object)].middle,
+        )
+        near = sorted({*self._near(moved(middle[None], found)[0]), *self._near(answer.place)})
         return {i: self._shapes[i].add_s(self._poses[i], found) for i in near if self.names[i] == answer.object}
 
 

@@ -17,8 +17,9 @@ GAP = 0.01  # Metres between a distractor and anything else.
 def facing(position: ArrayLike, place: ArrayLike) -> Pose:
     """The pose of an upright agent that looks from a position at a place."""
     x, y, z = np.subtract(position, place)
-    turn = Rotation.from_euler("YX", [np.arctan2(x, z), -np.arctan2(y, np.hypot(x, z))])
-    return Pose(tuple(np.asarray(position)), turn.as_quat(scalar_first=True))
+    halves = np.array([np.arctan2(x, z), -np.arctan2(y, np.hypot(x, z))]) / 2  # Of the yaw, and then the pitch.
+    (a, b), (c, d) = np.cos(halves), np.sin(halves)
+    return Pose(tuple(np.asarray(position)), (a * b, a * d, c * b, -c * d))
 
 
 def pivot(thing: WorldObject, scale: Vec) -> np.ndarray:

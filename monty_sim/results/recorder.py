@@ -49,7 +49,8 @@ class Results:
     @cached_property
     def answers(self) -> list[Row]:
         """A survey's rows of answers.csv, as dicts."""
-        return list(read_table(path)) if self.folder and (path := self.folder / ANSWERS).exists() else self._answers
+        is_written = self.folder and "found_percent" in self.summary and (self.folder / ANSWERS).exists()
+        return list(read_table(self.folder / ANSWERS)) if self.folder and is_written else self._answers
 
     def to_pandas(self, table: str = "episodes") -> Any:
         """Return a pandas DataFrame of the "episodes", of a survey's "answers" or of a sweep's "comparison"."""

@@ -30,7 +30,7 @@ def mark(region: np.ndarray, seen: SceneMap, chosen: np.ndarray) -> None:
     own = ((points - origin) // size).astype(int) @ [VOXELS**2, VOXELS, 1]
     marks[own[:, None] + _AROUND], marks[others @ [VOXELS**2, VOXELS, 1]], marks[own] = 1, 0, 1
     region["origin"], region["voxel_size"], region["marks"] = origin, size, marks.reshape((VOXELS,) * 3)
-    region["floor"] = 0 if seen.floor is None else seen.floor
+    region["radius"], region["floor"] = radius + 4 * size, 0 if seen.floor is None else seen.floor
 
 
 def viewpoints(seen: SceneMap, chosen: np.ndarray, zoom: float) -> tuple[list[Pose], list[np.ndarray]]:

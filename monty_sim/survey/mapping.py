@@ -7,6 +7,8 @@ that place a *station* and looks at it from eight sides. So the work follows the
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from monty_sim.frames.planes import dominant_plane
@@ -75,13 +77,13 @@ def _thinned(points: np.ndarray, size: float) -> np.ndarray:
     return points[np.unique(_cells(points, size), return_index=True)[1]]
 
 
-def _is_within(points: np.ndarray, centres: np.ndarray, radius: float) -> np.ndarray:
-    return (np.square(points[:, None] - centres).sum(axis=2) < radius**2).any(axis=1)
+def _is_within(points: np.ndarray, centre: ArrayLike, radius: float) -> np.ndarray:
+    return np.einsum("ij,ij->i", offsets := points - centre, offsets) < radius**2
 
 
 def _next_station(glimpsed: np.ndarray, radius: float) -> np.ndarray:
     """A place within the radius of the first point, and of as much else as may be."""
-    near = glimpsed[_is_within(glimpsed, glimpsed[:1], 2 * radius)]
+    near = glimpsed[_is_within(glimpsed, glimpsed[0], 2 * radius)]
     way = near.mean(axis=0) - glimpsed[0]
     return glimpsed[0] + way * min(1, 0.9 * radius / max(float(np.linalg.norm(way)), 1e-12))
 
@@ -90,7 +92,7 @@ def map_scene(look: Look, start: Pose, reach: float, widest: float, noise: float
     """`reach` is the matching distance, `widest` the largest known object's size, and `noise` that of the depth."""
     step, radius, spacing = STEP * reach + SIGMAS * noise, STATION_RADIUS * reach, SPACING * reach
     first = surface_points(look([start], FIRST_CAMERA)[0], start, FIRST_CAMERA, np.zeros(4), 4 * step)
-    first = first[_is_within(first[:, :3], np.array([start.position]), FARTHEST * reach)]
+    first = first[_is_within(first[:, :3], start.position, FARTHEST * reach)]
     floor = _floor(first, FLOOR_THICKNESS * reach + SIGMAS * noise, widest)
     backwards = Rotation.from_quat(start.rotation, scalar_first=True).apply([0, 0, 1])
     directions = _directions(backwards if floor is None else floor[:3], floor is not None)
@@ -103,12 +105,12 @@ def map_scene(look: Look, start: Pose, reach: float, widest: float, noise: float
         images = zip(look(poses, STATION_CAMERA), poses, strict=True)
         views = [surface_points(depth, pose, STATION_CAMERA, plane, step) for depth, pose in images]
         seen, side = np.vstack(views), np.repeat(np.arange(len(views)), list(map(len, views)))
-        is_near = _is_within(seen[:, :3], station[None], radius + 2 * reach)
+        is_near = _is_within(seen[:, :3], station, radius + 2 * reach)
         found, sides, stations = [*found, seen[is_near]], [*sides, side[is_near]], np.vstack([stations, station])
         fresh = _thinned(seen[~is_near, :3], 2 * reach)
-        is_in_range = _is_within(fresh, np.array([start.position]), FARTHEST * reach)
-        fresh = fresh[is_in_range & ~_is_within(fresh, stations, radius)]
-        glimpsed = _thinned(np.vstack([glimpsed[~_is_within(glimpsed, station[None], radius)], fresh]), 2 * reach)
+        is_in_range = _is_within(fresh, start.position, FARTHEST * reach)
+        fresh = fresh[is_in_range & (KDTree(stations).query(fresh)[0] >= radius)]
+        glimpsed = _thinned(np.vstack([glimpsed[~_is_within(glimpsed, station, radius)], fresh]), 2 * reach)
 
     seen = np.vstack(found)
     _, cell, counts = np.unique(_cells(seen[:, :3], spacing), return_inverse=True, return_counts=True)

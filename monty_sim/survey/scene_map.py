@@ -58,7 +58,7 @@ class SceneMap:
         (a, b), points, normals = self._neighbours(clump), self.points[clump], self.normals[clump]
         way = points[b] - points[a]
         is_hollow = np.vecdot(normals[a] - normals[b], way) > CREASE * np.linalg.norm(way, axis=1)
-        is_smooth = np.ones(len(clump), bool)
+        is_smooth = normals.any(axis=1)  # Deep in a crease, no view gives a normal.
         is_smooth[a[is_hollow]] = is_smooth[b[is_hollow]] = False
         is_kept = is_smooth[a] & is_smooth[b]
         labels = components(len(clump), a[is_kept], b[is_kept])

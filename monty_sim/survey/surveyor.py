@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial import KDTree
 
+from monty_sim.errors import unknown
 from monty_sim.memory.graph import Graph
 from monty_sim.survey.focusing import ball_round
 from monty_sim.survey.scene_map import LINK, SceneMap
+from monty_sim.world.values import number
 
 # The most of each part of a misfit with which a name is accepted.
 LIMITS = {"absent": 0.12, "unexplained": 0.35, "chroma": 0.85, "brightness": 1.0, "height": 0.35}
@@ -42,8 +44,15 @@ class Surveyor:
     """
 
     def __init__(self, seen: SceneMap, memory: Mapping[str, Graph], limits: Mapping[str, float] | None = None) -> None:
-        self.seen, self.memory, self.limits = seen, memory, LIMITS | dict(limits or {})
+        self.seen, self.memory, self.limits = seen, memory, dict(LIMITS)
+        for part, most in dict(limits or {}).items():
+            if part not in LIMITS:
+                raise unknown("part of a misfit", part, LIMITS)
+            self.limits[part] = number(f"limits.{part}", most)
         self.is_inhibited = np.zeros(len(seen.points), bool)
+        self._widths: dict[str | None, float] = {
+            name: 2 * ball_round(each.location)[1] for name, each in memory.items()
+        }
         self._is_by_a_name = np.zeros(len(seen.points), bool)
 
     def survey(self) -> Generator[np.ndarray, Answer, list[Answer]]:
@@ -126,7 +135,7 @@ class Surveyor:
 
     def _are_one(self, answer: Answer, other: Answer) -> bool:
         """Whether two answers put the same object in the same place, as when its graph lacks a side."""
-        if answer.object != other.object:
+        if answer.object != other.object or np.linalg.norm(answer.place - other.place) > self._widths[answer.object]:
             return False
         distances = KDTree(self._nodes(other)[0]).query(self._nodes(answer)[0])[0]
         return bool(np.median(distances) < LINK * self.seen.spacing)

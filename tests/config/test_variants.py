@@ -10,7 +10,15 @@ from monty_sim.config.presets import BENCHMARKS, PRESETS
 from monty_sim.config.variants import TASK_FIXES
 from monty_sim.experiments.pretrained import pretraining_config
 
-OURS = ["recognise", "learn", "data_collection", "data_collection_surf_agent", "data_collection_77obj"]
+OURS = [
+    "survey",
+    "survey_table",
+    "recognise",
+    "learn",
+    "data_collection",
+    "data_collection_surf_agent",
+    "data_collection_77obj",
+]
 
 
 def fixes_on(config):

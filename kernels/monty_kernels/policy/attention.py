@@ -25,7 +25,8 @@ SEGMENTED_VIEW = record(
     size="f8",  # Metres across.
     tints=("u1", (SIDE // 2, SIDE // 2)),  # Of every other pixel,
     has_tints="?",  # if it was drawn in colour.
-    palette=("u1", TINTS**2),  # Whether the attended object has each tint. Only the first image has one.
+    palette=("u1", TINTS**2),  # Whether the attended object has each tint. This and the next are the first image's.
+    is_thin="?",
     span="f8",  # It is taken to reach no farther than this behind its surface.
 )
 
@@ -39,6 +40,7 @@ LEAST_ON, LEAST_BEHIND = 0.12, 0.85  # The shares of those that make it attended
 LEAST_CONTACT = 0.3  # Of an outline.
 SLIVER, LARGEST_PIECE = 16, 0.15  # Pixels, and a share of the attended ones, that say too little to be another object.
 LEAST_ALIKE = 0.3  # Of the pixels of a piece that is apart, which must have the attended object's tints.
+THIN = 0.4  # Of a thin object's pixels lie on its outline.
 LONGEST = 4  # An object that is first seen end on may be so many times as long as it looks.
 FIRST_VOTES = REMEMBERED  # The first image outvotes all others, since it alone was made to show the object.
 
@@ -193,10 +195,13 @@ def _is_alike(view: Record, pixels: Array, palette: Array) -> bool:
 
 
 @inner
-def _may_belong(view: Record, pixels: Array, attended: int, palette: Array) -> bool:
-    """Whether a segment is a small piece that shows from behind the `attended` pixels, as a handle or a far end may."""
-    is_small = len(pixels) <= max(SLIVER, LARGEST_PIECE * attended)
-    return is_small and _is_alike(view, pixels, palette) and _contacts(view, pixels, ATTENDED, np.inf) > 0
+def _may_belong(view: Record, pixels: Array, attended: int, first: Record) -> bool:
+    """Whether a segment may be a handle or a far end, which shows from behind the `attended` pixels.
+
+    A thin object falls apart in an image, so any piece in its colours may be its own.
+    """
+    is_behind = len(pixels) <= max(SLIVER, LARGEST_PIECE * attended) and _contacts(view, pixels, ATTENDED, np.inf) > 0
+    return (is_behind or first.is_thin) and _is_alike(view, pixels, first.palette)
 
 
 @inner
@@ -234,7 +239,7 @@ def _label_later(view: Record, pixels: Array, starts: Array, views: Array, knows
         own, (on, behind, against) = pixels[starts[k] : starts[k + 1]], vec(shares[k])
         if on <= LEAST_ON and behind <= LEAST_BEHIND:
             has_grounds = len(own) > SLIVER and (shows_attended or against > LEAST_ON)
-            if knows_others or (has_grounds and not _may_belong(view, own, attended, views[0].palette)):
+            if knows_others or (has_grounds and not _may_belong(view, own, attended, views[0])):
                 _paint(view, own, FOREIGN)
 
 
@@ -272,12 +277,13 @@ def _label_first(view: Record, pixels: Array, starts: Array) -> None:
         if _tint_at(view, pixel) >= 0:
             view.palette[_tint_at(view, pixel)] = True
     outline = _contacts(view, own, NONE, np.inf)
+    view.is_thin = outline > THIN * len(own)
     for k in range(len(starts) - 1):
         other = pixels[starts[k] : starts[k + 1]]
         if k != central:
             if _contacts(view, other, ATTENDED, view.size / 2) > LEAST_CONTACT * outline:
                 _paint(view, other, ATTENDED)
-            elif not _may_belong(view, other, len(own), view.palette):
+            elif not _may_belong(view, other, len(own), view):
                 _paint(view, other, FOREIGN)
 
 

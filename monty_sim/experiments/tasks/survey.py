@@ -11,6 +11,7 @@ import numpy as np
 from monty_kernels.kinematics.body import BODY, SENSOR
 from monty_kernels.loop.state import TIMED
 from monty_kernels.match.views import FARTHEST, Misfit
+from monty_sim import threads
 from monty_sim.config.classes import is_users
 from monty_sim.engine.task import guarded
 from monty_sim.engine.workspace import Workspace
@@ -60,6 +61,21 @@ class Survey(Evaluate):
         super().__init__(setup, mode)
         self._running: dict[int, _Surveying] = {}  # By episode.
 
+    def check(self) -> None:
+        super().check()
+        if not is_users(self.config.survey.name):  # For its arguments.
+            self._surveyor(map_scene(lambda poses, camera: np.zeros((1, *camera.resolution)), Pose(), 1, 0, 0), {})
+
+    def _surveyor(self, seen: SceneMap, memory: Mapping[str, Graph]) -> Any:
+        settings = self.config.survey
+        return build(
+            settings if is_users(settings.name) else settings.model_copy(update={"name": Surveyor}), seen, memory
+        )
+
+    def _wanted_batch_size(self, are_slots_light: bool) -> int:
+        """Scenes are mapped as they enter, and the threads wait for the first batch."""
+        return self.config.chosen_batch_size or 4 * threads.thread_count()
+
     def load(self) -> None:
         super().load()
         for name, graph in self._graphs().items():
@@ -94,11 +110,9 @@ class Survey(Evaluate):
         return map_scene(look, start, self.config.learner.max_match_distance, widest, noise)
 
     def reset(self, workspace: Workspace, slots: np.ndarray) -> None:
-        settings = self.config.survey
-        settings = settings if is_users(settings.name) else settings.model_copy(update={"name": Surveyor})
         for slot in slots.tolist():
             seen = self._mapped(workspace, slot, counts := Counter[str]())
-            course = guarded(lambda: build(settings, seen, self._known(workspace, slot)).survey())  # noqa: B023
+            course = guarded(lambda: self._surveyor(seen, self._known(workspace, slot)).survey())  # noqa: B023
             self._running[workspace.episodes[slot].number] = _Surveying(seen, course, counts)
             self._fixate_next(workspace, slot, None)
 
