@@ -1,4 +1,4 @@
-"""Colour and the first run, by turns with the checkout that MONTY_SIM_OTHER names."""
+"""Colour, Monty's benchmarks and the first run, by turns with the checkout that MONTY_SIM_OTHER names."""
 
 import json
 import os
@@ -27,6 +27,15 @@ np.save(sys.argv[2], images[1]["rgba"])
 print(json.dumps(list(seconds / len(batch) * 1e6)))
 """
 
+EVALUATING = """
+import json, sys
+import monty_sim as ms
+
+experiment = ms.MontyObjectRecognitionExperiment(sys.argv[2], folders=[sys.argv[1]], epochs=int(sys.argv[3]))
+runs = [experiment.run() for _ in range(4)]
+print(json.dumps([min(run.summary["seconds"] for run in runs), runs[0].rows]))
+"""
+
 
 def checkouts():
     """For ours and the other: the variables that make Python import it."""
@@ -45,6 +54,26 @@ def test_a_patch_in_colour(say, scans, tmp_path):
     say(f"a patch in colour: {colour:.1f} µs, {colour / depth:.1f}x its depth; the other {theirs:.1f} µs")
     say(f"  {theirs / colour:.2f}x as fast; {np.mean(gaps > 0):.2%} of the bytes differ, by at most {gaps.max()}")
     assert gaps.max() <= 1 and colour <= 8 * depth
+
+
+@pytest.mark.parametrize(
+    ("preset", "epochs"),
+    [
+        ("randrot_noise_10distinctobj_dist_agent", 10),
+        ("randrot_noise_10distinctobj_surf_agent", 10),
+        ("randrot_noise_10distinctobj_5lms_dist_agent", 3),
+        ("randrot_noise_10simobj_surf_agent", 3),
+    ],
+)
+def test_montys_benchmarks_give_the_same_rows_in_no_more_time(say, scans, tmp_path, preset, epochs):
+    def evaluated(variables):
+        arguments = SHARED.resolve() / "ycb", preset, epochs
+        return json.loads(python("-c", EVALUATING, *arguments, cwd=tmp_path, NUMBA_NUM_THREADS="1", **variables).stdout)
+
+    rounds = [list(map(evaluated, checkouts())) for _ in range(2)]
+    ours, theirs = np.min([[seconds for seconds, _ in each] for each in rounds], axis=0)
+    say(f"{preset}: {ours:.2f} s, the other {theirs:.2f} s; {ours / theirs:.2f} of its time")
+    assert rounds[0][0][1] == rounds[0][1][1] and ours <= 1.05 * theirs
 
 
 def test_a_first_run(say, tmp_path):

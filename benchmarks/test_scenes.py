@@ -1,4 +1,4 @@
-"""Attention among distractors, on scans that played no part in its design; and its cost where there are none."""
+"""Attention and surveys, on scans that played no part in their design; and several agents."""
 
 import pytest
 from workloads import SHARED, best_seconds, using_threads
@@ -7,7 +7,8 @@ import monty_sim as ms
 from monty_sim.config.presets import OBJECT_SETS, YCB_77
 
 OTHERS = [name for name in YCB_77 if name not in OBJECT_SETS["10distinctobj"]]
-SETS = OTHERS[1::7], OTHERS[6::7]  # The distinct objects, and those from OTHERS[0], [3] and [5] on, guided the design.
+SETS = OTHERS[1::7], OTHERS[6::7]  # All other scans guided the design of attention.
+UNSEEN = YCB_77[1::2]  # And the others that of surveys.
 
 
 def experiment(agent, objects, epochs, **settings):
@@ -37,3 +38,36 @@ def test_alone(say, scans, agent):
         with_it, without = best_seconds(*(each.run for each in runs), rounds=4)
     say(f"{agent} alone: {on:.1f}% correct with attention, {off:.1f}% without, in {with_it / without:.2f}x the time")
     assert on >= off and with_it <= 1.1 * without
+
+
+def survey(preset, objects, epochs, **settings):
+    return ms.SurveyExperiment(preset, folders=[SHARED / "ycb"], objects=objects, epochs=epochs, survey=settings)
+
+
+@pytest.mark.parametrize("objects", [UNSEEN[1::4], UNSEEN], ids=["10", "38"])
+@pytest.mark.parametrize(("preset", "least"), [("survey", (95, 95)), ("survey_table", (85, 90))])
+def test_surveys(say, scans, preset, least, objects):
+    known, with_one_unknown = (survey(preset, objects, 100, unknown=count).run().summary for count in (0, 1))
+    figures, named = (known["found_percent"], known["right_answers_percent"]), with_one_unknown["unknown_named_percent"]
+    say(f"{preset} among {len(objects)}: {figures[0]:.1f}% found, and {figures[1]:.1f}% of the names are right")
+    say(f"  {named:.1f}% of unknown objects named; {known['seconds'] / 100:.2f} s a scene")
+    assert figures[0] >= least[0] and figures[1] >= least[1] and named <= 10
+
+
+@pytest.mark.parametrize("preset", ["survey", "survey_table"])
+def test_a_surveys_time_follows_its_objects(say, scans, preset):
+    runs = [survey(preset, UNSEEN[1::4], 200 // count, count=count) for count in (5, 50, 200)]
+    with using_threads(1):
+        few, many, most = best_seconds(*(each.run for each in runs), rounds=2) / 200
+    say(f"{preset}, ms an object: {1e3 * few:.0f} among 5, {1e3 * many:.0f} among 50, {1e3 * most:.0f} among 200")
+    assert many <= few
+
+
+@pytest.mark.parametrize("variant", ["monty", "corrected"])
+def test_an_eye_a_finger_and_both(say, scans, tmp_path, variant):
+    eye, finger = {"kind": "distant"}, {"kind": "surface"}
+    grid = {"agents": [[eye], [finger], [eye, finger], [finger, finger]], "seed": list(range(100, 110))}
+    settings = {"folders": [SHARED / "ycb"], "variant": variant, "epochs": 5, "compare": "monty_step"}
+    results = ms.sweep("randrot_noise_10simobj_dist_agent", grid, out=tmp_path, **settings)
+    say(f"{variant}\n{results}")
+    assert results.summary["comparison"][2]["correct_percent"] >= 95
