@@ -19,6 +19,7 @@ _FIGURES = {
     ),
     "over_45_degrees_percent": "Poses over 45 degrees off: {:.1f}%",
     "mean_position_error_metres": "Position error: {:.4f} m, median {median_position_error_metres:.4f}",
+    "median_scale_error_percent": "Scale error: median {:.1f}%",
     "mean_matching_steps": "Matching steps: {:.1f}",
     "used_mlh_percent": "Timed out: {:.1f}%",
     "stepwise_correct_percent": "Stepwise: {:.1f}% correct",

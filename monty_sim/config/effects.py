@@ -19,6 +19,7 @@ Rule = tuple[bool, str, str]  # If this holds, then these keys and sections have
 
 MATCHING_FIXES = " ".join(f"fixes.{key}" for key in keys_with(Trait.OF_MATCHING, FixSettings))
 _ATTENTION = "policy.attention policy.attention_gap policy.attend"
+_VIEWS = "learner.check_views learner.rename_by_views learner.rename_if_refuted"
 _TUNING = " ".join(f"learner.{key}" for key in LearnerSettings.model_fields if key not in ("name", "args"))
 
 
@@ -37,6 +38,7 @@ def _by_kind(config: Config, kind: str) -> Iterator[Rule]:
     yield staged and config.keeps_children_matching, to_the_end, "with fixes.frozen_messages, modules match to the end"
     has_inputs = any(each.inputs for each in config.modules or ())
     yield not has_inputs, "fixes.stale_messages fixes.missing_channel fixes.frozen_messages", "no module has inputs"
+    yield kind == "pretraining", "resize learner.scales", "objects are learned at their own size; see `scale`"
     yield kind != "survey", "survey", "only a survey experiment lays out such scenes"
     unscored = "fixes.majority_label fixes.equal_rotation_error fixes.uniform_rotations"
     yield (
@@ -67,7 +69,7 @@ def _by_kind(config: Config, kind: str) -> Iterator[Rule]:
     )
     yield not approaches, "fixes.whole_view", "it concerns the distant agent's usual positioning"
     yield kind == "generalization", "learner.refine_pose fixes.equal_rotation_error", "no pose can be right"
-    yield grows, "learner.check_views learner.rename_by_views", "a graph that is still growing cannot explain a view"
+    yield grows, _VIEWS, "a graph that is still growing cannot explain a view"
     yield grows or kind == "swapping" or (matches and config.plot), "batch_size", "this run takes one episode at a time"
     yield grows or kind in ("swapping", "pretraining"), "device", "only evaluating in batches and collecting use a GPU"
     steps, limit = config.collection.steps or 0, config.limits.max_total_steps
@@ -95,8 +97,7 @@ def _by_source(config: Config, kind: str, has_given_frames: bool) -> Iterator[Ru
     yield True, f"{scene} fixes.uniform_rotations fixes.background_noise", "a frame's scene and camera are as they were"
     yield True, _ATTENTION, "a patch of a frame is already cut down to one surface"
     yield True, "fixes.equal_rotation_error", "a frame has no true rotation"
-    views = "learner.check_views learner.rename_by_views"
-    yield True, views, "it needs a view finder that moves; `recognise` checks poses against a frame"
+    yield True, _VIEWS, "it needs a view finder that moves; `recognise` checks poses against a frame"
     pretrains = kind != "data_collection" and config.mode == "eval" and not config.model
     yield not pretrains, "folders scale", "a run on frames needs meshes only to pretrain"
     files = "frames.folder frames.condition frames.hfov frames.intrinsics"

@@ -47,6 +47,7 @@ from monty_sim.config.values import (
     Names,
     Number,
     Section,
+    Sizes,
     Triple,
     Whole,
     checked_model,
@@ -79,6 +80,7 @@ class Config(Section):
     rotations: Literal["random"] | Annotated[list[Triple], Field(min_length=1)] = "random"
     positions: Annotated[list[Triple], Field(min_length=1)] = [(0.0, 1.5, 0.0)]
     scale: Annotated[Number, Field(ge=1e-9)] = 1.0
+    resize: Sizes | None = None
     light: LightSettings = LightSettings()
     distractors: Annotated[Whole, Field(le=100)] = 0
     motion: MotionSettings = MotionSettings()

@@ -23,6 +23,7 @@ from monty_sim.config.values import (
     Section,
     Share,
     Side,
+    Sizes,
     Triple,
     Whole,
     checked_cutoff,
@@ -176,6 +177,7 @@ class LearnerSettings(Pluggable):
     tolerances: tuple[Positive, Positive, Positive, Positive, Positive] = (0.1, 0.2, 0.2, 1.0, 1.0)
     weights: PerFeature | None = None
     pose_weights: tuple[Annotated[NonNegative, Field(le=1e6)], Annotated[NonNegative, Field(le=1e6)]] = (1.0, 1.0)
+    scales: Sizes | None = None
     score: Function | None = None
     update: Function | None = None
     verdict: Function | None = None
@@ -198,6 +200,9 @@ class LearnerSettings(Pluggable):
     refine_pose: bool = False
     check_views: bool = False
     rename_by_views: Annotated[bool, _VIEWS] = True
+    rename_if_refuted: Annotated[
+        bool, _VIEWS, Idle(lambda run: run.learner.rename_by_views, "it may always rename")
+    ] = False
     evidence_threshold: Annotated[str | float, BeforeValidator(checked_cutoff)] = "all"
     vote_evidence_threshold: Annotated[Number, Field(ge=-1, le=1), _SEVERAL, _VOTES] = 0.8
     goals: bool = True

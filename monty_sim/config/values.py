@@ -35,6 +35,12 @@ def distinct(names: list[str]) -> list[str]:
     return names
 
 
+def _ascending(pair: tuple[float, float]) -> tuple[float, float]:
+    if pair[0] > pair[1]:
+        raise ValueError("Input should be the least and then the greatest")
+    return pair
+
+
 def checked_cutoff(value: Any) -> str | float:
     if value in ("all", "mean", "median"):
         return value
@@ -73,6 +79,8 @@ Whole = Annotated[int, Field(ge=0, le=10**6), BeforeValidator(not_a_flag)]
 Count = Annotated[Whole, Field(ge=1)]
 Side = Annotated[int, Field(ge=1, le=4096)]
 Triple = tuple[Number, Number, Number]
+Size = Annotated[Number, Field(ge=0.1, le=10)]
+Sizes = Annotated[tuple[Size, Size], AfterValidator(_ascending)]  # The least and the greatest factor.
 Names = Annotated[list[str], Field(min_length=1), BeforeValidator(split_names), AfterValidator(distinct)]
 NameOrClass = Annotated[str | type, PlainSerializer(class_path)]
 Function = Annotated[Any, AfterValidator(_function), PlainSerializer(function_path)]

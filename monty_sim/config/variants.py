@@ -19,6 +19,7 @@ POSE_CHECKS: Pairs = {"learner.refine_pose": (False, True), "learner.check_views
 CORRECTED: Pairs = (
     AGENT_FIXES | POSE_CHECKS | {"learner.rename_by_views": (True, False), "policy.attention": (False, True)}
 )
+CORRECTED |= {"learner.rename_if_refuted": (False, True)}
 
 # Monty has no benchmark with several agents to reproduce, and its votes go astray between patches that are far apart.
 OF_AGENTS = _fixes("vote_rotation", "weights", "majority_label")
@@ -107,6 +108,8 @@ def pairs(settings: dict[str, Any], variant: str, match_count: int | None = None
         return found | _of_version_1(settings, variant) | _tuning(settings, variant)
     if variant != "monty":
         found |= CORRECTED | _tuning(settings, variant)
+    if settings["learner.scales"]:  # Each hypothesis is tried at a few, between which refinement finds the right one.
+        found |= {"learner.refine_pose": (False, True), "learner.sampling_multiplier": (0.4, 0.25)}
     if settings["experiment"] == "survey":
         found |= OF_SURVEYS
     if variant == "improved" and settings["learner.burst_sampling"]:

@@ -15,7 +15,7 @@ from monty_sim.functions.saving import SAVED_PATH
 from monty_sim.objects import WorldObject
 
 # Settings that cannot change an object's graph, given its mesh.
-_INDIFFERENT = "name objects folders frames batch_size device learner pretraining collection plot profile"
+_INDIFFERENT = "name objects folders resize frames batch_size device learner pretraining collection plot profile"
 # Stored sweeps name their models by `graph_key`. These settings, and any that are not among the `RELEASED`, count only
 # where they are not at their defaults. So a new setting leaves the stored names valid.
 _OPTIONAL = """modules supervised scored earlier_stage grid features feature_noise transforms sensing.kind blur

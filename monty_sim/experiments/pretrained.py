@@ -79,10 +79,15 @@ def _inherited(config: Config, preset: Config) -> dict[str, Any]:
         ]
     if config.modules and any(own.inputs for own in config.modules):  # Children match while their parents learn.
         for entry, own in zip(inherited["modules"], config.modules, strict=True):
-            entry |= {"learner": own.learner, "voters": own.voters, "inputs": own.inputs}
+            entry |= {
+                "learner": {key: value for key, value in own.learner.items() if key != "scales"},
+                "voters": own.voters,
+                "inputs": own.inputs,
+            }
         of_stages = *keys_with(Trait.OF_MATCHING, FixSettings), "frozen_messages"
         inherited["fixes"] |= {key: getattr(config.fixes, key) for key in of_stages}
         stages = {"name": "evidence", "args": {}, "min_steps": 3, "deciders": None, "check_views": False}
+        stages |= {"scales": None}
         inherited |= {f"learner.{key}": value for key, value in (dict(config.learner) | stages).items()}
         inherited["learner.match_count"] = len(config.modules)
     return inherited

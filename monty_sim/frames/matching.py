@@ -19,6 +19,7 @@ LOOSE = 0.015  # Of the frame's width: by how much a mask may be too wide at no 
 RIVALS = 3  # Objects that are polished for one place; three times as many if users' features may tell them apart.
 BY_MISFIT = 10.0  # Log odds that are lost where those features have all the weight and nothing matches.
 BETTER = 0.5  # Log odds by which a pose must beat an earlier finalist, for its object to be polished there again.
+BY_SIZE = 1.0  # Log odds that are lost for each unit of a scale's logarithm, so that a learned size is preferred.
 IN_PLACE = np.zeros(0)  # No shifts of the image.
 
 
@@ -43,7 +44,9 @@ class Matcher:
             return found
         radii, mask = self.skins["radius"][skins], self.region if self.is_mask else None
         found["in_the_noise"] = candidates["noise"] / radii
-        found["among"] = np.full(len(skins), np.log(len(self.skins)))  # The more there are, the more fit by chance.
+        found["among"] = np.full(
+            len(skins), np.log(len(self.shapes.memory))
+        )  # The more there are, the more fit by chance.
         found |= evidence.of_support(candidates, self.shapes.outlines[skins], radii, self.cells.supports)
         found |= evidence.of_mask(candidates, mask, LOOSE * self.cloud.camera.width)
         return found | evidence.of_outline(candidates)
@@ -51,6 +54,7 @@ class Matcher:
     def scored(self, candidates: np.ndarray, stage: str) -> np.ndarray:
         found = self.measures(candidates, stage)
         candidates["score"] = self.shapes.weights[stage].log_odds(found, self.kinds[candidates["skin"]])
+        candidates["score"] -= BY_SIZE * np.abs(np.log(self.shapes.scales[candidates["skin"]]))
         return ranked(candidates)
 
     def _patches(self, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -76,10 +80,12 @@ class Matcher:
     def propose(self, count: int) -> np.ndarray:
         """Poses from `count` patches, roughly fitted and ranked."""
         patches, chromas = self._patches(count)
-        found = np.zeros((len(self.skins), len(patches), PEAKS), judging.CANDIDATE)
-        colours = np.empty((len(self.skins), len(patches), 3))
-        colours[..., :2], colours[..., 2] = chromas, self.has_chroma[:, None]
-        vote(self.skins, self.shapes.pairs, patches, colours, found)
+        chosen = self.shapes.proposing
+        found = np.zeros((len(chosen), len(patches), PEAKS), judging.CANDIDATE)
+        colours = np.empty((len(chosen), len(patches), 3))
+        colours[..., :2], colours[..., 2] = chromas, self.has_chroma[chosen, None]
+        vote(self.skins[chosen], self.shapes.pairs[chosen], patches, colours, found)
+        found["skin"] = chosen[:, None, None]
         found = found.ravel()
         judging.fit(found, self.skins, patches, 32, np.array([0.2, 0.1, 0.04]))
         judging.explain(found, self.skins, patches, 32)
@@ -115,7 +121,8 @@ class Matcher:
         for index, candidate in enumerate(candidates if features.table else ()):
             (region,) = self.claimed(candidates[index : index + 1])
             percepts = features.sense(self.cells.frame, self.cells.pixels(region))
-            candidate["score"] -= BY_MISFIT * features.misfit(graphs[candidate["skin"]], candidate, percepts)
+            graph, scale = graphs[self.shapes.objects[candidate["skin"]]], self.shapes.scales[candidate["skin"]]
+            candidate["score"] -= BY_MISFIT * features.misfit(graph, candidate, percepts, scale)
         return ranked(candidates)
 
     def finalists(self, candidates: np.ndarray, count: int) -> np.ndarray:
@@ -124,13 +131,14 @@ class Matcher:
         order = np.argsort(-pool["score"] - BETTER * (np.arange(len(pool)) < len(self._tried)), kind="stable")
         pool, is_new = pool.take(order), order >= len(self._tried)
         centres, radii = centres_of(pool, self.skins), self.skins["radius"][pool["skin"]]
+        objects = self.shapes.objects[pool["skin"]]
         is_near = cdist(centres, centres) < 0.5 * np.minimum(radii[:, None], radii)
         is_open, crowds, chosen = np.ones(len(pool), bool), np.zeros(len(pool), int), list[int]()
         while len(chosen) < count and is_open.any():
             index = int(is_open.argmax())
             chosen += [index] * int(is_new[index])
             crowds += is_near[index]
-            is_open &= (crowds < self.rivals) & ~(is_near[index] & (pool["skin"] == pool["skin"][index]))
+            is_open &= (crowds < self.rivals) & ~(is_near[index] & (objects == objects[index]))
         self._tried = joined(self._tried, finalists := pool.take(chosen))
         return finalists
 

@@ -53,12 +53,12 @@ class OwnFeatures:
             raise fault
         return percepts[percepts["valid"] & (percepts["object_coverage"] > 0.15)]
 
-    def misfit(self, graph: Graph, candidate: np.void, percepts: np.ndarray) -> float:
+    def misfit(self, graph: Graph, candidate: np.void, percepts: np.ndarray, scale: float) -> float:
         """From 0 to 1: the features' gaps from those of the nearest nodes, each by its share of all the weight."""
         if not len(percepts):
             return 0.0
         named, total = self._network.named(percepts), 0.0
-        in_graph = named["location"] @ candidate["rotation"].T + candidate["eye"] + graph.origin
+        in_graph = (named["location"] @ candidate["rotation"].T + candidate["eye"]) / scale + graph.origin
         nodes = KDTree(graph.location).query(in_graph)[1]
         for row in self.table:
             gaps = np.abs(named[row.name] - graph.features[row.name][nodes]).reshape(-1, row.width)

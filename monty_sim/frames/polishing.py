@@ -58,15 +58,36 @@ def _shaken(matcher: Matcher, candidates: np.ndarray, size: float) -> np.ndarray
     return variants
 
 
+def _best_sized(matcher: Matcher, candidates: np.ndarray, rungs: tuple[int, ...]) -> np.ndarray:
+    """Each at the best of these rungs from its own. It grows or shrinks about the middle of what shows of it."""
+    shapes, variants = matcher.shapes, candidates.repeat(len(rungs))
+    variants["parent"] = np.arange(len(variants)) // len(rungs)
+    skins = variants["skin"] + len(shapes.memory) * np.resize(rungs, len(variants))
+    variants, skins = (each.compress((skins >= 0) & (skins < len(shapes.skins))) for each in (variants, skins))
+    shapes.prepare(skins)
+    middles = variants["eye"] + np.einsum("nij,nj->ni", variants["rotation"], variants["middle"])
+    variants["eye"] += middles * (shapes.scales[skins] / shapes.scales[variants["skin"]] - 1)[:, None]
+    variants["skin"] = skins
+    matcher.fit(variants, 64, [0.1, 0.05, 0.02])
+    judging.weigh(variants, matcher.skins, matcher.cloud, STUDY.compared, np.array(STUDY.shifts))
+    judging.trace(variants, matcher.skins, matcher.cloud, matcher.region, 2)
+    return first_of_each(matcher.scored(variants, "final"), "parent")
+
+
 def polished(matcher: Matcher, finalists: np.ndarray) -> np.ndarray:
     """The best pose that is like each finalist's or like it turned round, with the log odds that it is right."""
     if not len(finalists):
         return finalists
     finalists["finalist"], around = np.arange(len(finalists)), matcher.gathered(finalists, AROUND, 0.5)
+    has_scales = len(matcher.skins) > len(matcher.shapes.memory)
+    if has_scales:
+        finalists = _best_sized(matcher, finalists, (-4, -3, -2, -1, 0, 1, 2, 3, 4))
     turned = _best(matcher, _best(matcher, _turned(matcher, finalists), around, ROUGH), around, CLOSE)
     variants = joined(finalists, first_of_each(distinct(turned, matcher.skins, 0.4), "finalist", TURNED))
     matcher.fit(variants, 64, [0.1, 0.05, 0.02])
     variants = _best(matcher, variants, around, STUDY)
+    if has_scales:
+        variants = _best_sized(matcher, variants, (-3, -2, -1, 0, 1, 2, 3))
     for size in (0.12, 0.05):
         variants = _best(matcher, _shaken(matcher, variants, size), around, CLOSE._replace(kept=1), "parent")
     matcher.fit(variants, 256, [0.02])

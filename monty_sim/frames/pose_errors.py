@@ -94,9 +94,10 @@ class TrueShape:
                 least = min(least, float(gap(self.points, poses[index])))
         return least
 
-    def add_s(self, true: np.ndarray, found: np.ndarray) -> float:
-        """The mean distance from each vertex at the true pose to the nearest at the pose found."""
-        return float(self._tree.query((moved(self.points, true) - found[:3, 3]) @ found[:3, :3])[0].mean())
+    def add_s(self, true: np.ndarray, found: np.ndarray, scale: float = 1.0) -> float:
+        """The mean distance from each vertex at the true pose to the nearest at the pose and the scale found."""
+        local = (moved(self.points, true) - found[:3, 3]) @ found[:3, :3] / scale
+        return scale * float(self._tree.query(local)[0].mean())
 
     def rotation_error(self, true: np.ndarray, found: np.ndarray) -> float:
         """In degrees."""

@@ -101,10 +101,11 @@ def _can_carry(mesh: Mesh, turn: Rotation, shape: np.ndarray, load: np.ndarray) 
 
 
 def set_out(
-    things: Sequence[WorldObject], touching: float, random: np.random.Generator
+    things: Sequence[WorldObject], touching: float, random: np.random.Generator, scales: Sequence[float] = ()
 ) -> tuple[list[Placement], list[np.ndarray]]:
     """The things at rest round the origin, some on top of others, and the corners of each one's convex hull there."""
-    corners = [_hull_corners(thing.mesh) for thing in things]
+    scales = scales or [1.0] * len(things)
+    corners = [_hull_corners(thing.mesh) * scale for thing, scale in zip(things, scales, strict=True)]
     turns, rests = zip(*(rest(points, random) for points in corners), strict=True)
     shapes = [turn.apply(points) + at for turn, at, points in zip(turns, rests, corners, strict=True)]
     piles: list[list[int]] = []
@@ -112,7 +113,9 @@ def set_out(
     for index in random.permutation(len(things)):
         bare = [pile for pile in piles if len(pile) == 1] if random.random() < touching / 2 else []
         for pile in bare:
-            if _can_carry(things[pile[0]].mesh, turns[pile[0]], shapes[pile[0]], shapes[index]):
+            if _can_carry(
+                things[pile[0]].mesh, turns[pile[0]], *(shapes[i] / scales[pile[0]] for i in (pile[0], index))
+            ):
                 shifts[index, 2] = shapes[pile[0]][:, 2].max()
                 pile.append(index)
                 break
@@ -122,7 +125,7 @@ def set_out(
     for pile, shift in zip(piles, arrange(together, touching, random), strict=True):
         shifts[pile] += shift
     placed = [
-        Placement(thing, at + shift, turn.as_quat(scalar_first=True))
-        for thing, turn, at, shift in zip(things, turns, rests, shifts, strict=True)
+        Placement(thing, at + shift, turn.as_quat(scalar_first=True), (scale,) * 3)
+        for thing, turn, at, shift, scale in zip(things, turns, rests, shifts, scales, strict=True)
     ]
     return placed, [shape + shift for shape, shift in zip(shapes, shifts, strict=True)]

@@ -29,6 +29,7 @@ MOST_POINTS = 4096
 CELLS_ACROSS, MARGIN = 48, 0.15  # Of the grid: along a skin's diameter, and round it in radii.
 USUAL_NOISE = depth_noise(0.8)  # A skin is smoothed as a frame is at this range.
 THIN, THICK = 0.01, 0.025  # Metres. A depth camera may miss a part that is thin, but hardly one that is thick.
+RUNG, PROPOSING = 0.04, 3  # The step between the logarithms of scales; poses are proposed at every third.
 STARTS, MOST_SYMMETRIES = 1000, 200
 
 
@@ -135,13 +136,46 @@ def shape_of(graph: Graph) -> Shape:
     return _shapes[graph]
 
 
-class Shapes:
-    """A memory, ready for frames."""
+def _resized(shape: Shape, scale: float) -> Shape:
+    """Its grid's lists and its pairs go by shares of its size, so they stay as they are."""
+    skin, symmetries = shape.skin.records[0], shape.symmetries.copy()
+    sample, points, listed = (np.asarray(shape.skin.targets[0, name]) for name in ("sample", "points", "listed"))
+    arrays = {"sample": sample.copy(), "points": points.copy(), "listed": listed}
+    arrays["sample"][:3] *= scale
+    arrays["points"][:, :3] *= scale
+    symmetries["eye"] *= scale
+    lengths = {name: skin[name] * scale for name in ("spacing", "centre", "radius", "corner", "cell_size")}
+    layout = Layout.of_one(SKIN, arrays, point_count=skin["point_count"], cells=skin["cells"], **lengths)
+    return shape._replace(skin=layout, symmetries=symmetries)
 
-    def __init__(self, memory: Memory, features: Sequence[Any] = ()) -> None:
-        self.memory, self.features = memory, OwnFeatures(memory, features)
-        self.each, self.weights = [shape_of(graph) for graph in memory.values()], load_weights()
+
+def _ladder(least: float, most: float) -> np.ndarray:
+    """Scales a `RUNG` apart, of which one is the learned size or as near to it as is allowed."""
+    home = min(max(1.0, least), most)
+    below, above = (round(abs(np.log(end / home)) / RUNG) for end in (least, most))
+    return (home * np.exp(RUNG * np.arange(-below, above + 1))).clip(least, most)
+
+
+class Shapes:
+    """A memory, ready for frames: a *skin* for each object at each rung of a ladder of scales, rung by rung.
+
+    Poses are proposed for the skins in `proposing`. Any other must be made ready with `prepare`.
+    """
+
+    def __init__(self, memory: Memory, features: Sequence[Any] = (), scales: tuple[float, float] = (1, 1)) -> None:
+        self.memory, self.features, self.weights = memory, OwnFeatures(memory, features), load_weights()
+        self._learned, ladder = [shape_of(graph) for graph in memory.values()], _ladder(*scales)
+        rungs, self.objects = np.divmod(np.arange(len(ladder) * len(memory)), len(memory))
+        self.scales, self.each = ladder[rungs], self._learned * len(ladder)
+        self.proposing = np.flatnonzero((rungs - np.abs(np.log(ladder)).argmin()) % PROPOSING == 0)
         self.skins = np.hstack([shape.skin.records for shape in self.each], dtype=self.each[0].skin.records.dtype)
         self.pairs = np.hstack([shape.pairs.records for shape in self.each], dtype=self.each[0].pairs.records.dtype)
-        self.outlines = np.array([shape.outline for shape in self.each])
-        self.sizes = 2 * self.skins["radius"]
+        self.outlines = np.array([shape.outline for shape in self.each]) * self.scales[:, None, None].astype(np.float32)
+        self.sizes = 2 * self.skins["radius"] * self.scales
+        self.prepare(self.proposing)
+
+    def prepare(self, skins: np.ndarray) -> None:
+        for index in np.unique(skins).tolist():
+            if self.scales[index] != 1 and self.each[index] is self._learned[self.objects[index]]:
+                self.each[index] = _resized(self.each[index], self.scales[index])
+                self.skins[index] = self.each[index].skin.records[0]

@@ -41,7 +41,8 @@ class Guess:
     """A hypothesis: an object and, if known, the 3x3 `rotation` and the `position` that take its frame to the world.
 
     A user's learner sets `is_final` to end the episode; with no object, that is no_match. `symmetric` holds the
-    rotations that a final guess cannot tell apart, and `goal` says where to look next.
+    rotations that a final guess cannot tell apart, and `goal` says where to look next. `scale` is the object's
+    size over the size at which it was learned.
     """
 
     object: str | None
@@ -52,6 +53,7 @@ class Guess:
     position: Any = None
     symmetric: Any = None
     goal: Goal | None = None
+    scale: float = 1.0
 
     def __post_init__(self) -> None:
         if self.rotation is not None:
@@ -61,6 +63,8 @@ class Guess:
         if self.symmetric is not None:
             complaint = "a guess's symmetric poses must be rotation matrices, of shape (n, 3, 3)"
             assign(self, symmetric=_rotations(self.symmetric, 3, complaint) if len(self.symmetric) else None)
+        if not number("a guess's scale", self.scale) > 0:
+            raise InputError(f"a guess's scale must be above 0, not {self.scale}")
         if not isinstance(self.goal, Goal | None):
             raise InputError(f"a guess's goal must be a Goal, not a {type(self.goal).__name__}")
 
@@ -154,7 +158,8 @@ class Beliefs:
         assign(  # Past the checks, which are for users' own guesses.
             guess,
             rotation=rotation,
-            position=module["anchor"] + rotation @ (self._origins[graph] - module["mlh_location"]),
+            scale=(scale := float(np.exp(module["mlh_log_scale"]))),
+            position=module["anchor"] + scale * rotation @ (self._origins[graph] - module["mlh_location"]),
             symmetric=symmetric.rotation.copy() if symmetric and len(symmetric.rotation) else None,
         )
         if module["has_goal"]:

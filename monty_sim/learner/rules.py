@@ -17,6 +17,7 @@ from monty_kernels.sense.features import COLUMNS, ENDLESS, FEATURES
 from monty_kernels.sense.fits import Pixels
 from monty_kernels.sense.percept import MOST_TRANSFORMS, SENSING_RULES
 from monty_kernels.sense.surface import BACKGROUND
+from monty_sim.config.sections import LearnerSettings
 from monty_sim.features import BUILT_IN, CURVATURES, HSV, OBJECT_ID
 from monty_sim.functions.compiling import compile_feature, compile_part, compile_score, compile_transform, images_read
 from monty_sim.functions.marks import GOAL, SCORE, UPDATE, VERDICT
@@ -25,6 +26,8 @@ from monty_sim.records import one_record, rules_record
 from monty_sim.world.values import Camera
 
 SURFACE_REACH = 0.05  # Metres. The surface agent's patch feels nothing beyond.
+SIZE_PRIORS = 0.05, 0.4  # Any small object fits a part of a large one, so a large scale costs more.
+STRETCH = 0.5  # Of the logarithm of `learner.scales`: each so much has a copy of every new hypothesis.
 FILTERS = ("none", "distance", "full")  # As the kernels number them.
 
 
@@ -126,6 +129,11 @@ def _message_table(parent: LoadedModule) -> np.ndarray:
     return table
 
 
+def scale_count(settings: LearnerSettings) -> int:
+    """At how many scales each new hypothesis is tried; 0 without `scales`."""
+    return 1 + math.ceil(math.log(settings.scales[1] / settings.scales[0]) / STRETCH) if settings.scales else 0
+
+
 def matching_rules(network: Network, index: int) -> np.ndarray:
     module = network.modules[index]
     settings, fixes = module.settings.learner, network.config.fixes
@@ -143,11 +151,14 @@ def matching_rules(network: Network, index: int) -> np.ndarray:
         fixes,
         **{role.field: role.choose(settings) if role is not VOTE or has_votes else 0 for role in LEARNER_ROLES},
         **dict.fromkeys((SCORE, UPDATE, GOAL, VERDICT), 0) | addresses,
-        update_reads_poses=bool(reads & {"location", "rotation"}),
+        update_reads_poses=bool(reads & {"location", "rotation", "scale"}),
         update_adds="add" in reads,
         averages_votes=math.isclose(settings.past_weight + settings.present_weight, 1),
         margin=settings.x_percent_threshold / 100,
         path_similarity_threshold=settings.path_similarity_threshold or (0.02 if fixes.unique_radius else 0.1),
+        scales=settings.scales or (1.0, 1.0),
+        scale_count=scale_count(settings),
+        size_priors=SIZE_PRIORS,
         cutoff_kind=cutoff_kind,
         cutoff=cutoff,
         deciders=_bits(settings.deciders or range(len(network.modules))),

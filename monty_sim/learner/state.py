@@ -19,6 +19,7 @@ from monty_kernels.match.sampling import UNDEFINED_VARIANTS
 from monty_kernels.match.state import BELIEF, MODULE
 from monty_sim.errors import InputError
 from monty_sim.learner.packing import PackedMemory
+from monty_sim.learner.rules import scale_count
 from monty_sim.records import as_bytes
 
 STATES = {state.UNDECIDED: None, state.MATCH: "match", state.NO_MATCH: "no_match", state.TIME_OUT: "time_out"}
@@ -37,6 +38,7 @@ def _most_added(packed: PackedMemory) -> np.ndarray:
     added = np.zeros_like(packed.graphs["node_count"][: len(shares)])
     by_channel = np.rint(packed.graphs["node_count"] * np.minimum(shares, UNDEFINED_VARIANTS)[owners])
     np.add.at(added, owners, by_channel.astype(np.int64))
+    added *= [[scale_count(module.settings.learner) or 1] for module in packed.network.modules]
     may_add = [["add" in module.update_reads] for module in packed.network.modules]
     return added + LANES + may_add * (packed.graphs["node_count"][: len(shares)] + SPARE)
 
@@ -88,6 +90,7 @@ class LearningModules:
         self._fresh = np.zeros(graphs.shape, BELIEF)
         self._fresh["evidence"], self._fresh["possible"] = -np.inf, graphs["node_count"] > 0
         self._fresh["most_added"] = _most_added(packed)
+        self._fresh["is_scaled"] = [[bool(module.settings.learner.scales)] for module in packed.network.modules]
         self._limit = max(MOST_HYPOTHESES, MOST_STEPS_WORTH * int(self._fresh["most_added"].sum()))
         self._lent: dict[int, HypothesisBuffer] = {}
         self._spare: list[HypothesisBuffer] = []

@@ -121,7 +121,12 @@ def _columns(workspace: Workspace, slots: np.ndarray, verdicts: Verdicts, truth:
         "num_possible_matches": _column(verdicts.possible.sum(axis=-1)),
         "detected_location": detected_locations,
         "detected_rotation": _vectors(_euler(modules["detected_rotation"].mT, detected).round(3) % 360, detected),
-        "detected_scale": _column(np.ones(detected.shape, int), detected),
+        "detected_scale": _column(
+            np.exp(modules["detected_log_scale"])
+            if workspace.rules.matching["scale_count"].any()
+            else np.ones(detected.shape, int),
+            detected,
+        ),
         "location_rel_body": _vectors(modules["last_location"]),
         "detected_path": detected_locations,
         "individual_ts_rotation_error": _errors(first.rotation_errors(first_labels, truth.poses)),

@@ -21,6 +21,7 @@ COLUMNS = (
     *("primary_performance", "stepwise_performance", "stepwise_target_object"),
     *("most_likely_object", "highest_evidence", "rotation_error", "true_rotation_error", "position_error"),
 )
+SCALE_COLUMNS = ("true_scale", "most_likely_scale", "scale_error_percent")  # Only where sizes vary.
 
 
 class Poses(NamedTuple):
@@ -53,6 +54,7 @@ class Verdicts(NamedTuple):
     position: np.ndarray  # (3,)
     possible: np.ndarray  # (graphs,) flags
     stepwise_target: np.ndarray  # The name of the object under the patch.
+    scale: np.ndarray
 
     def of_modules(self, chosen: Sequence[int]) -> "Verdicts":
         arrays: Any = self[2:]
@@ -135,6 +137,7 @@ def module_verdicts(workspace: Workspace, slots: np.ndarray, fixes: FixSettings)
     graphs, rotations = of_guess("detected_graph", "mlh_graph"), of_guess("detected_rotation", "mlh_rotation").mT
     rotations[~has_guess] = np.nan
     to_origin = packed.origins[np.arange(state.shape[1]), graphs] - of_guess("detected_location", "mlh_location")
+    scales = np.exp(of_guess("detected_log_scale", "mlh_log_scale"))
     is_best_of_several = is_final & logs["was_symmetric"] & (not fixes.equal_rotation_error)
     return Verdicts(
         packed.memories,
@@ -145,9 +148,10 @@ def module_verdicts(workspace: Workspace, slots: np.ndarray, fixes: FixSettings)
         evidence=np.where(has_guess, lms.modules["mlh_evidence"][slots].astype(object), np.array(None)),
         rotation=rotations,
         scored_rotation=np.where(is_best_of_several[..., None, None], logs["symmetric_rotation"].mT, rotations),
-        position=of_guess("detected_at", "anchor") + (rotations @ to_origin[..., None])[..., 0],
+        position=of_guess("detected_at", "anchor") + scales[..., None] * (rotations @ to_origin[..., None])[..., 0],
         possible=lms.beliefs["possible"][slots, :, : len(packed.names)] & (state != NO_MATCH)[..., None],
         stepwise_target=_stepwise_targets(workspace, slots),
+        scale=scales,
     )
 
 
@@ -172,6 +176,7 @@ def users_verdicts(workspace: Workspace, slots: np.ndarray, fixes: FixSettings) 
         position=np.array([[np.full(3, np.nan) if each.position is None else each.position] for each in guesses]),
         possible=objects[..., None] == np.array(packed.names, object),
         stepwise_target=_stepwise_targets(workspace, slots)[:, :1],
+        scale=np.array([[float(each.scale)] for each in guesses]),
     )
 
 
@@ -210,6 +215,18 @@ def episode_columns(verdicts: Verdicts, truth: Truth, by_majority: bool) -> dict
         "true_rotation_error": _means(_errors_up_to_symmetry(verdicts.rotation, is_scored, poses), 4, True),
         "position_error": _means(np.where(is_scored, distances, np.nan), 6, False),
     }
+
+
+def scale_columns(verdicts: Verdicts, truth: Truth, sizes: Sequence[float | None], by_majority: bool) -> dict[str, Any]:
+    """`SCALE_COLUMNS`, given each target's true scale where that is known."""
+    labels = verdicts.labels(truth.names)
+    best = _deciding_modules(labels, by_majority)
+    errors = 100 * np.abs(verdicts.scale / np.array(sizes, float)[:, None] - 1)
+    errors = np.where(_is_right(labels) & _is_right(labels[best])[:, None], errors, np.nan)
+    found = _means(np.where(verdicts.object[best].astype(bool), verdicts.scale[best], np.nan)[:, None], 4, False)
+    return dict(
+        zip(SCALE_COLUMNS, ([each and round(each, 4) for each in sizes], found, _means(errors, 2, False)), strict=True)
+    )
 
 
 def graph_ratios(memory: Memory) -> dict[str, float | None]:

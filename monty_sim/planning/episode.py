@@ -20,7 +20,7 @@ from monty_sim.objects.folders.units import UnitError
 from monty_sim.planning.embodiment import empty_world, procedures
 from monty_sim.planning.frame_sets import LabelledFrame, choose_frames, holds_frames
 from monty_sim.planning.gazes import check_settings
-from monty_sim.planning.staging import beside, pivot
+from monty_sim.planning.staging import beside, centred, pivot, random_factors
 from monty_sim.sticker_sets import RANDOM_LOCS, WITH_STICKERS
 from monty_sim.world.environment import Environment
 from monty_sim.world.geometry import lay_out_all
@@ -192,6 +192,7 @@ class Plan:
         if config.distractors and len(objects) < 2:
             raise InputError("distractors are drawn from the run's other objects, so it needs at least two")
         self.empty_world = empty_world(config, bool(self.frames))
+        self.resizes = bool(config.resize) and not by_epoch  # Only pretraining goes by the epoch.
         self.light = Light(**dict(config.light))
         self.procedures = [] if self.frames else procedures(config, self.empty_world)
         self.most_positioning_steps = config.limits.max_positioning_steps * len(self.empty_world.agent_ids)
@@ -281,9 +282,19 @@ class Plan:
     def _completed(self, episode: Episode) -> Episode:
         if self.frames:
             return self._on_frame(episode)
-        if self.config.distractors and isinstance(spec := world_or_spec(episode), WorldSpec):
+        if (self.config.distractors or self.resizes) and isinstance(spec := world_or_spec(episode), WorldSpec):
+            spec = self._resized(spec, episode) if self.resizes else spec
             episode.world = spec.built(lambda target: self._among_distractors(target, episode))
         return episode
+
+    def _resized(self, spec: WorldSpec, episode: Episode) -> WorldSpec:
+        """The agents stand back from a larger target, so that they do not start within it."""
+        factor, positions = random_factors(self.config.resize, episode.random("resize"), 1)[0], self.config.positions
+        home, bodies = np.array(positions[episode.epoch % len(positions)]), spec.empty_world._bodies.copy()
+        bodies["position"] = home + max(factor, 1) * (bodies["position"] - home)
+        at = centred(Placement(spec.object, tuple(home), spec.rotation, tuple(factor * np.array(spec.scale))))
+        world = spec.empty_world._changed(_bodies=bodies, _start_bodies=bodies)
+        return spec._replace(position=at.position, scale=at.scale, empty_world=world)
 
     def _on_frame(self, episode: Episode) -> Episode:
         name = episode.object
@@ -301,6 +312,7 @@ class Plan:
         chosen = np.resize(rng.permutation(others), config.distractors if others else 0).tolist()
         position = config.positions[episode.epoch % len(config.positions)]
         unplaced = [
-            Placement(self.objects[self.names[i]], position, scale=target.scale, semantic_id=i + 1) for i in chosen
+            Placement(self.objects[self.names[i]], position, scale=(config.scale,) * 3, semantic_id=i + 1)
+            for i in chosen
         ]
         return beside(target, unplaced, config.each_agent[0].settings.position, rng)

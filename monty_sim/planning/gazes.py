@@ -28,6 +28,7 @@ def check_settings(config: Config) -> None:
         "positioning": config.positioning,
         "motion": config.motion.is_moving,
         "distractors": config.distractors,
+        "resize": config.resize,
         "textures": config.textures,
     }
     for key in (key for key, is_set in refused.items() if is_set):

@@ -23,6 +23,8 @@ _Y_UP = Rotation.from_euler("x", -90, degrees=True)
 _SQUARE = [(-1, 0, 1), (1, 0, 1), (1, 0, -1), (-1, 0, -1)]
 TABLE = WorldObject("table", lambda: Mesh(_SQUARE, [(0, 1, 2), (0, 2, 3)], materials=[Material((0.55, 0.45, 0.35))]))
 
+Sized = tuple[WorldObject, float]  # With its scale.
+
 
 class Room(NamedTuple):
     placements: list[Placement]  # The objects, and then any scenery.
@@ -56,27 +58,26 @@ def _moved(at: Placement, shift: np.ndarray, turn: Rotation = Rotation.identity(
     return replace(at, position=tuple(turn.apply(at.position) + shift), rotation=rotation)
 
 
-def _apart(things: Sequence[WorldObject], config: Config, random: np.random.Generator) -> list[Placement]:
-    placed = [Placement(thing, rotation=tuple(random.normal(size=4)), scale=(config.scale,) * 3) for thing in things]
+def _apart(things: Sequence[Sized], config: Config, random: np.random.Generator) -> list[Placement]:
+    placed = [Placement(thing, rotation=tuple(random.normal(size=4)), scale=(size,) * 3) for thing, size in things]
     boxes = np.array(list(map(_corners, placed)))
     shifts = _in_rows(boxes, config.scale, random)
     shifts[:, 2] = config.scale * random.uniform(-DEPTHS, DEPTHS, len(placed)) - boxes[..., 2].mean(axis=1)
     return list(map(_moved, placed, shifts))
 
 
-def _on_table(things: Sequence[WorldObject], config: Config, random: np.random.Generator) -> list[Placement]:
-    groups, boxes, scale = [], [], config.scale
+def _on_table(things: Sequence[Sized], config: Config, random: np.random.Generator) -> list[Placement]:
+    groups, boxes = [], []
     for chosen in np.array_split(np.arange(len(things)), -(-len(things) // GROUP)):
-        placed, hulls = set_out([things[index] for index in chosen], config.survey.touching, random)
-        groups.append(
-            [replace(at, position=tuple(np.multiply(at.position, scale)), scale=(scale,) * 3) for at in placed]
-        )
-        boxes.append(scale * np.array([np.vstack(hulls).min(axis=0), np.vstack(hulls).max(axis=0)]))
-    shifts = _Y_UP.apply(_in_rows(np.array(boxes), scale, random))
+        members, sizes = zip(*(things[index] for index in chosen), strict=True)
+        placed, hulls = set_out(members, config.survey.touching, random, sizes)
+        groups.append(placed)
+        boxes.append([np.vstack(hulls).min(axis=0), np.vstack(hulls).max(axis=0)])
+    shifts = _Y_UP.apply(_in_rows(np.array(boxes), config.scale, random))
     return [_moved(at, shift, _Y_UP) for group, shift in zip(groups, shifts, strict=True) for at in group]
 
 
-def lay_out(things: Sequence[WorldObject], config: Config, home: np.ndarray, random: np.random.Generator) -> Room:
+def lay_out(things: Sequence[Sized], config: Config, home: np.ndarray, random: np.random.Generator) -> Room:
     """A scene of these objects round `home`, numbered in order. A table's top is level with that."""
     has_table = config.survey.layout == "table"
     placed = (_on_table if has_table else _apart)(things, config, random)

@@ -22,6 +22,12 @@ def facing(position: ArrayLike, place: ArrayLike) -> Pose:
     return Pose(tuple(np.asarray(position)), (a * b, a * d, c * b, -c * d))
 
 
+def random_factors(sizes: tuple[float, float] | None, rng: np.random.Generator, count: int) -> np.ndarray:
+    """Log-uniform between the least and the greatest; or all 1."""
+    least, most = sizes or (1, 1)
+    return np.exp(rng.uniform(np.log(least), np.log(most), count))
+
+
 def pivot(thing: WorldObject, scale: Vec) -> np.ndarray:
     """The point that an experiment places and turns an object by: its origin or, if that is off to one side, the
     middle of its bounding box. Scans are seldom centred.

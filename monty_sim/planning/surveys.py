@@ -9,6 +9,7 @@ from monty_sim.errors import InputError
 from monty_sim.objects import WorldObject
 from monty_sim.planning.episode import Episode, Plan
 from monty_sim.planning.rooms import lay_out
+from monty_sim.planning.staging import random_factors
 from monty_sim.world.environment import body_array
 from monty_sim.world.scene import Scene
 
@@ -54,7 +55,9 @@ class SurveyPlan(Plan):
         episode.error = next((self.broken[name] for name in names if name in self.broken), None)
         if episode.error is None:
             home = np.array(config.positions[number % len(config.positions)])
-            placements, start = lay_out([self.objects[name] for name in names], config, home, random)
+            sizes = config.scale * random_factors(config.resize, episode.random("resize"), len(names))
+            things = list(zip(map(self.objects.__getitem__, names), sizes.tolist(), strict=True))
+            placements, start = lay_out(things, config, home, random)
             scene, bodies = Scene(placements, self.light), body_array(start).repeat(len(self.empty_world.agent_ids))
             episode.world = self.empty_world._changed(
                 scene=scene, _start_scene=scene, _bodies=bodies, _start_bodies=bodies, primary_target=placements[0]

@@ -25,7 +25,7 @@ def _check_columns(path: Path, row: Row) -> None:
 
 
 def _problem(row: Row) -> str | None:
-    for column in _WHOLE + _REAL:
+    for column in (*_WHOLE, *_REAL, "scale_error_percent"):
         value = row.get(column)
         if value is None and column not in ("episode", "epoch"):
             continue

@@ -119,6 +119,8 @@ class RunTally:
             self._means[name].add(value)
         for name, column in MEDIANS.items() if "primary_performance" in row else ():
             self._medians[name].add(row.get(column))
+        if "scale_error_percent" in row:
+            self._medians["median_scale_error_percent"].add(row["scale_error_percent"])
         self._latest |= {key: row[key] for key in ("mean_objects_per_graph", "mean_graphs_per_object") if row.get(key)}
 
     def summary(self) -> dict[str, Any]:

@@ -24,7 +24,7 @@ MOST_PIECES = 4  # Of one clump, that are tried.
 class Answer:
     """What the learner made of some points. `place` is one of them, near their middle.
 
-    `rotation` (3×3) and `position` take the object's own frame to the world. With no `object`, they are None.
+    `rotation` (3×3) and `position` take the object's own frame, times `scale`, to the world, or are None.
     `misfit` says, from 0 to 1, how badly that pose agrees with the views from all sides: by what of it is `absent`,
     by what it leaves `unexplained`, and in `chroma`, `brightness` and `height`. It is None where no pose agreed.
     """
@@ -35,6 +35,7 @@ class Answer:
     position: np.ndarray | None = None
     evidence: float | None = None
     misfit: Mapping[str, float] | None = None
+    scale: float = 1.0
 
 
 class Surveyor:
@@ -135,7 +136,10 @@ class Surveyor:
 
     def _are_one(self, answer: Answer, other: Answer) -> bool:
         """Whether two answers put the same object in the same place, as when its graph lacks a side."""
-        if answer.object != other.object or np.linalg.norm(answer.place - other.place) > self._widths[answer.object]:
+        if (
+            answer.object != other.object
+            or np.linalg.norm(answer.place - other.place) > answer.scale * self._widths[answer.object]
+        ):
             return False
         distances = KDTree(self._nodes(other)[0]).query(self._nodes(answer)[0])[0]
         return bool(np.median(distances) < LINK * self.seen.spacing)
@@ -144,4 +148,4 @@ class Surveyor:
         """The places and normals of its graph's nodes, in the world."""
         assert answer.object is not None and answer.rotation is not None
         graph, turn = self.memory[answer.object], answer.rotation.T
-        return (graph.location - graph.origin) @ turn + answer.position, graph.pose_vectors[:, 0] @ turn
+        return answer.scale * (graph.location - graph.origin) @ turn + answer.position, graph.pose_vectors[:, 0] @ turn

@@ -231,7 +231,7 @@ def one_round(graphs, points, anchor, pose, fit):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_round_of_fitting_to_a_graph_equals_its_plain_twin(seed):
-    random, fit = np.random.default_rng(seed), Fit(0.01, 0.7, 0.0025, 0.1, 0.003, True, 0.15, np.inf)
+    random, fit = np.random.default_rng(seed), Fit(0.01, 0.7, 0.0025, 0.1, 0.003, True, 0.15, np.inf, 1.0, False)
     graph = ball_graph(0.05, 300)
     layout = _lay_out(graph, Use(0.01, 1, ("hsv", "principal_curvatures_log")))
     nodes, normals = graph.location - layout.records["origin"][0], graph.pose_vectors[:, 0]

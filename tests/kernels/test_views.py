@@ -20,7 +20,7 @@ SMALL = {"objects": ["mug", "banana"], "epochs": 3, "pretraining.settings": {"li
 def compare(views, graphs, origin):
     upright = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)
     given, pose = (prepare_views(views), graphs[0], sample_nodes(graphs[0])), (origin, upright)
-    return misfit(*given, 1024, pose, 0.01), rough_misfit(*given, pose, 0.01)
+    return misfit(*given, 1024, pose, 0.01, 1.0), rough_misfit(*given, pose, 0.01, 1.0)
 
 
 @numba.njit

@@ -74,7 +74,7 @@ def fit(candidates: Array, skins: Array, patches: Array, count: int, reaches: Ar
         pose = add(eye, apply(rotation, anchor)), rotation
         for radii in reaches:
             reach = skin.spacing + noise + radii * skin.radius
-            rules = Fit(reach, 0.4, 0.25 * reach, 0.3, 0.3 * skin.radius, True, math.inf, skin.spacing)
+            rules = Fit(reach, 0.4, 0.25 * reach, 0.3, 0.3 * skin.radius, True, math.inf, skin.spacing, 1.0, False)
             pose = icp_step(skin, points, anchor, pose, rules, room)
         put(candidate.eye, sub(pose[0], apply(pose[1], anchor)))
         put_mat(candidate.rotation, pose[1])

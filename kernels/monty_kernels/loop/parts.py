@@ -12,7 +12,7 @@ from monty_kernels.loop.state import Rules
 from monty_kernels.loop.users_decisions import users_goal, users_verdict
 from monty_kernels.loop.users_policy import users_attention, users_policy
 from monty_kernels.loop.users_update import users_update
-from monty_kernels.match import goals, update, verdict, voting
+from monty_kernels.match import goals, sizing, update, verdict, voting
 
 # The built-in policies, and the agent that each drives.
 POLICIES = dict.fromkeys(("random_walk", "spiral", "salience", "vocus2"), "distant")
@@ -37,6 +37,7 @@ UPDATE = Role(
     "update_parts",
     {
         update.score_and_sample: lambda learner: True,
+        sizing.spread_scales: lambda learner: learner.scales,
         users_update: lambda learner: learner.update,
         update.record_slopes: lambda learner: learner.burst_sampling,
     },

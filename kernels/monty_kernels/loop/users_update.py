@@ -14,7 +14,7 @@ from monty_kernels.jit.compile import Array, Record, allocating, inner
 from monty_kernels.jit.handles import Integer, Streams, constructor
 from monty_kernels.jit.simd import LANES, load
 from monty_kernels.match import hypotheses
-from monty_kernels.match.hypotheses import BORN, EVIDENCE, FIRST_EVIDENCE, PLACE, ROTATION, TEST, row, table_of
+from monty_kernels.match.hypotheses import BORN, EVIDENCE, FIRST_EVIDENCE, PLACE, ROTATION, SCALE, TEST, row, table_of
 from monty_kernels.match.update import Update, shift_history
 from monty_kernels.maths import random
 from monty_kernels.maths.geometry import Vec, cross, dot, norm, sub, vec
@@ -35,13 +35,14 @@ class HypothesisSpace(NamedTuple):
     keep: Annotated[Array, types.boolean[::1]]  # It starts as True. Those that end as False are dropped.
     location: Annotated[Array, types.float32[:, :]]  # (n, 3): where among the graph's nodes the sensor is.
     rotation: Annotated[Array, types.float32[:, :, :]]  # (n, 3, 3): from the graph to the world.
+    scale: Annotated[Array, types.Array(types.float32, 1, "C", readonly=True)]  # (n,): 1 without `learner.scales`.
     object: Integer  # Its number in the memory.
     best: Annotated[float, types.float64]  # The best evidence for any object at the last step.
-    new_: Annotated[Array, types.float32[:, ::1]]  # A row for each added hypothesis, as its column of the table.
+    new_: Annotated[Array, types.float32[:, ::1]]  # A row for each added hypothesis, with its pose, evidence and scale.
     added_: Annotated[Array, types.int64[::1]]
     streams_: Streams
 
-    def add(self, location: Any, rotation: Any, evidence: float) -> None:
+    def add(self, location: Any, rotation: Any, evidence: float, scale: float = 1.0) -> None:
         """Add a hypothesis once the function has returned."""
         if self.added_[0] < len(self.new_):
             new, (first, second, third) = self.new_[self.added_[0]], rotation
@@ -49,7 +50,7 @@ class HypothesisSpace(NamedTuple):
             new[ROTATION], new[ROTATION + 3], new[ROTATION + 6] = first
             new[ROTATION + 1], new[ROTATION + 4], new[ROTATION + 7] = second
             new[ROTATION + 2], new[ROTATION + 5], new[ROTATION + 8] = third
-            new[EVIDENCE] = evidence
+            new[EVIDENCE], new[EVIDENCE + 1] = evidence, scale
         self.added_[0] += 1
 
     def random(self) -> float:
@@ -141,8 +142,9 @@ def _append(belief: Record, new: Array, origin: Vec, now: int) -> int:
     for k in range(len(new)):
         i, evidence = belief.count, new[k, EVIDENCE]
         status = _set_pose(table, i, new[k], origin) if abs(evidence) <= callbacks.LARGEST else callbacks.NOT_FINITE
-        if status:
-            return status
+        if status or not 1e-3 <= new[k, EVIDENCE + 1] <= 1e3:
+            return status or callbacks.NOT_A_POSE
+        table[SCALE, i] = new[k, EVIDENCE + 1]
         table[EVIDENCE, i], table[FIRST_EVIDENCE, i], table[BORN, i], table[TEST, i] = evidence, evidence, now, 0
         belief.count += 1
     return callbacks.FINE
@@ -158,7 +160,7 @@ def users_update(update: Update, index: int) -> None:
     most = count + graph.node_count + SPARE if rules.update_adds else count
     before, gain, age = np.empty(padded, np.float32), np.empty(padded, np.float32), np.empty(padded, np.int32)
     poses, keep = np.empty((POSE, padded if posed else 0), np.float32), np.ones(count, np.bool_)
-    new, added = np.empty((most * rules.update_adds, POSE + 1), np.float32), np.zeros(1, np.int64)
+    new, added = np.empty((most * rules.update_adds, POSE + 2), np.float32), np.zeros(1, np.int64)
     _describe(belief, module.updates, update.gains, gain, age)
     for i in range(0, count, LANES):
         simd.store(before, i, row(table, EVIDENCE, i))
@@ -167,8 +169,12 @@ def users_update(update: Update, index: int) -> None:
 
     location = as_strided(poses[PLACE], (posed, 3), (4, 4 * padded))
     rotation = as_strided(poses[ROTATION], (posed, 3, 3), (4, 4 * padded, 12 * padded))
-    values = table[EVIDENCE, :count], gain[:count], age[:count], keep, location, rotation, index, module.mlh_evidence
-    callbacks.call(rules.update, (_space(*values, new, added, update.lm.streams),), module.fault)
+    for i in range(0 if belief.is_scaled else posed):
+        table[SCALE, i] = 1
+    values = table[EVIDENCE, :count], gain[:count], age[:count], keep, location, rotation, table[SCALE, :posed]
+    callbacks.call(
+        rules.update, (_space(*values, index, module.mlh_evidence, new, added, update.lm.streams),), module.fault
+    )
 
     status = max(_take_evidence(belief, before, rules), _take_poses(table, posed, poses, origin))
     _drop(belief, keep, module.updates)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from monty_kernels.jit.compile import Array, Record, allocating, array_at, inner, record
-from monty_kernels.match.hypotheses import EVIDENCE, Pose, place_of, rotation_of, table_of
+from monty_kernels.match.hypotheses import EVIDENCE, Pose, place_of, rotation_of, scale_in, scale_of, table_of
 from monty_kernels.match.state import cosine_between
 from monty_kernels.match.verifying import CLEAR, pixel_of
 from monty_kernels.match.views import KeptViews, Misfit, axes_of, camera_of
@@ -26,6 +26,7 @@ from monty_kernels.maths.geometry import (
     put_mat,
     scale,
     sub,
+    times,
     transpose,
     unit,
     vec,
@@ -33,7 +34,7 @@ from monty_kernels.maths.geometry import (
 
 CANDIDATE = record(
     place=("f8", 3),  # Where the module's anchor lies on the graph.
-    rotation=("f8", (3, 3)),  # From the world to the graph.
+    rotation=("f8", (3, 3)),  # From the world to the graph, as in a scaled pose.
     standing="f8",  # Its evidence, as a share of the leader's.
     cost="f8",  # Infinite once it has been taken.
     misfit=("f8", len(Misfit._fields)),  # Once it has been weighed.
@@ -67,7 +68,8 @@ def from_hypotheses(belief: Record, most_evidence: float) -> Array:
     candidates = np.empty(-(-belief.count // stride), CANDIDATE)
     for k in range(len(candidates)):
         i = (belief.best + k * stride) % belief.count
-        set_candidate(candidates[k], (place_of(table, i), rotation_of(table, i)), table[EVIDENCE, i] / most_evidence, 0)
+        pose = place_of(table, i), times(rotation_of(table, i), 1 / scale_of(belief, i))
+        set_candidate(candidates[k], pose, table[EVIDENCE, i] / most_evidence, 0)
     return candidates
 
 
@@ -79,13 +81,13 @@ def frame_about(normal: Vec, angle: float) -> Mat:
 
 
 @allocating
-def fresh(sample: Array, normal: Vec) -> Array:
+def fresh(sample: Array, normal: Vec, size: float) -> Array:
     """The last percept, which has this normal, laid on evenly spread nodes and turned about the normal."""
     candidates, sensed = np.empty(min(sample.shape[1], FRESH_NODES) * FRESH_TURNS, CANDIDATE), frame_about(normal, 0.0)
     for k in range(len(candidates)):
         node = sample[:, k // FRESH_TURNS]
         stored = frame_about(vec(node[3:]), 2 * math.pi * k / FRESH_TURNS)
-        set_candidate(candidates[k], (vec(node), product(transpose(stored), sensed)), NEW_STANDING, 0)
+        set_candidate(candidates[k], (vec(node), times(product(transpose(stored), sensed), 1 / size)), NEW_STANDING, 0)
     return candidates
 
 
@@ -121,10 +123,10 @@ def turned(graph: Record, pose: Pose) -> Array:
 
 
 @inner
-def rough_misfit(kept: KeptViews, graph: Record, sample: Array, pose: Pose, reach: float) -> float:
+def rough_misfit(kept: KeptViews, graph: Record, sample: Array, pose: Pose, reach: float, size: float) -> float:
     """The share of a few points that have no node near, plus that of a few nodes that the first view sees through.
 
-    It takes no search, so it can screen thousands of poses. `pose` is as in `views.py`.
+    It takes no search, so it can screen thousands of poses. `pose` and `size` are as in `views.py`.
     """
     (origin, rotation), (xs, ys, zs), view, misses = pose, graph.cells, kept.views[0], 0
     starts = array_at(graph.starts, xs * ys * zs + 1, np.int32)
@@ -133,7 +135,7 @@ def rough_misfit(kept: KeptViews, graph: Record, sample: Array, pose: Pose, reac
         cell = (int(x) * ys + int(y)) * zs + int(z) if 0 <= x < xs and 0 <= y < ys and 0 <= z < zs else 0
         misses += starts[cell] == starts[cell + 1]
     eye = add(origin, apply(rotation, vec(view.position)))
-    to_camera = transpose(product(rotation, axes_of(view)))
+    to_camera = transpose(times(product(rotation, axes_of(view)), size * size))
     for i in range(GLIMPSED):
         point = apply(to_camera, sub(vec(sample[:, i]), eye))
         row, column = pixel_of(camera_of(view), point)
@@ -152,10 +154,11 @@ def cheapest(candidates: Array) -> int:
 
 
 @inner
-def take(candidates: Array, pose: Pose, reach: float) -> None:
-    """Mark those like this pose as taken."""
-    (place, rotation), least_cosine = pose, math.cos(ALIKE_RADIANS)
+def take(candidates: Array, pose: Pose, reach: float, is_scaled: bool) -> None:
+    """Mark those like this pose as taken, whatever their scale."""
+    place, rotation, least_cosine = pose[0], times(pose[1], scale_in(pose[1], is_scaled)), math.cos(ALIKE_RADIANS)
     for i in range(len(candidates)):
-        if cosine_between(rotation, mat(candidates[i].rotation)) > least_cosine:
+        other = mat(candidates[i].rotation)
+        if cosine_between(rotation, times(other, scale_in(other, is_scaled)) if is_scaled else other) > least_cosine:
             is_near = norm(sub(vec(candidates[i].place), place)) < ALIKE_REACHES * reach
             candidates[i].cost = np.inf if is_near else candidates[i].cost

@@ -4,6 +4,7 @@ Patches only ever find surface, so a small object passes for part of a large one
 A view also shows where there is none. Many poses are screened, some are fitted roughly, and a few with care.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -21,13 +22,13 @@ from monty_kernels.match.candidates import (
     take,
     turned,
 )
-from monty_kernels.match.fitting import Fit, icp_step, make_room
-from monty_kernels.match.hypotheses import EVIDENCE, TEST, Pose, set_pose, table_of
+from monty_kernels.match.fitting import Fit, fit_round, make_room
+from monty_kernels.match.hypotheses import EVIDENCE, TEST, Pose, scale_in, scale_of, set_scaled_pose, table_of
 from monty_kernels.match.state import MATCH, RECENT, Learners, nearest_rotation
 from monty_kernels.match.update import find_best, rank_objects
 from monty_kernels.match.verdict import detect
 from monty_kernels.match.views import HEIGHT_SPREAD, KEPT, MOST_NODES, POINTS, KeptViews, Misfit, misfit, sample_nodes
-from monty_kernels.maths.geometry import Vec, apply, sub, vec
+from monty_kernels.maths.geometry import Vec, apply, mat, sub, times, vec
 from monty_kernels.sense.features import HSV
 
 OBJECTS, LEAST_SHARE = 8, 0.4  # The most that are checked, and the share of the leader's evidence that they need.
@@ -35,6 +36,9 @@ HYPOTHESES, FRESH, TURNED, FINALISTS = 16, 16, 8, 5  # Poses of the leading obje
 ROUNDS, TURN_SPREAD = 6, 0.2  # The second is in radians a round.
 ABSENT, CHROMA, BRIGHTNESS, HEIGHT = 2.0, 1.0, 0.5, 0.7  # Weights, where unexplained surface has 1.
 STANDING, SCREENED_STANDING = 0.1, 0.3  # What a pose's standing takes off its cost, and off its rough misfit.
+BY_SIZE = (
+    0.2  # The cost of each unit of a scale's logarithm, so that of two objects of one shape the nearer in size wins.
+)
 DOUBTFUL = 0.05  # If more of the best hypothesis is absent, fresh poses are tried.
 # The best pose is passed over if more of it is absent, as when the object has moved. Another object must also explain
 # nearly all that is in view, or it may only be the leader's neighbour in the scene.
@@ -60,20 +64,22 @@ class PoseSearch(NamedTuple):
     kept: KeptViews
     sample: Array  # Its `sample_nodes`.
     anchor: Vec
+    rules: Array  # The module's comes first.
     reach: float
     weights: Misfit
     room: tuple[Array, Array]  # For fitting.
+    is_scaled: bool
 
 
 @inner
-def _fitted(search: PoseSearch, graph: Record, pose: Pose, effort: FitEffort) -> Pose:
+def _fitted(search: PoseSearch, graph: Record, rules: Record, pose: Pose, effort: FitEffort) -> Pose:
     """Iterated closest points, with the next few points in each round."""
     points = search.kept.points
     for done in range(ROUNDS):
         limit = search.reach * (effort.early_reach if done < ROUNDS // 2 else 1)
-        fit = Fit(limit, 0.0, HEIGHT_SPREAD * limit, TURN_SPREAD, search.reach, False, np.inf, np.inf)
+        fit = Fit(limit, 0.0, HEIGHT_SPREAD * limit, TURN_SPREAD, search.reach, False, np.inf, np.inf, 1.0, False)
         first = done % max(len(points) // effort.fitted, 1) * effort.fitted
-        pose = icp_step(graph, points[first : first + effort.fitted], search.anchor, pose, fit, search.room)
+        pose = fit_round(graph, points[first : first + effort.fitted], search.anchor, pose, fit, search.room, rules)
     return pose
 
 
@@ -87,8 +93,9 @@ def _of_origin(search: PoseSearch, candidate: Record) -> Pose:
 def _weigh(search: PoseSearch, graph: Record, candidate: Record, effort: FitEffort) -> None:
     views, pixels, points = search.kept
     fewer = KeptViews(views[: effort.views], pixels, points[: effort.points])
-    found = misfit(fewer, graph, search.sample, effort.nodes, _of_origin(search, candidate), search.reach)
-    candidate.cost = -STANDING * candidate.standing
+    size = scale_in(mat(candidate.rotation), search.is_scaled)
+    found = misfit(fewer, graph, search.sample, effort.nodes, _of_origin(search, candidate), search.reach, size)
+    candidate.cost = BY_SIZE * abs(math.log(size)) - STANDING * candidate.standing
     for k in range(len(found)):
         candidate.misfit[k] = found[k]
         candidate.cost += search.weights[k] * found[k]
@@ -97,7 +104,8 @@ def _weigh(search: PoseSearch, graph: Record, candidate: Record, effort: FitEffo
 @inner
 def _screen(search: PoseSearch, graph: Record, candidates: Array) -> None:
     for i in range(len(candidates)):
-        rough = rough_misfit(search.kept, graph, search.sample, _of_origin(search, candidates[i]), search.reach)
+        pose = _of_origin(search, candidates[i])
+        rough = rough_misfit(search.kept, graph, search.sample, pose, search.reach, scale_in(pose[1], search.is_scaled))
         candidates[i].cost = rough - SCREENED_STANDING * candidates[i].standing
 
 
@@ -108,9 +116,10 @@ def _fit_best(search: PoseSearch, graph: Record, candidates: Array, effort: FitE
         i, out[k].cost = first if k == 0 and first >= 0 else cheapest(candidates), np.inf
         if i >= 0:
             candidates[i].cost = np.inf
-            take(candidates, pose_of(candidates[i]), search.reach)
+            take(candidates, pose_of(candidates[i]), search.reach, search.is_scaled)
             place, rotation = pose_of(candidates[i])
-            pose = _fitted(search, graph, (place, nearest_rotation(rotation)), effort)
+            rotation = times(nearest_rotation(rotation), 1 / scale_in(rotation, search.is_scaled))
+            pose = _fitted(search, graph, search.rules[0], (place, rotation), effort)
             set_candidate(out[k], pose, candidates[i].standing, 0)
             _weigh(search, graph, out[k], effort)
 
@@ -125,7 +134,9 @@ def _finalists(search: PoseSearch, graph: Record, belief: Record, module: Record
     _screen(search, graph, candidates)
     _fit_best(search, graph, candidates, ROUGH, 0, rough[:own])
     if leads and rough[max(cheapest(rough[:own]), 0)].misfit[0] > DOUBTFUL:
-        candidates = fresh(search.sample, vec(module.recent[module.updates % RECENT, 3:]))
+        candidates = fresh(
+            search.sample, vec(module.recent[module.updates % RECENT, 3:]), scale_of(belief, belief.best)
+        )
         _screen(search, graph, candidates)
         _fit_best(search, graph, candidates, ROUGH, -1, rough[own : own + FRESH])
         own += FRESH
@@ -133,7 +144,7 @@ def _finalists(search: PoseSearch, graph: Record, belief: Record, module: Record
     candidates = turned(graph, best)
     for i in range(len(candidates)):
         _weigh(search, graph, candidates[i], UNFITTED)
-    take(candidates, best, search.reach)
+    take(candidates, best, search.reach, search.is_scaled)
     _fit_best(search, graph, candidates, ROUGH, -1, rough[own : own + more])
     _fit_best(search, graph, rough[: own + more], FINE, 0, finalists)
     return finalists
@@ -152,7 +163,7 @@ def _promote(module: Record, beliefs: Array, graphs: Array, rules: Record, winne
     """`winner` is (graph, pose). That graph's best hypothesis takes the pose, and just more evidence than any other."""
     graph, pose = winner
     table, i = table_of(beliefs[graph]), beliefs[graph].best
-    set_pose(table, i, pose)
+    set_scaled_pose(beliefs[graph], i, pose)
     table[EVIDENCE, i] = np.nextafter(np.float32(module.mlh_evidence), np.float32(np.inf))
     module.is_symmetric &= graph == module.mlh_graph
     if module.is_symmetric:
@@ -175,12 +186,18 @@ def check(learners: Learners, own: int, kept: KeptViews) -> bool:
     weights = Misfit(ABSENT, 1.0, by_chroma, BRIGHTNESS * (features.weight[HSV + 2] > 0), HEIGHT)
     anchor, room = vec(module.anchor), make_room()
     least, winner = np.inf, (-1, (anchor, (anchor, anchor, anchor)))
-    for index in range(len(beliefs)):
-        belief, graph, leads = beliefs[index], graphs[index], index == module.mlh_graph
-        is_rival = belief.evidence >= LEAST_SHARE * module.mlh_evidence and _rank(beliefs, index) < OBJECTS
-        if not (belief.count and (leads or (rules.rename_by_views and is_rival))):
+    may_rename = rules.rename_by_views
+    for turn in range(-1, len(beliefs)):  # The leader is first.
+        index, leads = module.mlh_graph if turn < 0 else turn, turn < 0
+        belief, graph = beliefs[index], graphs[index]
+        may_rename |= turn == 0 and rules.rename_if_refuted and least == np.inf
+        is_rival = (
+            may_rename and belief.evidence >= LEAST_SHARE * module.mlh_evidence and _rank(beliefs, index) < OBJECTS
+        )
+        if not (belief.count and (leads or (is_rival and index != module.mlh_graph))):
             continue
-        search = PoseSearch(kept, sample_nodes(graph), anchor, rules.max_match_distance, weights, room)
+        given = anchor, learners.rules[own:], rules.max_match_distance, weights, room, belief.is_scaled
+        search = PoseSearch(kept, sample_nodes(graph), *given)
         for found in _finalists(search, graph, belief, module, leads):
             absent, unexplained, _ = vec(found.misfit)
             if found.cost < least and absent < MOST_ABSENT and (leads or unexplained < MOST_UNEXPLAINED):

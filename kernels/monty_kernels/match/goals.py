@@ -5,11 +5,11 @@ import numpy as np
 from monty_kernels.jit import simd
 from monty_kernels.jit.compile import Array, Record, array_at, inner
 from monty_kernels.jit.simd import LANES, fma
-from monty_kernels.match.hypotheses import EVIDENCE, Pose, offsets, place_of, rotation_of, table_of, triple
+from monty_kernels.match.hypotheses import EVIDENCE, Pose, offsets, place_of, rotation_of, scale_of, table_of, triple
 from monty_kernels.match.state import LOCATION, NORMAL, LearningModule, nearest_rotation, nodes_of
 from monty_kernels.match.update import match_threshold
 from monty_kernels.maths import random
-from monty_kernels.maths.geometry import add, apply, apply_transposed, mat, norm, put, put_mat, scale, sub, vec
+from monty_kernels.maths.geometry import add, apply, apply_transposed, mat, norm, put, put_mat, scale, sub, times, vec
 
 REST = 5  # Updates after a goal in which no other is set.
 PATIENCE = 10  # Updates after which a goal is set anyway; doubles each time.
@@ -74,12 +74,17 @@ def _choose_rival(module: Record, beliefs: Array, second: int, rules: Record, st
 
 @inner
 def _pose(belief: Record, i: int) -> Pose:
-    return place_of(table_of(belief), i), nearest_rotation(rotation_of(table_of(belief), i))
+    """It is scaled."""
+    table = table_of(belief)
+    return place_of(table, i), times(nearest_rotation(rotation_of(table, i)), 1 / scale_of(belief, i))
 
 
 @inner
 def _telling_node(own: Record, leader: Pose, other: Record, rival: Pose) -> int:
-    """The lane of the leader's graph that lies farthest from any node of the rival's, laid over it."""
+    """The lane of the leader's graph that lies farthest from any node of the rival's, laid over it.
+
+    Only the rival's pose is scaled, by its scale over the leader's.
+    """
     nodes, other_nodes = nodes_of(own), nodes_of(other)
     numbers = array_at(own.numbers, own.block_count * LANES, np.int32)
     (own_place, to_own), (other_place, to_other) = leader, rival
@@ -110,10 +115,11 @@ def propose(lm: LearningModule) -> None:
         return
     top = module.mlh_graph
     rival_pose = _pose(beliefs[rival], _second_pose(beliefs[top]) if rival == top else beliefs[rival].best)
-    (place, rotation), nodes = _pose(beliefs[top], beliefs[top].best), nodes_of(graphs[top])
-    lane = _telling_node(graphs[top], (place, rotation), graphs[rival], rival_pose)
+    (place, matrix), size = _pose(beliefs[top], beliefs[top].best), scale_of(beliefs[top], beliefs[top].best)
+    rotation, nodes = times(matrix, size), nodes_of(graphs[top])
+    lane = _telling_node(graphs[top], (place, rotation), graphs[rival], (rival_pose[0], times(rival_pose[1], size)))
     normal = apply_transposed(rotation, triple(nodes, NORMAL, lane))
-    way = apply_transposed(rotation, sub(triple(nodes, LOCATION, lane), place))
+    way = scale(apply_transposed(rotation, sub(triple(nodes, LOCATION, lane), place)), size)
     put(module.goal_location, add(add(vec(module.anchor), way), scale(normal, 1.5 * rules.goal_distance)))
     put(module.goal_direction, scale(normal, -1.0))
     put_mat(module.goal_rotation, rotation)

@@ -8,7 +8,7 @@ import numpy as np
 from monty_kernels.jit import simd
 from monty_kernels.jit.compile import Array, Record, allocating, array_at, inlined, inner
 from monty_kernels.jit.simd import LANES, Vector, Vectors, load
-from monty_kernels.maths.geometry import Mat, Vec, add, apply, sub, vec
+from monty_kernels.maths.geometry import Mat, Vec, add, apply, cross, dot, scale, sub, times, vec
 from monty_kernels.maths.selection import within
 
 WINDOW = 10  # Steps over which a slope is taken.
@@ -20,9 +20,12 @@ FIRST_EVIDENCE = 13
 BORN = 14  # The update that made it, or -1 once it is due for deletion.
 TEST = 15  # The last pose test that found it possible.
 HISTORY = 16  # The evidence after each update, by update % WINDOW.
-ROWS = HISTORY + WINDOW
+SCALE = HISTORY + WINDOW  # The object's size over its graph's. This row is used only where a belief `is_scaled`.
+ROWS = SCALE + 1
 
-Pose = tuple[Vec, Mat]  # A hypothesis's place and rotation.
+# A hypothesis's place and rotation. In a *scaled pose* the rotation is divided by the scale, so that it still takes a
+# movement in the world to one on the graph.
+Pose = tuple[Vec, Mat]
 
 
 @allocating
@@ -84,9 +87,29 @@ def set_pose(table: Array, i: int, pose: Pose) -> None:
 
 
 @inner
-def current_place(module: Record, table: Array, i: int) -> Vec:
+def scale_of(belief: Record, i: int) -> float:
+    return np.float64(table_of(belief)[SCALE, i]) if belief.is_scaled else 1.0
+
+
+@inner
+def scale_in(matrix: Mat, is_scaled: bool) -> float:
+    """Of a scaled pose."""
+    return abs(dot(matrix[0], cross(matrix[1], matrix[2]))) ** (-1 / 3) if is_scaled else 1.0
+
+
+@inner
+def set_scaled_pose(belief: Record, i: int, pose: Pose) -> None:
+    size = scale_in(pose[1], belief.is_scaled)
+    set_pose(table_of(belief), i, (pose[0], times(pose[1], size)))
+    if belief.is_scaled:
+        table_of(belief)[SCALE, i] = size
+
+
+@inner
+def current_place(module: Record, belief: Record, i: int) -> Vec:
     """Percepts that were not matched move hypotheses only when somebody asks."""
-    return add(place_of(table, i), apply(rotation_of(table, i), sub(vec(module.last_location), vec(module.anchor))))
+    table, moved = table_of(belief), scale(sub(vec(module.last_location), vec(module.anchor)), 1 / scale_of(belief, i))
+    return add(place_of(table, i), apply(rotation_of(table, i), moved))
 
 
 @inner
@@ -100,6 +123,8 @@ def delete_marked(belief: Record, last_update: int) -> None:
         if staying and (kept < first or staying < LANES):
             for field in range(HISTORY):
                 simd.append(table, field * capacity + kept, stays, row(table, field, first))
+            if belief.is_scaled:
+                simd.append(table, SCALE * capacity + kept, stays, row(table, SCALE, first))
             oldest = int(simd.least(simd.where(stays, born, np.inf)))
             for update in range(last_update, max(oldest, last_update - WINDOW), -1):  # The young have little history.
                 field = HISTORY + update % WINDOW

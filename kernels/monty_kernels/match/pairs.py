@@ -19,6 +19,15 @@ WORST = -1.0  # The gain of a hypothesis with no node near it.
 Single = tuple[np.float32, np.float32, np.float32]
 
 
+class Bend(NamedTuple):
+    """One of the percept's log curvatures. It is matched pair by pair where each hypothesis has its own scale."""
+
+    sensed: np.float32
+    pull: np.float32  # Its change for each unit of the scale's logarithm.
+    slope: np.float32  # These two are as in `NodeScores`.
+    weight: np.float32
+
+
 class Probe(NamedTuple):
     """What scoring needs of the percept, in the world's frame, and of the rules."""
 
@@ -33,6 +42,9 @@ class Probe(NamedTuple):
     cutoff: np.float32  # Hypotheses with less evidence are only moved.
     neighbors: int
     score: int  # The address of a user's score, or 0.
+    is_scaled: bool
+    bends: tuple[Bend, Bend]
+    size_priors: tuple[np.float32, np.float32]
 
 
 class Sensed(NamedTuple):
@@ -42,6 +54,7 @@ class Sensed(NamedTuple):
     normal: Vectors
     direction: Vectors
     cut: Vector
+    scale: Vector
 
 
 class Pair(NamedTuple):
@@ -71,11 +84,22 @@ def pair_at(pairs: Array, i: int) -> Pair:
 
 
 @inlined
+def _fit(stored: Vector, bend: Bend, growth: Vector) -> Vector:
+    return maximum(fma(simd.absolute(stored - fma(growth, bend.pull, bend.sensed)), bend.slope, 1.0), 0.0) * bend.weight
+
+
+@inlined
 def _terms(nodes: tuple[Array, Array, Array], probe: Probe, sensed: Sensed, nearest: Array, at: int) -> tuple:
     """Which lanes are pairs, and their TERMS, for one vector of the nearest nodes. Unread terms cost nothing."""
     (spots, normals, directions), zero = nodes, simd.floats(0.0)
     (x, y, z, features), stored = simd.gather(spots, 0, nearest, at), simd.gather(normals, 0, nearest, at)
     offset = x - sensed.place[0], y - sensed.place[1], z - sensed.place[2]
+    prior = zero
+    if probe.is_scaled:
+        growth = (sensed.scale - 1.0) * 2.0 / (sensed.scale + 1.0)  # Nearly its logarithm.
+        first, second, _, _ = simd.gather(spots, len(spots) // 2, nearest, at)
+        prior = maximum(growth * -probe.size_priors[0], growth * probe.size_priors[1])
+        features += _fit(first, probe.bends[0], growth) + _fit(second, probe.bends[1], growth)
     square, height = dots(offset, offset), simd.absolute(dots(offset, sensed.normal))
     left = fma(height, -probe.flatness, probe.reach)
     is_pair, is_near = closeness_of(square, probe.reach) >= sensed.cut, square < left * simd.absolute(left)
@@ -86,7 +110,7 @@ def _terms(nodes: tuple[Array, Array, Array], probe: Probe, sensed: Sensed, near
         sine = 1.0 - direction_cosine * direction_cosine
         direction = (0.5 - simd.sqrt(simd.where(sine > probe.least_sine, sine, 0.0))) * has_directions
     total = fma(direction, probe.pose_weights[1], fma(normal, probe.pose_weights[0], features))
-    default = simd.where(is_near, total, WORST)
+    default = simd.where(is_near, total - prior, WORST)
     placing = default, simd.sqrt(square), height, simd.where(is_near, 1.0, 0.0), features
     return is_pair, placing + (normal, direction, normal_cosine, direction_cosine, has_directions)
 

@@ -15,7 +15,7 @@ def read_hypotheses(modules: Array, beliefs: Array, graphs: Array, only_possible
     module, table, count = modules[0], table_of(beliefs[0]), 0
     for i in range(beliefs[0].count):
         if not only_possible or table[TEST, i] == module.tests:
-            put(out[count].location, add(current_place(module, table, i), vec(graphs[0].origin)))
+            put(out[count].location, add(current_place(module, beliefs[0], i), vec(graphs[0].origin)))
             put_mat(out[count].rotation, transpose(nearest_rotation(rotation_of(table, i))))
             out[count].evidence, count = table[EVIDENCE, i], count + 1
     return count

@@ -24,9 +24,10 @@ from monty_kernels.jit.simd import (
     store,
 )
 from monty_kernels.match import neighbors
-from monty_kernels.match.hypotheses import EVIDENCE, PLACE, ROTATION, row, rows, set_rows, table_of
+from monty_kernels.match.hypotheses import EVIDENCE, PLACE, ROTATION, SCALE, row, rows, set_rows, table_of
 from monty_kernels.match.neighbors import Query, Search, make_search
 from monty_kernels.match.pairs import PAIR_ROWS, WORST, Probe, Sensed, best_of_montys, best_of_users
+from monty_kernels.maths.geometry import add, scale
 from monty_kernels.maths.selection import within
 
 LINE = 32  # Entries in a cache line.
@@ -84,7 +85,11 @@ def _move(belief: Record, graph: Record, probe: Probe, scratch: Scratch) -> None
     for i in range(0, belief.count, LANES):
         a, b, c = rows(table, ROTATION, i), rows(table, ROTATION + 3, i), rows(table, ROTATION + 6, i)
         x, y, z = rows(table, PLACE, i)
-        x, y, z = x + dots(a, shift), y + dots(b, shift), z + dots(c, shift)
+        size, way = simd.floats(1.0), (dots(a, shift), dots(b, shift), dots(c, shift))
+        if probe.is_scaled:
+            size = row(table, SCALE, i)
+            way = scale(way, 1.0 / size)
+        x, y, z = add((x, y, z), way)
         set_rows(table, PLACE, i, (x, y, z))
         is_scored = row(table, EVIDENCE, i) >= probe.cutoff  # The others go to cell 0, which lists nothing.
         cell = cell_numbers((x, y, z), cells_per_metre, cells, cells[1:])
@@ -93,7 +98,7 @@ def _move(belief: Record, graph: Record, probe: Probe, scratch: Scratch) -> None
             continue
         for lane in range(LANES if i else 0):  # `_look_up` would otherwise wait for each.
             simd.prefetch(starts, element(scratch.lists.starts, i - LANES + lane))
-        simd.store_quads(scratch.places, QUAD * i, (x, y, z, z))
+        simd.store_quads(scratch.places, QUAD * i, (x, y, z, size))
         x, y, z = dots(a, normal), dots(b, normal), dots(c, normal)
         simd.store_quads(scratch.normals, QUAD * i, (x, y, z, z))
         if probe.is_defined:
@@ -145,7 +150,7 @@ def _best_scores(graph: Record, probe: Probe, scratch: Scratch, first: int, cut:
     place = simd.gather(scratch.places, 0, scratch.queue.owners, first)
     normal = simd.gather(scratch.normals, 0, scratch.queue.owners, first)
     direction = simd.gather(scratch.directions, 0, scratch.queue.owners, first) if probe.is_defined else normal
-    sensed, nearest = Sensed(place[:3], normal[:3], direction[:3], cut), scratch.search.nearest
+    sensed, nearest = Sensed(place[:3], normal[:3], direction[:3], cut, place[3]), scratch.search.nearest
     if probe.score:
         return best_of_users(graph, probe, sensed, (scratch.spots, nearest, scratch.pairs), found, scratch.fault)
     return best_of_montys(graph, probe, sensed, scratch.spots, nearest, found)

@@ -9,9 +9,9 @@ from monty_kernels.jit import simd
 from monty_kernels.jit.compile import Array, Record, aligned_empty, bundling, inlined, inner
 from monty_kernels.jit.simd import LANES, load
 from monty_kernels.match import hypotheses, state
-from monty_kernels.match.features import NodeScores, make_node_scores, score_features, take_terms
+from monty_kernels.match.features import NodeScores, make_node_scores, score_features, set_curvatures_apart, take_terms
 from monty_kernels.match.hypotheses import BORN, EVIDENCE, FIRST_EVIDENCE, HISTORY, WINDOW, row, set_row, table_of
-from monty_kernels.match.pairs import WORST, Probe, Single
+from monty_kernels.match.pairs import WORST, Bend, Probe, Single
 from monty_kernels.match.sampling import UNDEFINED_VARIANTS, sample
 from monty_kernels.match.scoring import Scratch, make_scratch, move_and_score
 from monty_kernels.match.shortlist import list_objects, weigh_objects
@@ -46,6 +46,14 @@ def _single(v: Vec) -> Single:
 
 
 @inner
+def _bend(percept: Record, table: Record, k: int) -> Bend:
+    """A log curvature is that of 1 + its magnitude, with its sign."""
+    sensed = percept.features[k]
+    pull = math.copysign(1 - math.exp(-abs(sensed)), sensed)
+    return Bend(np.float32(sensed), np.float32(pull), np.float32(-1 / table.tolerance[k]), np.float32(table.weight[k]))
+
+
+@inner
 def probe_of(anchor: Vec, percept: Record, table: Record, rules: Record, cutoff: float) -> Probe:
     curvature = max(abs(percept.features[CURVATURES]), abs(percept.features[CURVATURES + 1]))
     normal, direction, _ = mat(percept.pose_vectors)
@@ -61,6 +69,9 @@ def probe_of(anchor: Vec, percept: Record, table: Record, rules: Record, cutoff:
         np.float32(cutoff),
         rules.neighbors,
         rules.score,
+        rules.scale_count > 0,
+        (_bend(percept, table, CURVATURES), _bend(percept, table, CURVATURES + 1)),
+        (np.float32(rules.size_priors[0]), np.float32(rules.size_priors[1])),
     )
 
 
@@ -197,6 +208,7 @@ def rank_objects(module: Record, beliefs: Array, graphs: Array, rules: Record) -
         module.mlh_graph, module.mlh_evidence = top, beliefs[top].evidence
         put(module.mlh_location, add(hypotheses.place_of(table, best), vec(graphs[top].origin)))
         put_mat(module.mlh_rotation, nearest_rotation(hypotheses.rotation_of(table, best)))
+        module.mlh_log_scale = math.log(hypotheses.scale_of(beliefs[top], best))
 
 
 @inner
@@ -227,15 +239,18 @@ def _is_usable(learners: Learners, percepts: Array, channel: int, index: int) ->
 
 
 @inner
-def _score_nodes(learners: Learners, percepts: Array, channel: int, index: int, scores: NodeScores) -> None:
+def _score_nodes(update: Update, channel: int, index: int) -> None:
+    learners, percepts, scores, is_scaled = update.learners, update.percepts, update.scores, update.lm.rules.scale_count
     take_terms(percepts[channel], learners.features[channel], scores.terms)
     score_features(learners.graphs[channel, index], percepts[channel].pose_fully_defined, scores)
+    if is_scaled:
+        set_curvatures_apart(learners.graphs[channel, index], scores)
 
 
 @inner
 def _sum_gains(update: Update, index: int) -> int:
     """Move one object's hypotheses, and add up what each channel gives them. Return how many channels counted."""
-    lm, learners, percepts, own, _, _, scores, scratch, gains, more = update
+    lm, learners, percepts, own, _, _, _, scratch, gains, more = update
     rules, belief = lm.rules, lm.beliefs[index]
     channels, cutoff = 0, _cutoff(table_of(belief)[EVIDENCE, : belief.count], lm.state, rules)
     for k in range(1 + rules.input_count):
@@ -244,7 +259,7 @@ def _sum_gains(update: Update, index: int) -> int:
         if _is_usable(learners, percepts, channel, index):
             probe = probe_of(anchor, percepts[channel], learners.features[channel], rules, cutoff)
             if belief.evidence >= probe.cutoff:
-                _score_nodes(learners, percepts, channel, index, scores)
+                _score_nodes(update, channel, index)
             move_and_score(belief, learners.graphs[channel, index], probe, scratch, more if k else gains)
         elif rules.missing_channel and percepts[channel].processed:
             for i in range(0, belief.count, LANES):
@@ -279,7 +294,7 @@ def start_update(learners: Learners, own: int, percepts: Array, lm: LearningModu
         for k in range(1 + rules.input_count):
             graph = learners.graphs[channel_of(rules, own, k), index]
             lanes, longest_list = max(lanes, graph.block_count * LANES), max(longest_list, graph.longest_list)
-    scores, gains = make_node_scores(lanes), aligned_empty(most_held + LANES, np.float32)
+    scores, gains = make_node_scores(lanes, rules.scale_count > 0), aligned_empty(most_held + LANES, np.float32)
     more = aligned_empty(most_held + LANES, np.float32) if rules.input_count else gains
     scratch = make_scratch(scores.spots, most_held, longest_list, rules.score != 0, module.fault)
     take_terms(percept, learners.features[own], scores.terms)
@@ -312,7 +327,7 @@ def score_and_sample(update: Update, index: int) -> None:
         channel = channel_of(rules, own, k)
         if _is_usable(learners, percepts, channel, index) and not is_among(k, belief.started):
             if k or channels != 1:  # Otherwise they are still there.
-                _score_nodes(learners, percepts, channel, index, scores)
+                _score_nodes(update, channel, index)
             first = belief.count
             sample(belief, learners.graphs[channel, index], percepts[channel], share, now, scores)
             if not rules.burst_sampling:

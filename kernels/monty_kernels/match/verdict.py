@@ -3,12 +3,13 @@
 import math
 
 from monty_kernels.jit.compile import Array, Record, allocating, inner
-from monty_kernels.match.hypotheses import EVIDENCE, TEST, current_place, rotation_of, table_of
+from monty_kernels.match.hypotheses import EVIDENCE, TEST, current_place, rotation_of, scale_of, table_of
 from monty_kernels.match.refining import refine
 from monty_kernels.match.state import MATCH, NO_MATCH, UNDECIDED, LearningModule, cosine_between
 from monty_kernels.maths.geometry import ZERO, add, mat, norm, put, put_mat, scale, sub, vec
 
 STABLE_SHARE = 0.9  # Of the possible hypotheses that must have been so before, for evidence of symmetry.
+SAME_SIZE = 0.3  # The most by which the logarithms of possible scales may differ in a unique pose.
 
 
 @inner
@@ -17,9 +18,11 @@ def _is_unique(module: Record, belief: Record, centre: tuple[float, float, float
     least_cosine = math.cos(min(rules.pose_similarity_threshold, math.pi))
     for i in range(belief.count):
         if table[TEST, i] == module.tests:
-            if norm(sub(current_place(module, table, i), centre)) >= rules.path_similarity_threshold:
+            if norm(sub(current_place(module, belief, i), centre)) >= rules.path_similarity_threshold:
                 return False
             if max(cosine_between(leading, rotation_of(table, i)), -1.0) < least_cosine:
+                return False
+            if belief.is_scaled and abs(math.log(scale_of(belief, i)) - module.mlh_log_scale) > SAME_SIZE:
                 return False
     return True
 
@@ -35,7 +38,7 @@ def _pose_is_settled(module: Record, belief: Record, processed: bool, rules: Rec
         before += was_possible
         if table[EVIDENCE, i] > threshold:
             table[TEST, i] = module.tests
-            now, both, total = now + 1, both + was_possible, add(total, current_place(module, table, i))
+            now, both, total = now + 1, both + was_possible, add(total, current_place(module, belief, i))
     belief.test = module.tests
     if before and processed:
         module.symmetry_evidence = module.symmetry_evidence + 1 if both > STABLE_SHARE * now else 0
@@ -47,9 +50,10 @@ def _pose_is_settled(module: Record, belief: Record, processed: bool, rules: Rec
 def detect(module: Record, beliefs: Array, graphs: Array) -> None:
     """Make the most likely hypothesis the match."""
     belief = beliefs[module.mlh_graph]
-    on_model = current_place(module, table_of(belief), belief.best)
+    on_model = current_place(module, belief, belief.best)
     module.state, module.has_detected, module.detected_graph = MATCH, True, module.mlh_graph
     put(module.detected_location, add(on_model, vec(graphs[module.mlh_graph].origin)))
+    module.detected_log_scale = module.mlh_log_scale
     put(module.detected_at, vec(module.last_location))
     put_mat(module.detected_rotation, mat(module.mlh_rotation))
 

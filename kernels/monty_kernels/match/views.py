@@ -26,7 +26,22 @@ from monty_kernels.match.verifying import (
     unexplained,
     unproject,
 )
-from monty_kernels.maths.geometry import Mat, Vec, X, add, apply, mat, product, put, scale, sub, transpose, unit, vec
+from monty_kernels.maths.geometry import (
+    Mat,
+    Vec,
+    X,
+    add,
+    apply,
+    mat,
+    product,
+    put,
+    scale,
+    sub,
+    times,
+    transpose,
+    unit,
+    vec,
+)
 from monty_kernels.sense.features import HSV
 from monty_kernels.sense.surface import BACKGROUND
 
@@ -205,15 +220,23 @@ def sample_nodes(graph: Record) -> Array:
 
 
 @inner
-def misfit(kept: KeptViews, graph: Record, sample: Array, count: int, pose: Pose, reach: float) -> Misfit:
-    """Project the first `count` sampled nodes into each view. One that lies behind what was seen counts neither way."""
+def misfit(kept: KeptViews, graph: Record, sample: Array, count: int, pose: Pose, reach: float, size: float) -> Misfit:
+    """Project the first `count` sampled nodes into each view. One that lies behind what was seen counts neither way.
+
+    The pose is scaled, by `size`.
+    """
     (origin, rotation), absent, seen, chroma, brightness, height = pose, 0.0, 0.0, 0.0, 0.0, 0.0
     within = Tolerances(
-        SLACK * reach, CLEARLY_AHEAD * reach, ON_SURFACE * reach, 0.0, PIXEL_HEIGHT_SPREAD * reach, CHROMA_SPREAD
+        SLACK * reach,
+        CLEARLY_AHEAD * reach,
+        ON_SURFACE * reach,
+        0.0,
+        PIXEL_HEIGHT_SPREAD * reach * size * size,
+        CHROMA_SPREAD,
     )
     for index in range(len(kept.views)):
         view = kept.views[index]
-        eye = add(origin, apply(rotation, vec(view.position))), product(rotation, axes_of(view))
+        eye = add(origin, apply(rotation, vec(view.position))), times(product(rotation, axes_of(view)), size * size)
         tally, moments = compare(camera_of(view), kept.pixels[index], sample, count, eye, within)
         light = moments[BRIGHTNESS]
         gaps, squares = light.seen - light.stored, light.seen_squares - 2 * light.products + light.stored_squares

@@ -7,11 +7,11 @@ import numpy as np
 from monty_kernels.jit import simd
 from monty_kernels.jit.compile import Array, Record, allocating, inlined, inner, record
 from monty_kernels.jit.simd import LANES, element, fma
-from monty_kernels.match.hypotheses import EVIDENCE, PLACE, place_of, rotation_of, row, rows, table_of
+from monty_kernels.match.hypotheses import EVIDENCE, PLACE, place_of, rotation_of, row, rows, scale_of, table_of
 from monty_kernels.match.scoring import cell_numbers
 from monty_kernels.match.state import Learners, is_among
 from monty_kernels.match.update import find_best, rank_objects
-from monty_kernels.maths.geometry import add, apply, apply_transposed, mat, put, put_mat, sub, vec
+from monty_kernels.maths.geometry import add, apply, apply_transposed, mat, put, put_mat, sub, times, vec
 from monty_kernels.maths.selection import within
 
 NEAREST_VOTES = 3
@@ -59,7 +59,7 @@ def _cast(belief: Record, sender: int, scale: Array, threshold: float, votes: Ar
             i, chosen = first + simd.lowest_bit(chosen), chosen & (chosen - 1)
             if count < len(votes):
                 put(votes[count].place, place_of(table, i))
-                put_mat(votes[count].rotation, rotation_of(table, i))
+                put_mat(votes[count].rotation, times(rotation_of(table, i), 1 / scale_of(belief, i)))
                 votes[count].value, votes[count].sender = table[EVIDENCE, i] * gain + offset, sender
             count += 1
     return count

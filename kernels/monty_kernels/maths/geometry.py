@@ -69,6 +69,11 @@ def cross(a: Vec, b: Vec) -> Vec:
 
 
 @inner
+def times(m: Mat, factor: float) -> Mat:
+    return scale(m[0], factor), scale(m[1], factor), scale(m[2], factor)
+
+
+@inner
 def norm(a: Vec) -> float:
     return math.sqrt(dot(a, a))
 

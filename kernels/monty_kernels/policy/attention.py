@@ -198,10 +198,15 @@ def _is_alike(view: Record, pixels: Array, palette: Array) -> bool:
 def _may_belong(view: Record, pixels: Array, attended: int, first: Record) -> bool:
     """Whether a segment may be a handle or a far end, which shows from behind the `attended` pixels.
 
-    A thin object falls apart in an image, so any piece in its colours may be its own.
+    A thin object falls apart in an image, so a piece of any size may be its own if it shows close by.
     """
     is_behind = len(pixels) <= max(SLIVER, LARGEST_PIECE * attended) and _contacts(view, pixels, ATTENDED, np.inf) > 0
-    return (is_behind or first.is_thin) and _is_alike(view, pixels, first.palette)
+    for pixel in pixels[: len(pixels) * first.is_thin]:
+        row, column = _row_and_column(pixel)
+        for i in range(max(row - BRIDGE, 0), min(row + BRIDGE + 1, view.height)):
+            for j in range(max(column - BRIDGE, 0), min(column + BRIDGE + 1, view.width)):
+                is_behind |= view.labels[i, j] == ATTENDED
+    return is_behind and _is_alike(view, pixels, first.palette)
 
 
 @inner
@@ -272,7 +277,7 @@ def _label_first(view: Record, pixels: Array, starts: Array) -> None:
     _paint(view, own, ATTENDED)
     _measure(view, own, True)
     for tint in range(TINTS**2):
-        view.palette[tint] = False
+        view.palette[tint] = len(own) < 4 * SLIVER  # So few pixels say little of its colours.
     for pixel in own:
         if _tint_at(view, pixel) >= 0:
             view.palette[_tint_at(view, pixel)] = True

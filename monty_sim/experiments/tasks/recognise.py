@@ -49,6 +49,8 @@ class Recognise(Task):
 
     def __init__(self, setup: Setup, mode: str, **limits: Any) -> None:
         super().__init__(setup, mode, **limits)
+        self.has_sizes = bool(self.config.resize or any(each.learner.scales for each in self.config.each_module))
+        self.columns = (*self.columns, *scoring.SCALE_COLUMNS * (self.has_sizes and self.plan.has_targets))
         self._plot: Any = None
         self._packed: PackedMemory | None = None
         if self.config.plot:
@@ -126,6 +128,9 @@ class Recognise(Task):
         verdicts = judge(workspace, slots, config.fixes)
         scored = verdicts.of_modules(config.scored) if config.scored and len(verdicts.memories) > 1 else verdicts
         columns = scoring.episode_columns(scored, truth, config.fixes.majority_label)
+        if self.has_sizes:
+            sizes = [None if self.plan.frames else target_of(each).scale[0] / config.scale for each in episodes]
+            columns |= scoring.scale_columns(scored, truth, sizes, config.fixes.majority_label)
         for episode, row in zip(episodes, zip(*columns.values(), strict=True), strict=True):
             episode.row.update(zip(columns, row, strict=True))
         if self.setup.folder is not None:
@@ -206,6 +211,8 @@ class LearnUnlabelled(Recognise):
             raise InputError("learning without labels needs the evidence learner; pretrain for your own instead")
         if any(module.inputs for module in setup.config.each_module):
             raise InputError("modules with inputs can only be learned with labels")
+        if any(module.learner.scales for module in setup.config.each_module):
+            raise InputError("learner.scales is for evaluating; without labels, each size gets a graph of its own")
         super().__init__(setup, mode, explores_after_matching=True)
         self._growing: list[GrowingMemory] = []
 

@@ -151,10 +151,9 @@ class Survey(Evaluate):
         if verdicts.object[0, best] is None:
             return Answer(None, place)
         misfit = dict(zip(Misfit._fields, modules["misfit"][best].tolist(), strict=True))
-        pose = verdicts.rotation[0, best], verdicts.position[0, best]
-        return Answer(
-            verdicts.object[0, best], place, *pose, verdicts.evidence[0, best], misfit if costs[best] < np.inf else None
-        )
+        pose = verdicts.rotation[0, best], verdicts.position[0, best], verdicts.evidence[0, best]
+        agrees, scale = costs[best] < np.inf, float(verdicts.scale[0, best])
+        return Answer(verdicts.object[0, best], place, *pose, misfit if agrees else None, scale)
 
     def goes_on(self, workspace: Workspace, slot: int) -> bool:
         survey = self._running[workspace.episodes[slot].number]
@@ -166,7 +165,9 @@ class Survey(Evaluate):
     def record(self, workspace: Workspace, slots: np.ndarray) -> None:
         for slot, episode in zip(slots.tolist(), workspace.episodes_in(slots), strict=True):
             survey = self._running.pop(episode.number)
-            columns, rows = answers.judged(survey.answers, workspace.scenes[slot], self._known(workspace, slot))
+            columns, rows = answers.judged(
+                survey.answers, workspace.scenes[slot], self._known(workspace, slot), self.config.scale
+            )
             episode.row |= columns | {name: survey.counts[name] for name in ("fixations", "looks", *STEPS)}
             seconds = workspace.progress["nanoseconds"][slot] / 1e9
             episode.data["stage_seconds"] = dict(zip(TIMED, seconds.tolist(), strict=True))
