@@ -76,7 +76,10 @@ def checked_feature(name: Any, width: Any = 1, kind: Any = "linear", tolerance: 
     return Feature(name, kinds, tolerances, weights)
 
 
-OBJECT_ID = Feature("object_id", ("category",), (0.5,), (1.0,))  # The only feature of a child's message.
+OBJECT_ID = Feature(
+    "object_id", ("category",), (0.5,), (1.0,)
+)  # The only feature of a child's message that is matched.
+CHILD_LOCATION = Feature("child_location", ("linear",) * 3, (1e9,) * 3, (0.0,) * 3)  # Kept for top-down messages.
 
 
 def object_id(name: str) -> int:

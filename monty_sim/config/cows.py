@@ -24,6 +24,8 @@ _OF_THE_PARENT: Layer = {  # As the run's own settings, from which the children 
     "sensing": {"filter": "full", "filter_distance": 0.05, "filter_steps": 100, "filter_changes": [0.2] * 3 + [4] * 2},
     "learner": {"neighbors": 10, "tolerances": [0.1, 1, 1, 1, 1], "x_percent_threshold": 10},
 }
+_GLANCES: Layer = {"limits.max_total_steps": 300, "policy.turn_degrees": 2}  # At the sticker on each of six sides.
+_NEW_COMBINATIONS: Layer = {"objects": sets.SIX_STICKERS[:25], "epochs": 6, "policy.turn_degrees": 2}
 _VOXELS = 0.003, 0.001, 0.004
 _SIDEWAYS = 0, -0.015, -0.03, -0.045, 0.015, 0.03, 0.045
 
@@ -81,4 +83,7 @@ def cows_groups(rotations: list[list[int]], noise: Layer) -> dict[str, dict[str,
         if size == "large":
             moved = {"objects": sets.SIX_STICKERS, "textures": sets.RANDOM_LOCS}
             presets[f"base_{name}_random_locs"] = (*layers, upright, moved)
+    for network in ("compositional", "monolithic"):
+        learning = {"pretraining.objects": None, "pretraining.settings": _GLANCES}
+        presets[f"few_views_infer_cows_{network}"] = f"base_infer_cows_large_{network}", learning, _NEW_COMBINATIONS
     return {"Compositional objects with stickers (COWS)": presets, "COWS: pretraining, in stages": stages}

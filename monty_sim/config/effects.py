@@ -32,7 +32,7 @@ def _by_kind(config: Config, kind: str) -> Iterator[Rule]:
     yield not matches, "fixes.majority_label fixes.equal_rotation_error plot", nothing
     yield kind != "pretraining", "supervised earlier_stage", "only a pretraining has labels"
     yield bool(config.model), "earlier_stage", "the run starts from the model that is given"
-    yield not matches, f"scored {_ATTENTION}", nothing
+    yield not matches, f"scored fixes.redundant_messages {_ATTENTION}", nothing
     yield not (staged or pretrains), "fixes.frozen_messages", "it concerns learning a parent"
     to_the_end = "learner.match_count learner.deciders limits.max_exploratory_steps"
     yield staged and config.keeps_children_matching, to_the_end, "with fixes.frozen_messages, modules match to the end"

@@ -59,6 +59,7 @@ _BURSTS = Idle(lambda run: not run.learner.burst_sampling, "burst_sampling is of
 _JUMPS = Idle(lambda run: run.policy.name == "spiral" and not run.policy.act, "the spiral follows no goals")
 _SEVERAL = Idle(lambda run: len(run.patch_ids) == 1, "it concerns several learning modules")
 _VOTES = Idle(lambda run: not any(each.voters for each in run.each_module), "no module takes votes")
+_PARENTS = Idle(lambda run: not any(each.inputs for each in run.modules or ()), "no module has inputs")
 _FADES = Idle(
     lambda run: run.learner.past_weight == run.learner.present_weight == 1 and not run.learner.update,
     "no weights and no update change the evidence",
@@ -205,7 +206,9 @@ class LearnerSettings(Pluggable):
     ] = False
     evidence_threshold: Annotated[str | float, BeforeValidator(checked_cutoff)] = "all"
     vote_evidence_threshold: Annotated[Number, Field(ge=-1, le=1), _SEVERAL, _VOTES] = 0.8
+    top_down: Annotated[NonNegative, Field(le=1000), _PARENTS] = 0.0
     goals: bool = True
+    goals_by_color: Annotated[bool, _GOALS, _JUMPS] = False
     goal_distance: Annotated[Positive, _GOALS, _JUMPS] = 0.03
     min_steps: Annotated[Whole, OF_THE_GROUP] = 20
     match_count: Annotated[Count, OF_THE_GROUP] = 1
@@ -252,6 +255,7 @@ class FixSettings(Section):
     stale_messages: Annotated[bool, OF_MATCHING] = False
     missing_channel: Annotated[bool, OF_MATCHING] = False
     frozen_messages: bool = False
+    redundant_messages: Annotated[bool, _PARENTS] = False
     flat_poses: Annotated[bool, SHAPES_2D_GRAPHS, _FLAT] = False
     flat_goals: Annotated[bool, OF_MATCHING, _FLAT] = False
     flat_drift: Annotated[bool, SHAPES_2D_GRAPHS, _FLAT] = False

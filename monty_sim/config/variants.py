@@ -48,6 +48,7 @@ IMPROVED_STICKERS: Pairs = {  # For runs with a 2D module. The first four are th
     "sensing.filter_changes": ((0.2, 0.2, 0.2, 4.0, 4.0), (0.1, 0.1, 0.1, 2.0, 2.0)),
     "learner.tolerances": ((0.1, 1.0, 1.0, 1.0, 1.0), (0.1, 0.1, 0.5, 1.0, 1.0)),
     "learner.object_evidence_threshold": (1.0, 10.0),
+    "learner.goals_by_color": (False, True),
 }
 FAST: Pairs = _TOLERANT | {
     "learner.shortlist": (0, 14),

@@ -20,6 +20,8 @@ _INDIFFERENT = "name objects folders resize frames batch_size device learner pre
 # where they are not at their defaults. So a new setting leaves the stored names valid.
 _OPTIONAL = """modules supervised scored earlier_stage grid features feature_noise transforms sensing.kind blur
     filter_steps filter_changes stale_messages missing_channel frozen_messages flat_poses flat_goals flat_drift"""
+# Variants set these in a pretraining too, where they do nothing.
+_OF_EVALUATIONS = ("policy", "attention"), ("fixes", "redundant_messages"), ("learner", "rename_if_refuted")
 
 
 def _drop_optional_defaults(settings: dict[str, Any], usual: dict[str, Any], section: str = "") -> None:
@@ -42,6 +44,8 @@ def settings_key(config: Config) -> dict[str, Any]:
     settings = {key: value for key, value in dump_settings(config).items() if key not in _INDIFFERENT.split()}
     settings |= {"learner": dump_settings(config)["learner"]} if config.learns_parents else {}
     _drop_optional_defaults(settings, dump_settings(Config()))
+    for section, key in _OF_EVALUATIONS:
+        settings.get(section, {}).pop(key, None)
     return settings | function_digests(config)
 
 

@@ -35,6 +35,7 @@ from monty_sim.storage import cache_root
 
 # What an earlier stage takes from its own preset. The rest is the later stage's, since the modules are the same.
 _OF_A_STAGE = ("name", "objects", "rotations", "positions", "epochs", "policy", "limits", "supervised", "earlier_stage")
+_ONLY_EVALUATED = {"scales": None, "top_down": 0.0}  # Settings of the learner, as a pretraining has them.
 
 
 def _on_one_agent(config: Config) -> Config:
@@ -80,14 +81,14 @@ def _inherited(config: Config, preset: Config) -> dict[str, Any]:
     if config.modules and any(own.inputs for own in config.modules):  # Children match while their parents learn.
         for entry, own in zip(inherited["modules"], config.modules, strict=True):
             entry |= {
-                "learner": {key: value for key, value in own.learner.items() if key != "scales"},
+                "learner": {key: value for key, value in own.learner.items() if key not in _ONLY_EVALUATED},
                 "voters": own.voters,
                 "inputs": own.inputs,
             }
         of_stages = *keys_with(Trait.OF_MATCHING, FixSettings), "frozen_messages"
         inherited["fixes"] |= {key: getattr(config.fixes, key) for key in of_stages}
         stages = {"name": "evidence", "args": {}, "min_steps": 3, "deciders": None, "check_views": False}
-        stages |= {"scales": None}
+        stages |= _ONLY_EVALUATED
         inherited |= {f"learner.{key}": value for key, value in (dict(config.learner) | stages).items()}
         inherited["learner.match_count"] = len(config.modules)
     return inherited

@@ -10,7 +10,7 @@ from monty_kernels.sense.custom import customise_one
 from monty_kernels.sense.percept import PERCEPT
 from monty_kernels.sense.surface import BACKGROUND
 from monty_sim.errors import InputError
-from monty_sim.features import OBJECT_ID, Feature
+from monty_sim.features import CHILD_LOCATION, OBJECT_ID, Feature
 from monty_sim.functions.compiling import take_fault
 from monty_sim.learner.network import LoadedModule, Network
 from monty_sim.learner.rules import pixel_tables, sensing_rules
@@ -90,6 +90,14 @@ def _check_inputs(module: LoadedModule, graph: Graph, memories: Sequence[Mapping
         raise InputError(f"{whose} was learned with input from module {sender}, which has no model here")
 
 
+def _check_top_down(network: Network, graph: Graph, whose: str) -> None:
+    for sender, heard in graph.inputs.items():
+        if network.modules[sender].settings.learner.top_down and CHILD_LOCATION.name not in heard.features:
+            raise InputError(
+                f"{whose} does not hold where module {sender} was, which learner.top_down needs; learn it again"
+            )
+
+
 def _check_sensing(network: Network, module: LoadedModule, learned: Sensing, whose: str) -> None:
     if learned.kind != (kind := module.settings.sensing.kind):
         raise InputError(
@@ -112,6 +120,7 @@ def check_model(network: Network, memories: Sequence[Mapping[str, Graph]]) -> No
             whose = f"the model's {name!r}" + f" in module {index}" * (len(memories) > 1)
             _check_features(module, graph, whose)
             _check_inputs(module, graph, memories, whose)
+            _check_top_down(network, graph, whose)
             if graph.sensing and graph.sensing not in checked:
                 _check_sensing(network, module, graph.sensing, whose)
                 checked.append(graph.sensing)

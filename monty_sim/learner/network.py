@@ -12,7 +12,7 @@ from monty_sim.config.classes import find_class
 from monty_sim.config.modules import Module
 from monty_sim.config.schema import Config
 from monty_sim.errors import InputError, unknown
-from monty_sim.features import BUILT_IN, EDGE_FIELDS, MOST_COLUMNS, OBJECT_ID, PERCEPT_FIELDS, Feature
+from monty_sim.features import BUILT_IN, CHILD_LOCATION, EDGE_FIELDS, MOST_COLUMNS, OBJECT_ID, PERCEPT_FIELDS, Feature
 from monty_sim.functions.contents import Contents
 from monty_sim.functions.marks import FEATURE, ROLES, TRANSFORM, UPDATE, mark_of, plain_function
 from monty_sim.memory.graph import FIELDS
@@ -93,7 +93,14 @@ class Network:
         return copy
 
 
-_MESSAGE = np.dtype([(name, "f8", shape) for name, shape in (FIELDS | {OBJECT_ID.name: ()}).items()])
+def message_features(child: Module) -> tuple[Feature, ...]:
+    """Those that kernels read of what a parent has stored from this child."""
+    return *BUILT_IN, OBJECT_ID, *[CHILD_LOCATION] * bool(child.learner.top_down)
+
+
+_MESSAGE = np.dtype(
+    [(name, "f8", shape) for name, shape in (FIELDS | {OBJECT_ID.name: (), CHILD_LOCATION.name: (3,)}).items()]
+)
 
 
 def named_messages(records: np.ndarray) -> np.ndarray:
@@ -102,4 +109,5 @@ def named_messages(records: np.ndarray) -> np.ndarray:
     for name in ("location", "pose_vectors", "pose_fully_defined"):
         named[name] = records[name]
     named[OBJECT_ID.name] = records["features"][:, messages.OBJECT_ID]
+    named[CHILD_LOCATION.name] = records["features"][:, messages.CHILD_LOCATION :][:, :3]
     return named

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from monty_kernels.jit.compile import aligned_zeros
 from monty_kernels.jit.simd import LANES, QUAD
@@ -15,7 +16,7 @@ from monty_kernels.render.cluster import sort_into_blocks
 from monty_sim import threads
 from monty_sim.features import BUILT_IN, OBJECT_ID, object_id
 from monty_sim.learner.compatibility import check_model
-from monty_sim.learner.network import Network
+from monty_sim.learner.network import Network, message_features
 from monty_sim.memory.graph import Graph, fields_of
 from monty_sim.memory.memory import Memory
 from monty_sim.records import Layout
@@ -25,7 +26,7 @@ CELLS_PER_REACH = 2  # Finer cells list fewer nodes, but the lists then leave th
 MOST_CELLS = 128  # Along a graph's longest side.
 ROUND = 0.06  # The most by which the radius of a ball varies.
 FAR = 1e9  # Where padding lies.
-_MESSAGE_FEATURES = tuple(row.name for row in (*BUILT_IN, OBJECT_ID))
+WHOLE = 0.6  # Of a parent's nodes. A child's object that it has stored near more of them is no mere part.
 
 
 class Use(NamedTuple):
@@ -97,7 +98,7 @@ def _lay_out(graph: Graph, use: Use) -> Layout:
     arrays = _node_arrays(graph, order, stored - origin, use)
     arrays |= {"starts": starts, "entries": np.pad(entries, (0, longest + 2 * QUAD))}
     counts = {"node_count": len(graph), "block_count": -(-len(graph) // LANES), "entry_count": len(arrays["entries"])}
-    counts["object_id"] = 0  # A graph does not know its name.
+    counts["object_id"] = counts["is_redundant"] = 0  # A graph knows neither its name nor its parent.
     counts["feature_count"] = len(arrays["nodes"]) - FEATURES
     grid = {"origin": origin, "cell_size": cell_size, "cells": cells, "longest_list": longest}
     return Layout.of_one(GRAPH, arrays, **_principal_frame(stored - origin, reach), **grid, **counts)
@@ -128,6 +129,19 @@ def _shared_bounds(graph: Graph) -> Any:
     return tuple(nodes.min(axis=0).tolist()), tuple(nodes.max(axis=0).tolist())
 
 
+def _is_redundant(network: Network, memory: Memory, parent: int, child: int) -> bool:
+    """Whether a child senses nothing that its parent does not, and what it names are wholes rather than parts."""
+    own, other, shares = network.modules[parent], network.modules[child], []
+    if own.settings.sensing.kind != other.settings.sensing.kind or not set(other.table) <= set(own.table):
+        return False
+    for graph in (graph for graph in memory.values() if child in graph.inputs):
+        heard, reach = graph.inputs[child], own.settings.learner.max_match_distance
+        ids, counts = np.unique(heard.features[OBJECT_ID.name], return_counts=True)
+        commonest = heard.location[heard.features[OBJECT_ID.name] == ids[counts.argmax()]]
+        shares.append((KDTree(commonest).query(graph.location)[0] < reach).mean())
+    return bool(shares) and bool(np.median(shares) > WHOLE)
+
+
 class PackedMemory:
     """The memories of an agent's modules. `graphs[channel, i]` is the GRAPH of `names[i]`, or padding."""
 
@@ -140,15 +154,22 @@ class PackedMemory:
             use = Use(learner.max_match_distance, learner.neighbors, features)
             for i, graph in ((i, memory[name]) for i, name in enumerate(self.names) if name in memory):
                 own = use._replace(bounds=_shared_bounds(graph))
-                places[channel, i], of_child = (graph, own), own._replace(features=_MESSAGE_FEATURES)
+                places[channel, i] = graph, own
                 for child, heard in graph.inputs.items():
-                    places[len(memories) + network.links.index((channel, child)), i] = heard, of_child
+                    read = tuple(row.name for row in message_features(network.modules[child].settings))
+                    places[len(memories) + network.links.index((channel, child)), i] = (
+                        heard,
+                        own._replace(features=read),
+                    )
         self._held = _laid_out(list(places.values()))
         self.graphs = np.zeros((len(memories) + len(network.links), max(1, len(self.names))), GRAPH)
         self.origins = np.zeros((*self.graphs.shape, 3))  # Each `Graph.origin`.
         for place, key in places.items():
             self.graphs[place], self.origins[place] = self._held[key].records[0], key[0].origin
         self.graphs["object_id"][:, : len(self.names)] = list(map(object_id, self.names))
+        for channel, (parent, child) in enumerate(network.links, len(memories)):
+            is_wanted = network.config.fixes.redundant_messages and network.config.mode == "eval"
+            self.graphs["is_redundant"][channel] = is_wanted and _is_redundant(network, memories[parent], parent, child)
 
     @property
     def layouts(self) -> list[Layout]:

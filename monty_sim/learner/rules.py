@@ -21,7 +21,7 @@ from monty_sim.config.sections import LearnerSettings
 from monty_sim.features import BUILT_IN, CURVATURES, HSV, OBJECT_ID
 from monty_sim.functions.compiling import compile_feature, compile_part, compile_score, compile_transform, images_read
 from monty_sim.functions.marks import GOAL, SCORE, UPDATE, VERDICT
-from monty_sim.learner.network import LoadedModule, Network
+from monty_sim.learner.network import LoadedModule, Network, message_features
 from monty_sim.records import one_record, rules_record
 from monty_sim.world.values import Camera
 
@@ -120,11 +120,12 @@ def _cutoff(threshold: str | float) -> tuple[int, float]:
     return {"all": state.SCORE_ALL, "mean": state.ABOVE_MEAN, "median": state.ABOVE_MEDIAN}[threshold], 0.0
 
 
-def _message_table(parent: LoadedModule) -> np.ndarray:
+def _message_table(parent: LoadedModule, child: LoadedModule) -> np.ndarray:
     """Of the features, only the object's id has weight."""
     table = np.zeros(1, FEATURES)
     table["pose_weights"] = parent.settings.learner.pose_weights
-    table["count"], table["column"], table["period"] = messages.OBJECT_ID + 1, range(COLUMNS), ENDLESS
+    table["count"] = sum(row.width for row in message_features(child.settings))
+    table["column"], table["period"] = range(COLUMNS), ENDLESS
     table["tolerance"], table["weight"][0, messages.OBJECT_ID] = OBJECT_ID.tolerance, 1
     return table
 
@@ -140,7 +141,7 @@ def matching_rules(network: Network, index: int) -> np.ndarray:
     cutoff_kind, cutoff = _cutoff(settings.evidence_threshold)
     if fixes.flat_goals and module.settings.sensing.kind == "2d":
         settings = settings.model_copy(update={"goals": False})
-    has_votes, reads = any(each.settings.voters for each in network.modules), module.update_reads
+    everyones, reads = [each.settings for each in network.modules], module.update_reads
     addresses = {
         key: compile_score(function) if key == SCORE else compile_part(key, function, network.overlay)
         for key, function in module.parts.items()
@@ -149,7 +150,7 @@ def matching_rules(network: Network, index: int) -> np.ndarray:
         MATCHING_RULES,
         settings,
         fixes,
-        **{role.field: role.choose(settings) if role is not VOTE or has_votes else 0 for role in LEARNER_ROLES},
+        **{role.field: role.choose(everyones if role is VOTE else settings) for role in LEARNER_ROLES},
         **dict.fromkeys((SCORE, UPDATE, GOAL, VERDICT), 0) | addresses,
         update_reads_poses=bool(reads & {"location", "rotation", "scale"}),
         update_adds="add" in reads,
@@ -159,6 +160,8 @@ def matching_rules(network: Network, index: int) -> np.ndarray:
         scales=settings.scales or (1.0, 1.0),
         scale_count=scale_count(settings),
         size_priors=SIZE_PRIORS,
+        color_weights=(color_weights := feature_table(network, module)["weight"][0, : HSV.width]),
+        color_slopes=color_weights / settings.tolerances[: HSV.width],
         cutoff_kind=cutoff_kind,
         cutoff=cutoff,
         deciders=_bits(settings.deciders or range(len(network.modules))),
@@ -174,5 +177,5 @@ def learner_rules(network: Network) -> tuple[np.ndarray, np.ndarray]:
     """`Learners.rules` and `Learners.features`."""
     matching = [matching_rules(network, index) for index in range(len(network.modules))]
     tables = [feature_table(network, module) for module in network.modules]
-    tables += [_message_table(network.modules[parent]) for parent, _ in network.links]
+    tables += [_message_table(network.modules[parent], network.modules[child]) for parent, child in network.links]
     return np.hstack(matching, dtype=matching[0].dtype), np.hstack(tables, dtype=FEATURES)

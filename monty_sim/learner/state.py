@@ -40,7 +40,10 @@ def _most_added(packed: PackedMemory) -> np.ndarray:
     np.add.at(added, owners, by_channel.astype(np.int64))
     added *= [[scale_count(module.settings.learner) or 1] for module in packed.network.modules]
     may_add = [["add" in module.update_reads] for module in packed.network.modules]
-    return added + LANES + may_add * (packed.graphs["node_count"][: len(shares)] + SPARE)
+    parents = [
+        [bool(module.settings.learner.top_down) * len(packed.network.links)] for module in packed.network.modules
+    ]
+    return added + parents + LANES + may_add * (packed.graphs["node_count"][: len(shares)] + SPARE)
 
 
 def _capacities(columns: np.ndarray) -> np.ndarray:

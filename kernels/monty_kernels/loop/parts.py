@@ -1,6 +1,6 @@
 """The step as a table. Each role lists its parts in the order in which they run, and the settings that call for each.
 
-A part of the first four roles is chosen by a module's `learner` settings, and one of the last two by a `PolicyChoice`.
+An update, a goal or a verdict is chosen by a module's `learner` settings, attention or a policy by a `PolicyChoice`.
 Those named `users_` call the function that a user gave.
 """
 
@@ -12,7 +12,7 @@ from monty_kernels.loop.state import Rules
 from monty_kernels.loop.users_decisions import users_goal, users_verdict
 from monty_kernels.loop.users_policy import users_attention, users_policy
 from monty_kernels.loop.users_update import users_update
-from monty_kernels.match import goals, sizing, update, verdict, voting
+from monty_kernels.match import goals, markings, sizing, top_down, update, verdict, voting
 
 # The built-in policies, and the agent that each drives.
 POLICIES = dict.fromkeys(("random_walk", "spiral", "salience", "vocus2"), "distant")
@@ -44,10 +44,23 @@ UPDATE = Role(
 )
 
 # part(lm: LearningModule), after that module's update. It leaves the goal in the module's state.
-GOAL = Role("goal_parts", {goals.propose: lambda learner: learner.goals, users_goal: lambda learner: learner.goal})
+GOAL = Role(
+    "goal_parts",
+    {
+        goals.propose: lambda learner: learner.goals,
+        markings.aim_at_marking: lambda learner: learner.goals and learner.goals_by_color,
+        users_goal: lambda learner: learner.goal,
+    },
+)
 
-# part(learners: Learners, percepts: Array), once, after all updates of a run in which some module takes votes.
-VOTE = Role("vote_parts", {voting.exchange: lambda learner: True})
+# part(learners: Learners, percepts: Array), once, after all updates. It is chosen by all the modules' settings.
+VOTE = Role(
+    "vote_parts",
+    {
+        voting.exchange: lambda modules: any(each.voters for each in modules),
+        top_down.send_down: lambda modules: any(modules[i].learner.top_down for each in modules for i in each.inputs),
+    },
+)
 
 # part(lm: LearningModule, is_due: bool), after the votes. It leaves its `verdict` in the module's state.
 VERDICT = Role("verdict_parts", {verdict.judge: lambda learner: True, users_verdict: lambda learner: learner.verdict})

@@ -1,5 +1,7 @@
 """Goals: places to jump to, where the two leading hypotheses disagree most."""
 
+import math
+
 import numpy as np
 
 from monty_kernels.jit import simd
@@ -73,15 +75,14 @@ def _choose_rival(module: Record, beliefs: Array, second: int, rules: Record, st
 
 
 @inner
-def _pose(belief: Record, i: int) -> Pose:
-    """It is scaled."""
+def scaled_pose(belief: Record, i: int) -> Pose:
     table = table_of(belief)
     return place_of(table, i), times(nearest_rotation(rotation_of(table, i)), 1 / scale_of(belief, i))
 
 
 @inner
-def _telling_node(own: Record, leader: Pose, other: Record, rival: Pose) -> int:
-    """The lane of the leader's graph that lies farthest from any node of the rival's, laid over it.
+def _telling_node(own: Record, leader: Pose, other: Record, rival: Pose) -> tuple[int, float]:
+    """The lane of the leader's graph that lies farthest from any node of the rival's, laid over it; and how far.
 
     Only the rival's pose is scaled, by its scale over the leader's.
     """
@@ -102,7 +103,17 @@ def _telling_node(own: Record, leader: Pose, other: Record, rival: Pose) -> int:
         square = simd.least(squares)
         if square > farthest or (square == farthest and numbers[lane] < numbers[telling]):
             farthest, telling = square, lane
-    return telling
+    return telling, math.sqrt(farthest)
+
+
+@inner
+def aim(lm: LearningModule, graph: Record, lane: int, pose: Pose, size: float) -> None:
+    """Put the goal before a node, given a pose of its graph that is not scaled."""
+    (place, rotation), module, nodes = pose, lm.state, nodes_of(graph)
+    normal = apply_transposed(rotation, triple(nodes, NORMAL, lane))
+    way = scale(apply_transposed(rotation, sub(triple(nodes, LOCATION, lane), place)), size)
+    put(module.goal_location, add(add(vec(module.anchor), way), scale(normal, 1.5 * lm.rules.goal_distance)))
+    put(module.goal_direction, scale(normal, -1.0))
 
 
 @inner
@@ -114,14 +125,17 @@ def propose(lm: LearningModule) -> None:
     if rival < 0:
         return
     top = module.mlh_graph
-    rival_pose = _pose(beliefs[rival], _second_pose(beliefs[top]) if rival == top else beliefs[rival].best)
-    (place, matrix), size = _pose(beliefs[top], beliefs[top].best), scale_of(beliefs[top], beliefs[top].best)
-    rotation, nodes = times(matrix, size), nodes_of(graphs[top])
-    lane = _telling_node(graphs[top], (place, rotation), graphs[rival], (rival_pose[0], times(rival_pose[1], size)))
-    normal = apply_transposed(rotation, triple(nodes, NORMAL, lane))
-    way = scale(apply_transposed(rotation, sub(triple(nodes, LOCATION, lane), place)), size)
-    put(module.goal_location, add(add(vec(module.anchor), way), scale(normal, 1.5 * rules.goal_distance)))
-    put(module.goal_direction, scale(normal, -1.0))
+    module.goal_rival[0], module.goal_rival[1] = (
+        rival,
+        _second_pose(beliefs[top]) if rival == top else beliefs[rival].best,
+    )
+    other_place, to_other = scaled_pose(beliefs[rival], module.goal_rival[1])
+    (place, matrix), size = scaled_pose(beliefs[top], beliefs[top].best), scale_of(beliefs[top], beliefs[top].best)
+    rotation = times(matrix, size)
+    lane, module.goal_gap = _telling_node(
+        graphs[top], (place, rotation), graphs[rival], (other_place, times(to_other, size))
+    )
+    aim(lm, graphs[top], lane, (place, rotation), size)
     put_mat(module.goal_rotation, rotation)
     module.goal_confidence = min(max(module.mlh_evidence / module.updates, 0.0), 1.0)
     module.has_goal, module.last_goal = True, module.updates

@@ -75,7 +75,7 @@ def _with_lane(vectors: Vectors, is_lane: Vector, value: Vec) -> Vectors:
 
 
 @inner
-def _nearest_node(graph: Record, place: Vec, way: Vec, least_cosine: float, reach: float) -> int:
+def nearest_node(graph: Record, place: Vec, way: Vec, least_cosine: float, reach: float) -> int:
     """Its lane, or -1."""
     nodes, least, lane = nodes_of(graph), np.float32(reach * reach), -1
     spheres = array_at(graph.spheres, (4, -(-graph.block_count // LANES) * LANES), np.float32)
@@ -98,7 +98,7 @@ def _of_graph(graph: Record, places: Vectors, ways: Vectors, wanted: Vector, lim
     found, normals, lanes, left = places, ways, simd.ints(-1), simd.bits(wanted)
     while left:
         k, left = simd.lowest_bit(left), left & (left - 1)
-        lane, is_lane = _nearest_node(graph, _in_lane(places, k), _in_lane(ways, k), *limits), simd.lane_numbers() == k
+        lane, is_lane = nearest_node(graph, _in_lane(places, k), _in_lane(ways, k), *limits), simd.lane_numbers() == k
         if lane >= 0:
             found = _with_lane(found, is_lane, triple(nodes_of(graph), LOCATION, lane))
             normals = _with_lane(normals, is_lane, triple(nodes_of(graph), NORMAL, lane))

@@ -10,7 +10,7 @@ from monty_kernels.sense.percept import PERCEPT
 from monty_sim.engine.task import Task
 from monty_sim.engine.workspace import Workspace
 from monty_sim.errors import InputError
-from monty_sim.features import OBJECT_ID
+from monty_sim.features import CHILD_LOCATION, OBJECT_ID
 from monty_sim.learner.compatibility import check_model, sensing_of
 from monty_sim.learner.packing import PackedMemory
 from monty_sim.learner.state import LearningModules
@@ -92,7 +92,8 @@ class Pretrain(Task):
         if not is_first or self.config.fixes.first_rotation:
             sensed = moved(sensed, episode.orientation.T, origin + episode.orientation @ centre, home)
             origin = home - centre
-        settings, table = module.settings.learning, module.table if channel.child is None else (OBJECT_ID,)
+        of_messages = known.table if known else (OBJECT_ID, CHILD_LOCATION)
+        settings, table = module.settings.learning, module.table if channel.child is None else of_messages
         if not settings.grid:
             return extended(known, sensed, settings, table, origin)
         key = channel, episode.object
