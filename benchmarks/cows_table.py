@@ -1,4 +1,4 @@
-"""Run the small COWS set with and without the hierarchy, and print the table in docs/hierarchies.md.
+"""Run hierarchies beside their flat controls, and with top-down links, and print the tables in docs/hierarchies.md.
 
 python benchmarks/cows_table.py
 
@@ -11,25 +11,40 @@ import monty_sim as ms
 from monty_sim.results.summary import CORRECT
 from monty_sim.sweeps.comparison import interval
 
-SEEDS = [201, 202]  # The settings were chosen on seeds 1 and 42.
-UNCHECKED = {"variant": "improved", "version": 1, "learner.check_views": False}
+SEEDS = [201, 202]  # The settings were chosen on the small set, with seeds 1, 2 and 42.
+SMALL, FEW_VIEWS = "base_infer_cows_small", "few_views_infer_cows"
 RUNS = {
-    "Monty's settings": ({}, SEEDS),
-    "`variant=corrected`": ({"variant": "corrected"}, SEEDS),
-    "`variant=improved`": ({"variant": "improved"}, SEEDS),
-    "`improved` with `version=1`, which has fewer fixes, and without `learner.check_views`": (UNCHECKED, SEEDS[:1]),
-    "The same with `modules.2.inputs=[1]`: only the sticker child": (UNCHECKED | {"modules.2.inputs": [1]}, SEEDS[:1]),
+    "The small set, `variant=improved`": (SMALL, "improved"),
+    "New combinations from two views, `variant=improved`": (FEW_VIEWS, "improved"),
+    "The small set, `variant=corrected`": (SMALL, "corrected"),
+    "The small set, `variant=monty`": (SMALL, "monty"),
 }
 
 
-def outcomes(network, settings, seeds):
-    runs = (ms.run(f"base_infer_cows_small_{network}", seed=seed, **settings) for seed in seeds)
-    return 100 * np.array([row["primary_performance"] in CORRECT for run in runs for row in run.rows])
+def rows_of(preset, **settings):
+    return [row for seed in SEEDS for row in ms.run(preset, seed=seed, **settings).rows]
 
 
-print("| Settings | Episodes | Hierarchy, % correct | Flat control | Paired difference |\n" + "|---" * 5 + "|")
-for name, (settings, seeds) in RUNS.items():
-    flat = {key: value for key, value in settings.items() if not key.endswith("inputs")}
-    parts, whole = outcomes("compositional", settings, seeds), outcomes("monolithic", flat, seeds)
-    difference = "{:+.1f} ({:+.1f} to {:+.1f})".format(*interval(parts - whole))
-    print(f"| {name} | {len(parts)} | {parts.mean():.1f} | {whole.mean():.1f} | {difference} |", flush=True)
+def print_line(name, ours, theirs):
+    difference = "{:+.1f} ({:+.1f} to {:+.1f})".format(*interval(ours - theirs))
+    print(f"| {name} | {len(ours)} | {ours.mean():.1f} | {theirs.mean():.1f} | {difference} |", flush=True)
+
+
+def of_shape_child(weight):
+    """Whether it named the shape, and the percepts that it took to its first match, or else in all."""
+    children = {f"modules.{child}.learner.top_down": weight for child in (0, 1)}
+    rows = rows_of(f"{FEW_VIEWS}_compositional", variant="improved", scored=[0], **children)
+    shapes = [(row["object"].split("_")[1], (row["most_likely_object"] or "_").split("_")[1]) for row in rows]
+    return np.array(
+        [[100.0 * (a == b) for a, b in shapes], [row["lm_steps_indv_ts"] or row["num_steps"] for row in rows]]
+    )
+
+
+print("| The shape child | Episodes | With top-down links | Without | Paired difference |\n" + "|---" * 5 + "|")
+for line in zip(("Correct %", "Steps to its match"), of_shape_child(1.0), of_shape_child(0.0), strict=True):
+    print_line(*line)
+
+print("\n| Run | Episodes | Hierarchy, % correct | Flat control | Paired difference |\n" + "|---" * 5 + "|")
+for name, (preset, variant) in RUNS.items():
+    both = (rows_of(f"{preset}_{network}", variant=variant) for network in ("compositional", "monolithic"))
+    print_line(name, *(100.0 * np.array([row["primary_performance"] in CORRECT for row in rows]) for rows in both))

@@ -1,4 +1,4 @@
-"""Attention and surveys, on scans that played no part in their design; and several agents."""
+"""Attention, surveys and several agents, on YCB scans."""
 
 import pytest
 from workloads import SHARED, best_seconds, using_threads
@@ -7,17 +7,17 @@ import monty_sim as ms
 from monty_sim.config.presets import OBJECT_SETS, YCB_77
 
 OTHERS = [name for name in YCB_77 if name not in OBJECT_SETS["10distinctobj"]]
-SETS = OTHERS[1::7], OTHERS[6::7]  # All other scans guided the design of attention.
-UNSEEN = YCB_77[1::2]  # And the others that of surveys.
+SETS = [OTHERS[first::7] for first in range(7)]  # Each has guided the design of attention, with other seeds.
+UNSEEN = YCB_77[1::2]  # Only the others guided the design of surveys.
 
 
 def experiment(agent, objects, epochs, **settings):
-    settings |= {"folders": [SHARED / "ycb"], "objects": objects, "epochs": epochs, "variant": "corrected"}
+    settings |= {"folders": [SHARED / "ycb"], "objects": objects, "epochs": epochs, "variant": "corrected", "seed": 501}
     return ms.MontyObjectRecognitionExperiment(f"randrot_noise_10distinctobj_{agent}_agent", **settings)
 
 
 def correct_percent(agent, **settings):
-    runs = [experiment(agent, objects, 3 if "5lms" in agent else 10, **settings).run().summary for objects in SETS]
+    runs = [experiment(agent, objects, 2 if "5lms" in agent else 5, **settings).run().summary for objects in SETS]
     return sum(run["correct_percent"] * run["episodes"] for run in runs) / sum(run["episodes"] for run in runs)
 
 
@@ -33,9 +33,9 @@ def test_among_distractors(say, scans, agent, distractors, least):
 @pytest.mark.parametrize("agent", ["dist", "surf"])
 def test_alone(say, scans, agent):
     on, off = (correct_percent(agent, policy={"attention": each}) for each in (True, False))
-    runs = [experiment(agent, SETS[0], 5, policy={"attention": each}) for each in (True, False)]
+    runs = [experiment(agent, objects, 2, policy={"attention": each}) for objects in SETS for each in (True, False)]
     with using_threads(1):
-        with_it, without = best_seconds(*(each.run for each in runs), rounds=4)
+        with_it, without = best_seconds(*(each.run for each in runs), rounds=3).reshape(-1, 2).sum(axis=0)
     say(f"{agent} alone: {on:.1f}% correct with attention, {off:.1f}% without, in {with_it / without:.2f}x the time")
     assert on >= off and with_it <= 1.1 * without
 

@@ -24,8 +24,9 @@ _OF_THE_PARENT: Layer = {  # As the run's own settings, from which the children 
     "sensing": {"filter": "full", "filter_distance": 0.05, "filter_steps": 100, "filter_changes": [0.2] * 3 + [4] * 2},
     "learner": {"neighbors": 10, "tolerances": [0.1, 1, 1, 1, 1], "x_percent_threshold": 10},
 }
-_GLANCES: Layer = {"limits.max_total_steps": 300, "policy.turn_degrees": 2}  # At the sticker on each of six sides.
-_NEW_COMBINATIONS: Layer = {"objects": sets.SIX_STICKERS[:25], "epochs": 6, "policy.turn_degrees": 2}
+_FRONT_AND_BACK: Layer = {"rotations": [[0, 0, 0], [0, 180, 0]]}  # The sides that have stickers.
+_GLANCES: Layer = _FRONT_AND_BACK | {"epochs": 2, "policy.turn_degrees": 2}
+_NEW_COMBINATIONS: Layer = _FRONT_AND_BACK | {"objects": sets.SIX_STICKERS[:25], "epochs": 4}
 _VOXELS = 0.003, 0.001, 0.004
 _SIDEWAYS = 0, -0.015, -0.03, -0.045, 0.015, 0.03, 0.045
 

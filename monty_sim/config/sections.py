@@ -201,9 +201,6 @@ class LearnerSettings(Pluggable):
     refine_pose: bool = False
     check_views: bool = False
     rename_by_views: Annotated[bool, _VIEWS] = True
-    rename_if_refuted: Annotated[
-        bool, _VIEWS, Idle(lambda run: run.learner.rename_by_views, "it may always rename")
-    ] = False
     evidence_threshold: Annotated[str | float, BeforeValidator(checked_cutoff)] = "all"
     vote_evidence_threshold: Annotated[Number, Field(ge=-1, le=1), _SEVERAL, _VOTES] = 0.8
     top_down: Annotated[NonNegative, Field(le=1000), _PARENTS] = 0.0

@@ -19,7 +19,6 @@ POSE_CHECKS: Pairs = {"learner.refine_pose": (False, True), "learner.check_views
 CORRECTED: Pairs = (
     AGENT_FIXES | POSE_CHECKS | {"learner.rename_by_views": (True, False), "policy.attention": (False, True)}
 )
-CORRECTED |= {"learner.rename_if_refuted": (False, True)}
 
 # Monty has no benchmark with several agents to reproduce, and its votes go astray between patches that are far apart.
 OF_AGENTS = _fixes("vote_rotation", "weights", "majority_label")

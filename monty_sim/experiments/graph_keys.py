@@ -21,7 +21,7 @@ _INDIFFERENT = "name objects folders resize frames batch_size device learner pre
 _OPTIONAL = """modules supervised scored earlier_stage grid features feature_noise transforms sensing.kind blur
     filter_steps filter_changes stale_messages missing_channel frozen_messages flat_poses flat_goals flat_drift"""
 # Variants set these in a pretraining too, where they do nothing.
-_OF_EVALUATIONS = ("policy", "attention"), ("fixes", "redundant_messages"), ("learner", "rename_if_refuted")
+_OF_EVALUATIONS = ("policy", "attention"), ("fixes", "redundant_messages")
 
 
 def _drop_optional_defaults(settings: dict[str, Any], usual: dict[str, Any], section: str = "") -> None:

@@ -41,7 +41,8 @@ def _most_added(packed: PackedMemory) -> np.ndarray:
     added *= [[scale_count(module.settings.learner) or 1] for module in packed.network.modules]
     may_add = [["add" in module.update_reads] for module in packed.network.modules]
     parents = [
-        [bool(module.settings.learner.top_down) * len(packed.network.links)] for module in packed.network.modules
+        [bool(module.settings.learner.top_down) * len(packed.network.links) * len(packed.names)]
+        for module in packed.network.modules
     ]
     return added + parents + LANES + may_add * (packed.graphs["node_count"][: len(shares)] + SPARE)
 

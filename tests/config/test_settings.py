@@ -98,6 +98,8 @@ OTHER_VALUES = {
     "sensing.filter_changes": [0] * 5,
     "learner.pose_weights": [2, 0.5],
     "agents": [{}, {"kind": "surface"}],
+    "resize": [1.2, 1.3],
+    "learner.scales": [0.8, 1.3],
     "survey.name": None,
     "survey.args": {"limits": {"absent": 0}},
     "survey.layout": "table",

@@ -32,13 +32,13 @@ def stored(config):
 def test_only_montys_presets_keep_its_defects():
     for name in PRESETS:
         config = ms.load_config(name)
-        assert (config.variant, len(fixes_on(config))) == (("corrected", 25) if name in OURS else ("monty", 0)), name
+        assert (config.variant, len(fixes_on(config))) == (("corrected", 26) if name in OURS else ("monty", 0)), name
 
 
 @pytest.mark.parametrize("variant", ["corrected", "improved", "fast"])
 def test_the_agents_fixes_follow_the_variant_and_the_tasks_the_preset(variant):
     theirs, ours = (ms.load_config(name, variant=variant) for name in (next(iter(BENCHMARKS)), "recognise"))
-    assert len(fixes_on(theirs)) == 22 and fixes_on(ours) - fixes_on(theirs) == set(TASK_FIXES)
+    assert len(fixes_on(theirs)) == 23 and fixes_on(ours) - fixes_on(theirs) == set(TASK_FIXES)
     assert theirs.learner.check_views and theirs.learner.rename_by_views == (variant == "improved")
     assert fixes_on(ms.load_config(stored(ours), variant="monty")) == set(TASK_FIXES)
     assert stored(ours) == ours and pretraining_config(theirs).fixes.normal_fit

@@ -186,15 +186,10 @@ def check(learners: Learners, own: int, kept: KeptViews) -> bool:
     weights = Misfit(ABSENT, 1.0, by_chroma, BRIGHTNESS * (features.weight[HSV + 2] > 0), HEIGHT)
     anchor, room = vec(module.anchor), make_room()
     least, winner = np.inf, (-1, (anchor, (anchor, anchor, anchor)))
-    may_rename = rules.rename_by_views
-    for turn in range(-1, len(beliefs)):  # The leader is first.
-        index, leads = module.mlh_graph if turn < 0 else turn, turn < 0
-        belief, graph = beliefs[index], graphs[index]
-        may_rename |= turn == 0 and rules.rename_if_refuted and least == np.inf
-        is_rival = (
-            may_rename and belief.evidence >= LEAST_SHARE * module.mlh_evidence and _rank(beliefs, index) < OBJECTS
-        )
-        if not (belief.count and (leads or (is_rival and index != module.mlh_graph))):
+    for index in range(len(beliefs)):
+        belief, graph, leads = beliefs[index], graphs[index], index == module.mlh_graph
+        is_rival = belief.evidence >= LEAST_SHARE * module.mlh_evidence and _rank(beliefs, index) < OBJECTS
+        if not (belief.count and (leads or (rules.rename_by_views and is_rival))):
             continue
         given = anchor, learners.rules[own:], rules.max_match_distance, weights, room, belief.is_scaled
         search = PoseSearch(kept, sample_nodes(graph), *given)

@@ -1,4 +1,4 @@
-"""What a parent that knows its object tells its children: which of their objects it stored here, and in what pose."""
+"""What a parent tells its children: which of their objects it stored here, and in what pose."""
 
 import math
 
@@ -25,6 +25,7 @@ from monty_kernels.match.update import find_best, rank_objects
 from monty_kernels.maths.geometry import ZERO, add, apply, norm, product, sub, times, vec
 
 LEAST_COSINE = 0.7  # Of the angle between a child's hypothesis and a message that it is near.
+SETTLING = 5  # Percepts that a parent matches before it sends.
 ASTRAY = 0.3  # Of the parent's matching distance: how far its message may be off, where the child's own is less.
 
 
@@ -57,14 +58,14 @@ def _append(belief: Record, pose: Pose, evidence: float, now: int) -> None:
 
 
 @allocating
-def _tell(learners: Learners, parent: int, k: int) -> None:
-    """The parent's most likely hypothesis tells its k-th child."""
+def _tell(learners: Learners, parent: int, k: int, whole: int) -> None:
+    """The parent's best hypothesis about one of its objects tells its k-th child."""
     modules, beliefs, graphs, rules, features = learners
     sender, child, reach = modules[parent], rules[parent].senders[k], rules[parent].max_match_distance
-    own, heard = beliefs[parent, sender.mlh_graph], graphs[rules[parent].first_input + k, sender.mlh_graph]
+    own, heard = beliefs[parent, whole], graphs[rules[parent].first_input + k, whole]
     posed = current_place(sender, own, own.best), rotation_of(table_of(own), own.best)
     lane = nearest_node(heard, posed[0], ZERO, -1.0, reach) if heard.node_count else -1
-    gain = rules[child].top_down * min(max(sender.mlh_evidence / sender.updates, 0.0), 1.0)
+    gain = rules[child].top_down * min(max(own.evidence / sender.updates, 0.0), 1.0) / sender.possible_count
     for index in range(beliefs.shape[1] if lane >= 0 else 0):
         belief, graph = beliefs[child, index], graphs[child, index]
         if graph.object_id != nodes_of(heard)[FEATURES + OBJECT_ID, lane] or belief.forgotten or not graph.node_count:
@@ -84,10 +85,12 @@ def _tell(learners: Learners, parent: int, k: int) -> None:
 
 @allocating
 def send_down(learners: Learners, percepts: Array) -> None:
-    """From each parent that has one possible object left, to each child that has just processed a percept."""
+    """From each parent to each child that has just processed a percept. Its possible objects share the weight."""
     modules, rules = learners.modules, learners.rules
     for parent in range(len(modules)):
-        if modules[parent].updates and modules[parent].possible_count == 1 and percepts[parent].on_object:
+        if modules[parent].updates > SETTLING and percepts[parent].on_object:
             for k in range(rules[parent].input_count):
                 if rules[rules[parent].senders[k]].top_down and percepts[rules[parent].senders[k]].processed:
-                    _tell(learners, parent, k)
+                    for whole in range(learners.beliefs.shape[1]):
+                        if learners.beliefs[parent, whole].possible and learners.beliefs[parent, whole].count:
+                            _tell(learners, parent, k, whole)
