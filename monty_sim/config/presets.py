@@ -187,4 +187,5 @@ GROUPS: dict[str, dict[str, Layers]] = {  # The presets, under the headings of `
     **cows_groups(ROTATIONS, _NOISE),
     **paper_groups(YCB_77, SIMILAR, ROTATIONS),
 }
-PRESETS = {name: Preset(layers, name not in _GENERAL) for group in GROUPS.values() for name, layers in group.items()}
+_OUR_NAMES = (*_GENERAL, "few_views_infer_cows_compositional", "few_views_infer_cows_monolithic")
+PRESETS = {name: Preset(layers, name not in _OUR_NAMES) for group in GROUPS.values() for name, layers in group.items()}

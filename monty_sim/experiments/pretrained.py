@@ -35,7 +35,7 @@ from monty_sim.storage import cache_root
 
 # What an earlier stage takes from its own preset. The rest is the later stage's, since the modules are the same.
 _OF_A_STAGE = ("name", "objects", "rotations", "positions", "epochs", "policy", "limits", "supervised", "earlier_stage")
-_ONLY_EVALUATED = {"scales": None, "top_down": 0.0}  # Settings of the learner, as a pretraining has them.
+_ONLY_EVALUATED = {"scales": None, "top_down": 0.0, "goals_by_color": False}  # As a pretraining has them.
 
 
 def _on_one_agent(config: Config) -> Config:

@@ -19,6 +19,7 @@ OURS = [
     "data_collection_surf_agent",
     "data_collection_77obj",
 ]
+OURS += ["few_views_infer_cows_compositional", "few_views_infer_cows_monolithic"]
 
 
 def fixes_on(config):
