@@ -47,7 +47,6 @@ IMPROVED_STICKERS: Pairs = {  # For runs with a 2D module. The first four are th
     "sensing.filter_changes": ((0.2, 0.2, 0.2, 4.0, 4.0), (0.1, 0.1, 0.1, 2.0, 2.0)),
     "learner.tolerances": ((0.1, 1.0, 1.0, 1.0, 1.0), (0.1, 0.1, 0.5, 1.0, 1.0)),
     "learner.object_evidence_threshold": (1.0, 10.0),
-    "learner.goals_by_color": (False, True),
 }
 FAST: Pairs = _TOLERANT | {
     "learner.shortlist": (0, 14),
@@ -114,6 +113,7 @@ def pairs(settings: dict[str, Any], variant: str, match_count: int | None = None
         found |= OF_SURVEYS
     if variant == "improved" and settings["learner.burst_sampling"]:
         found |= _all_must_match(settings, match_count)
+        found |= {"learner.goals_by_color": (False, True)} if _has_2d_module(settings) else {}
     return {key: (old, new) for key, (old, new) in found.items() if old != new}
 
 

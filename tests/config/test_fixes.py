@@ -11,6 +11,8 @@ from scipy.spatial.transform import Rotation
 import monty_sim as ms
 from tests.experiments.test_hierarchy import gains
 from tests.kernels.test_two_d import sensed
+from tests.learner.test_scales import blob
+from tests.learner.test_top_down import fed, hierarchy
 from tests.worlds import LIBRARY
 
 pytestmark = pytest.mark.slow
@@ -359,3 +361,13 @@ def test_whole_view(tmp_path, fixed):
     settings = {"library": {"plank": ms.WorldObject("plank", plank)}, "rotations": [[0, 0, 0]]}
     saved = collect(tmp_path, "plank", 1, fixes={"whole_view": fixed}, **settings)
     assert saved["agent.position"][0, 2] - 0.002 == pytest.approx(0.098 if fixed else 0.028)
+
+
+@pytest.mark.parametrize(("is_whole", "is_fixed"), [(True, True), (True, False), (False, True)])
+def test_redundant_messages(is_whole, is_fixed):
+    """Only a child that names the whole again goes unheard."""
+    memories = hierarchy(slice(None) if is_whole else blob().location[:, 2] > 0.02)
+    memories[0].pop("twin")
+    parent = fed(memories, 30, min_steps=3, fixes={"redundant_messages": is_fixed})[1]
+    alone = fed([memories[0], {"whole": blob()}], 30, [{"voters": []}] * 2, min_steps=3)[1]
+    assert (parent.evidence == alone.evidence) == (is_whole and is_fixed)

@@ -109,6 +109,7 @@ def test_a_parent_holds_the_same_hypotheses(gpu, monkeypatch, settings):
 
     monkeypatch.setattr(DeviceModules, "match", counting)
     longer = {"learner.min_steps": 3, "learner.match_count": 2, "limits.max_matching_steps": 50}
+    longer["fixes.redundant_messages"] = False  # Or else this child goes unheard.
     assert_same_hypotheses("recognise", modules=PARENT, objects=["mug", "dice"], **longer | settings)
     assert any(messages)
 

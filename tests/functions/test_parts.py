@@ -468,7 +468,7 @@ def test_modules_may_have_parts_of_their_own():
 
 
 def test_a_gpu_is_refused_what_only_the_cpus_parts_read():
-    assert unsupported() == {"score", "update"}
+    assert unsupported() == {"score", "update", "scales", "top_down"}
     check_learners(ms.load_config(learner={"verdict": patient, "goal": never, "past_weight": 0.9}))
     with pytest.raises(ms.InputError, match="cannot run your own update function"):
         check_learners(ms.load_config(learner={"update": forget}))

@@ -31,7 +31,7 @@ def drop(views):
 @numba.njit
 def propose(graphs, normal):
     upright = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)
-    return fresh(sample_nodes(graphs[0]), normal), turned(graphs[0], ((0.0, 0.0, 0.0), upright))
+    return fresh(sample_nodes(graphs[0]), normal, 1.0), turned(graphs[0], ((0.0, 0.0, 0.0), upright))
 
 
 def wall_views(*depths, seen_columns=SIDE):

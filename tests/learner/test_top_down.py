@@ -73,15 +73,6 @@ def test_a_model_from_before_top_down_links_serves_without_them():
         fed(hierarchy(is_located=False), 3, top_down=1)
 
 
-@pytest.mark.parametrize(("is_whole", "is_fixed"), [(True, True), (True, False), (False, True)])
-def test_only_a_child_that_names_the_whole_again_goes_unheard(is_whole, is_fixed):
-    memories = hierarchy(slice(None) if is_whole else blob().location[:, 2] > 0.02)
-    memories[0].pop("twin")
-    parent = fed(memories, 30, min_steps=3, fixes={"redundant_messages": is_fixed})[1]
-    alone = fed([memories[0], {"whole": blob()}], 30, [{"voters": []}] * 2, min_steps=3)[1]
-    assert (parent.evidence == alone.evidence) == (is_whole and is_fixed)
-
-
 @pytest.mark.slow
 def test_learning_stores_where_the_child_was_and_a_run_uses_it():
     settings = {"objects": ["mug", "banana"], "epochs": 2, "modules": WIRING, "pretraining.settings": {"epochs": 3}}

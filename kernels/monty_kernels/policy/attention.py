@@ -14,7 +14,7 @@ from monty_kernels.match.verifying import pixel_of
 from monty_kernels.match.views import DEPTH_VIEW, FARTHEST, FOREIGN, SIDE, axes_of, camera_of, shade_free, way_to
 from monty_kernels.maths.geometry import Vec, add, apply_transposed, put, scale, sub, vec
 
-ATTENDED, NONE, TRIED = 1, 0, 2  # With FOREIGN, the labels of pixels. The last is only for a moment.
+ATTENDED, NONE = 1, 0  # With FOREIGN, the labels of pixels.
 REMEMBERED = 6  # Images. The first stays, and the others are replaced in turn. One more is for working in.
 TINTS = 8  # A *tint* is a cell of a grid, with so many a side, over the hexagon of hue and saturation.
 
@@ -25,7 +25,8 @@ SEGMENTED_VIEW = record(
     size="f8",  # Metres across.
     tints=("u1", (SIDE // 2, SIDE // 2)),  # Of every other pixel,
     has_tints="?",  # if it was drawn in colour.
-    palette=("u1", TINTS**2),  # Whether the attended object has each tint. Only the first image has one.
+    palette=("u1", TINTS**2),  # Whether the attended object has each tint. This and the next are the first image's.
+    is_thin="?",
     span="f8",  # It is taken to reach no farther than this behind its surface.
 )
 
@@ -39,7 +40,7 @@ LEAST_ON, LEAST_BEHIND = 0.12, 0.85  # The shares of those that make it attended
 LEAST_CONTACT = 0.3  # Of an outline.
 SLIVER, LARGEST_PIECE = 16, 0.15  # Pixels, and a share of the attended ones, that say too little to be another object.
 LEAST_ALIKE = 0.3  # Of the pixels of a piece that is apart, which must have the attended object's tints.
-NECK, WIDEST_NECK = 6, 14  # Pixels: the length of a thin joint, and those of a piece that touch it.
+THIN = 0.4  # Of a thin object's pixels lie on its outline.
 LONGEST = 4  # An object that is first seen end on may be so many times as long as it looks.
 FIRST_VOTES = REMEMBERED  # The first image outvotes all others, since it alone was made to show the object.
 
@@ -194,31 +195,18 @@ def _is_alike(view: Record, pixels: Array, palette: Array) -> bool:
 
 
 @inner
-def _has_neck(view: Record, pixels: Array) -> bool:
-    """Whether a segment lies close to the attended pixels in the image, and touches other surface, but only narrowly.
+def _may_belong(view: Record, pixels: Array, attended: int, first: Record) -> bool:
+    """Whether a segment may be a handle or a far end, which shows from behind the `attended` pixels.
 
-    So does a thin part that leads away from the camera, whose depth is too steep to follow.
+    A thin object falls apart in an image, so a piece of any size may be its own if it shows close by.
     """
-    touching, is_near = 0, False
-    _paint(view, pixels, TRIED)
-    for pixel in pixels:
-        (row, column), touches = _row_and_column(pixel), False
-        for i in range(max(row - 1, 0), min(row + 2, view.height)):
-            for j in range(max(column - 1, 0), min(column + 2, view.width)):
-                touches |= view.depth[i, j] < FARTHEST and view.labels[i, j] != TRIED
-        for i in range(max(row - NECK, 0), min(row + NECK + 1, view.height) * touches):
-            for j in range(max(column - NECK, 0), min(column + NECK + 1, view.width)):
-                is_near |= view.labels[i, j] == ATTENDED
-        touching += touches
-    _paint(view, pixels, NONE)
-    return is_near and touching <= WIDEST_NECK
-
-
-@inner
-def _may_belong(view: Record, pixels: Array, attended: int, palette: Array) -> bool:
-    """Whether a segment may be a handle or a far end, which shows behind the `attended` pixels or hangs on them."""
-    is_small = len(pixels) <= max(SLIVER, LARGEST_PIECE * attended) and _is_alike(view, pixels, palette)
-    return (is_small and _contacts(view, pixels, ATTENDED, np.inf) > 0) or _has_neck(view, pixels)
+    is_behind = len(pixels) <= max(SLIVER, LARGEST_PIECE * attended) and _contacts(view, pixels, ATTENDED, np.inf) > 0
+    for pixel in pixels[: len(pixels) * first.is_thin]:
+        row, column = _row_and_column(pixel)
+        for i in range(max(row - BRIDGE, 0), min(row + BRIDGE + 1, view.height)):
+            for j in range(max(column - BRIDGE, 0), min(column + BRIDGE + 1, view.width)):
+                is_behind |= view.labels[i, j] == ATTENDED
+    return is_behind and _is_alike(view, pixels, first.palette)
 
 
 @inner
@@ -256,7 +244,7 @@ def _label_later(view: Record, pixels: Array, starts: Array, views: Array, knows
         own, (on, behind, against) = pixels[starts[k] : starts[k + 1]], vec(shares[k])
         if on <= LEAST_ON and behind <= LEAST_BEHIND:
             has_grounds = len(own) > SLIVER and (shows_attended or against > LEAST_ON)
-            if knows_others or (has_grounds and not _may_belong(view, own, attended, views[0].palette)):
+            if knows_others or (has_grounds and not _may_belong(view, own, attended, views[0])):
                 _paint(view, own, FOREIGN)
 
 
@@ -270,7 +258,7 @@ def _measure(view: Record, pixels: Array, is_first: bool) -> bool:
     for pixel in pixels:
         row, column = _row_and_column(pixel)
         has_foreign |= view.labels[row, column] == FOREIGN
-        if view.labels[row, column] == ATTENDED or (is_first and view.labels[row, column] == NONE):
+        if view.labels[row, column] == ATTENDED:
             top, bottom, left, right = min(top, row), max(bottom, row), min(left, column), max(right, column)
             depths, count = depths + view.depth[row, column], count + 1
     for side, is_clear in enumerate((top > 0, bottom < view.height - 1, left > 0, right < view.width - 1)):
@@ -289,17 +277,18 @@ def _label_first(view: Record, pixels: Array, starts: Array) -> None:
     _paint(view, own, ATTENDED)
     _measure(view, own, True)
     for tint in range(TINTS**2):
-        view.palette[tint] = False
+        view.palette[tint] = len(own) < 4 * SLIVER  # So few pixels say little of its colours.
     for pixel in own:
         if _tint_at(view, pixel) >= 0:
             view.palette[_tint_at(view, pixel)] = True
     outline = _contacts(view, own, NONE, np.inf)
+    view.is_thin = outline > THIN * len(own)
     for k in range(len(starts) - 1):
         other = pixels[starts[k] : starts[k + 1]]
         if k != central:
             if _contacts(view, other, ATTENDED, view.size / 2) > LEAST_CONTACT * outline:
                 _paint(view, other, ATTENDED)
-            elif not _may_belong(view, other, len(own), view.palette):
+            elif not _may_belong(view, other, len(own), view):
                 _paint(view, other, FOREIGN)
 
 
