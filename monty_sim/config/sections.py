@@ -252,7 +252,7 @@ class FixSettings(Section):
     stale_messages: Annotated[bool, OF_MATCHING] = False
     missing_channel: Annotated[bool, OF_MATCHING] = False
     frozen_messages: bool = False
-    redundant_messages: Annotated[bool, _PARENTS] = False
+    redundant_messages: Annotated[bool, OF_MATCHING, _PARENTS] = False
     flat_poses: Annotated[bool, SHAPES_2D_GRAPHS, _FLAT] = False
     flat_goals: Annotated[bool, OF_MATCHING, _FLAT] = False
     flat_drift: Annotated[bool, SHAPES_2D_GRAPHS, _FLAT] = False
