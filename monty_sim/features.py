@@ -76,9 +76,7 @@ def checked_feature(name: Any, width: Any = 1, kind: Any = "linear", tolerance: 
     return Feature(name, kinds, tolerances, weights)
 
 
-OBJECT_ID = Feature(
-    "object_id", ("category",), (0.5,), (1.0,)
-)  # The only feature of a child's message that is matched.
+OBJECT_ID = Feature("object_id", ("category",), (0.5,), (1.0,))  # A child's message is matched by this alone.
 CHILD_LOCATION = Feature("child_location", ("linear",) * 3, (1e9,) * 3, (0.0,) * 3)  # Kept for top-down messages.
 
 

@@ -167,8 +167,8 @@ class PackedMemory:
         for place, key in places.items():
             self.graphs[place], self.origins[place] = self._held[key].records[0], key[0].origin
         self.graphs["object_id"][:, : len(self.names)] = list(map(object_id, self.names))
+        is_wanted = network.config.fixes.redundant_messages and network.config.mode == "eval"
         for channel, (parent, child) in enumerate(network.links, len(memories)):
-            is_wanted = network.config.fixes.redundant_messages and network.config.mode == "eval"
             self.graphs["is_redundant"][channel] = is_wanted and _is_redundant(network, memories[parent], parent, child)
 
     @property
