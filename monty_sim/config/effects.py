@@ -19,7 +19,7 @@ Rule = tuple[bool, str, str]  # If this holds, then these keys and sections have
 
 MATCHING_FIXES = " ".join(f"fixes.{key}" for key in keys_with(Trait.OF_MATCHING, FixSettings))
 _ATTENTION = "policy.attention policy.attention_gap policy.attend"
-_VIEWS = "learner.check_views learner.rename_by_views"
+_VIEWS = "learner.check_views learner.rename_by_views learner.check_every learner.settling_lead"
 _TUNING = " ".join(f"learner.{key}" for key in LearnerSettings.model_fields if key not in ("name", "args"))
 
 

@@ -249,7 +249,7 @@ def _unresolved(config: Config, given: Iterable[str] | None) -> tuple[dict[str, 
     A stored config does not say which those were. They are taken to be those with a value that no preset has.
     """
     flat = flat_settings(config)
-    keys = set(given or ()) | set(variants.changes(flat, config.variant))
+    keys = set(given or ()) | set(variants.changes(flat, config.variant, ()))
     before = config.replaced if given is not None else _usual_values().get(config.name, {})
     undone = variants.undone(flat, config.variant, before.get("learner.match_count"))
     flat |= {key: old for key, old in undone.items() if key not in keys}
@@ -278,7 +278,7 @@ def load_config(source: Source = DEFAULT, /, **overrides: Any) -> Config:
     settings = _merged([*layers, _as_given(own)])
     given.update(_merge(settings, normalised(overrides, Path.cwd()), Config))
     flat = flat_settings(config := _checked(settings))
-    changes = variants.changes(flat, config.variant) | _room_to_collect(flat)
+    changes = variants.changes(flat, config.variant, given) | _room_to_collect(flat)
     if changes := {key: new for key, new in changes.items() if key not in given}:
         _merge(settings, changes, Config)
         config = _checked(settings)

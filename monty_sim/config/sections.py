@@ -51,6 +51,7 @@ _NO_RADIUS = Idle(lambda run: run.learner.path_similarity_threshold, "path_simil
 _DEPTH_NOISE = Idle(lambda run: not run.sensing.depth_noise, "there is no depth noise")
 _RANDOM = Idle(lambda run: run.rotations != "random", "the rotations are listed")
 _VIEWS = Idle(lambda run: not run.learner.check_views, "check_views is off")
+_SETTLES = Idle(lambda run: not run.learner.check_every, "check_every is 0")
 _GOALS = Idle(lambda run: not run.learner.goals, "goals are off")
 _HSV_NOISE = Idle(lambda run: not run.sensing.hsv_noise, "there is no colour noise")
 _FULL_FILTER = Idle(lambda run: run.sensing.filter != "full", "sensing.filter is not full")
@@ -201,6 +202,8 @@ class LearnerSettings(Pluggable):
     refine_pose: bool = False
     check_views: bool = False
     rename_by_views: Annotated[bool, _VIEWS] = True
+    check_every: Annotated[Whole, Field(le=10**6), _VIEWS, OF_THE_GROUP] = 0
+    settling_lead: Annotated[Positive, _SETTLES] = 0.15
     evidence_threshold: Annotated[str | float, BeforeValidator(checked_cutoff)] = "all"
     vote_evidence_threshold: Annotated[Number, Field(ge=-1, le=1), _SEVERAL, _VOTES] = 0.8
     top_down: Annotated[NonNegative, Field(le=1000), _PARENTS] = 0.0

@@ -1,10 +1,13 @@
 """What the variants change in Monty's settings. docs/variants.md gives the evidence."""
 
+from collections.abc import Container
 from typing import Any
 
 from monty_sim.config.sections import FixSettings
 
 Pairs = dict[str, tuple[Any, Any]]  # Each key's value in Monty, and its value in a variant.
+
+_CHECKS = "learner.check_views", "learner.check_every"
 
 # These change the task or its scoring, so they follow the preset, and variants are compared on the same episodes.
 TASK_FIXES = ("uniform_rotations", "majority_label", "equal_rotation_error")
@@ -29,13 +32,46 @@ OF_AGENTS |= {
 OF_SURVEYS: Pairs = POSE_CHECKS | {"policy.attention": (False, True), "learner.rename_by_views": (True, True)}
 
 _TOLERANT: Pairs = {
-    "learner.neighbors": (10, 20),
     "learner.spared_share": (0.0, 0.6),
     "learner.tolerances": ((0.1, 0.2, 0.2, 1.0, 1.0), (0.15, 0.25, 0.25, 1.0, 1.0)),
-    "learner.burst_steps": (5, 8),
     "learner.burst_trigger_slope": (1.0, 0.8),
 }
-IMPROVED: Pairs = _TOLERANT | {"learner.x_percent_threshold": (20.0, 30.0), "learner.rename_by_views": (True, True)}
+_SETTLING: Pairs = _TOLERANT | {"learner.rename_by_views": (True, True), "learner.grace_steps": (5, 2)}
+BY_VIEWS: dict[str, Pairs] = {
+    "improved": _SETTLING
+    | {
+        "learner.check_every": (0, 8),
+        "learner.settling_lead": (0.15, 0.5),
+        "learner.shortlist": (0, 8),
+        "learner.sampling_multiplier": (0.4, 0.2),
+        "learner.x_percent_threshold": (20.0, 30.0),
+        "learner.min_steps": (20, 160),
+        "limits.max_matching_steps": (500, 240),
+    },
+    "fast": _SETTLING
+    | {
+        "learner.check_every": (0, 4),
+        "learner.refine_pose": (False, False),
+        "learner.shortlist": (0, 4),
+        "learner.sampling_multiplier": (0.4, 0.1),
+        "learner.burst_steps": (5, 3),
+        "learner.neighbors": (10, 5),
+        "learner.min_steps": (20, 60),
+        "limits.max_matching_steps": (500, 80),
+    },
+}
+_THOROUGH: Pairs = _TOLERANT | {"learner.neighbors": (10, 20), "learner.burst_steps": (5, 8)}
+BY_PERCEPTS: dict[str, Pairs] = {  # For runs in which the views cannot settle an episode.
+    "improved": _THOROUGH | {"learner.x_percent_threshold": (20.0, 30.0), "learner.rename_by_views": (True, True)},
+    "fast": _THOROUGH
+    | {
+        "learner.shortlist": (0, 14),
+        "learner.grace_steps": (5, 2),
+        "learner.sampling_multiplier": (0.4, 0.3),
+        "learner.x_percent_threshold": (20.0, 25.0),
+        "limits.max_matching_steps": (500, 300),
+    },
+}
 IMPROVED_TOUCH: Pairs = {  # For pretraining with the surface agent.
     "policy.slide": (0.004, 0.008),
     "limits.max_exploratory_steps": (1000, 1500),
@@ -47,13 +83,6 @@ IMPROVED_STICKERS: Pairs = {  # For runs with a 2D module. The first four are th
     "sensing.filter_changes": ((0.2, 0.2, 0.2, 4.0, 4.0), (0.1, 0.1, 0.1, 2.0, 2.0)),
     "learner.tolerances": ((0.1, 1.0, 1.0, 1.0, 1.0), (0.1, 0.1, 0.5, 1.0, 1.0)),
     "learner.object_evidence_threshold": (1.0, 10.0),
-}
-FAST: Pairs = _TOLERANT | {
-    "learner.shortlist": (0, 14),
-    "learner.grace_steps": (5, 2),
-    "learner.sampling_multiplier": (0.4, 0.3),
-    "learner.x_percent_threshold": (20.0, 25.0),
-    "limits.max_matching_steps": (500, 300),
 }
 
 
@@ -73,16 +102,25 @@ def _all_must_match(settings: dict[str, Any], match_count: int | None) -> Pairs:
     return {} if settings["learner.deciders"] else {"learner.match_count": counts}
 
 
-def _tuning(settings: dict[str, Any], variant: str) -> Pairs:
+def _may_settle(settings: dict[str, Any]) -> bool:
+    """Whether the views can name the object: one that stands alone in a scene, to modules that sense its shape."""
+    has_links = any(each.inputs for each in settings["modules"] or ())
+    is_on_frames = settings["frames.folder"] or settings["frames.condition"]
+    is_plain = settings["experiment"] not in ("survey", "swapping", "generalization") and settings["mode"] == "eval"
+    return settings["version"] > 1 and is_plain and not (has_links or is_on_frames or _has_2d_module(settings))
+
+
+def _tuning(settings: dict[str, Any], variant: str, settles: bool) -> Pairs:
     """What a variant changes beyond `corrected`. Runs without bursts, which learn without labels, were not tuned."""
-    has_bursts = settings["learner.burst_sampling"]
-    if variant != "improved":
-        return FAST if variant == "fast" and has_bursts else {}
     learns_by_touch = settings["experiment"] == "pretraining" and settings["agent.kind"] == "surface"
-    found = IMPROVED_TOUCH if learns_by_touch else {}
-    if has_bursts:
-        found = found | IMPROVED | (IMPROVED_STICKERS if _has_2d_module(settings) else {})
-    return found
+    found = IMPROVED_TOUCH if learns_by_touch and variant == "improved" else {}
+    if variant not in BY_VIEWS or not settings["learner.burst_sampling"]:
+        return found
+    if settles and _may_settle(settings):
+        return found | BY_VIEWS[variant]
+    return (
+        found | BY_PERCEPTS[variant] | (IMPROVED_STICKERS if variant == "improved" and _has_2d_module(settings) else {})
+    )
 
 
 def _of_version_1(settings: dict[str, Any], variant: str) -> Pairs:
@@ -97,31 +135,36 @@ def _of_version_1(settings: dict[str, Any], variant: str) -> Pairs:
     return found
 
 
-def pairs(settings: dict[str, Any], variant: str, match_count: int | None = None) -> Pairs:
+def pairs(settings: dict[str, Any], variant: str, match_count: int | None = None, settles: bool = True) -> Pairs:
     """The keys in which a variant differs from Monty, for a run with these flat settings.
 
-    Monty's `match_count` differs from preset to preset. By default it is the one in the settings.
+    Monty's `match_count` differs from preset to preset. By default it is the one in the settings. A run
+    `settles` unless its user has turned the checks against the views off.
     """
     found = OF_AGENTS | _all_must_match(settings, match_count) if len(settings["agents"] or ()) > 1 else {}
     if settings["version"] == 1 and variant not in ("monty", "corrected"):
-        return found | _of_version_1(settings, variant) | _tuning(settings, variant)
+        return found | _of_version_1(settings, variant) | _tuning(settings, variant, False)
     if variant != "monty":
-        found |= CORRECTED | _tuning(settings, variant)
+        found |= CORRECTED | _tuning(settings, variant, settles)
     if settings["learner.scales"]:  # Each hypothesis is tried at a few, between which refinement finds the right one.
         found |= {"learner.refine_pose": (False, True), "learner.sampling_multiplier": (0.4, 0.25)}
     if settings["experiment"] == "survey":
         found |= OF_SURVEYS
-    if variant == "improved" and settings["learner.burst_sampling"]:
+    is_improved = variant == "improved" and settings["learner.burst_sampling"]
+    if is_improved or "learner.check_every" in found:
         found |= _all_must_match(settings, match_count)
-        found |= {"learner.goals_by_color": (False, True)} if _has_2d_module(settings) else {}
+    if is_improved and _has_2d_module(settings):
+        found |= {"learner.goals_by_color": (False, True)}
     return {key: (old, new) for key, (old, new) in found.items() if old != new}
 
 
-def changes(settings: dict[str, Any], variant: str) -> dict[str, Any]:
+def changes(settings: dict[str, Any], variant: str, given: Container[str]) -> dict[str, Any]:
     """What turns Monty's flat settings into those of `variant`. A value that is not Monty's is left alone."""
-    return {key: new for key, (old, new) in pairs(settings, variant).items() if settings[key] == old != new}
+    found = pairs(settings, variant, settles=all(settings[key] or key not in given for key in _CHECKS))
+    return {key: new for key, (old, new) in found.items() if settings[key] == old != new}
 
 
 def undone(settings: dict[str, Any], variant: str, match_count: int | None) -> dict[str, Any]:
     """The reverse of `changes`. `match_count` is the preset's, if that is known."""
-    return {key: old for key, (old, new) in pairs(settings, variant, match_count).items() if settings[key] == new}
+    found = pairs(settings, variant, match_count, all(settings[key] for key in _CHECKS))
+    return {key: old for key, (old, new) in found.items() if settings[key] == new}

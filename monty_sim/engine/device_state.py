@@ -105,7 +105,9 @@ class DeviceModules(LearningModules):
         room: Any = self._lent.get(slot)
         is_mirrored, copies = self._remotes["is_mirrored"][slot], {}
         for index in (each for each in indices if room and not is_mirrored[each]):
-            copies[index] = self.device.download(room.table(index)[:MIRRORED_ROWS])
+            table = room.table(index)[:MIRRORED_ROWS]
+            is_held = self.beliefs["count"][slot][index]
+            copies[index] = self.device.download(table) if is_held else np.empty(table.shape, np.float32)
             self.beliefs["table"][slot][index] = copies[index].ctypes.data
         try:
             yield

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from monty_kernels.cuda.host import check_views
+from monty_kernels.cuda.host import check_views, settle_views
 from monty_kernels.loop.state import INFER, MATCHING, WHOLE_STEP, Rules
 from monty_kernels.match.checking import OBJECTS
 from monty_kernels.match.state import Learners
@@ -89,13 +89,21 @@ class DeviceWorkspace(Workspace):
         if len(paused):
             start = time.perf_counter_ns()
             yield from self.lms.match(paused, self.percepts, self.progress)
+            threads.spread(self._settle, paused[self.progress["is_check_due"][paused]], least=1, most=1)
             self.progress["nanoseconds"][paused, MATCHING] += (time.perf_counter_ns() - start) // len(paused)
 
+    def _learners(self, slot: int) -> Learners:
+        own = self.lms.modules[slot], self.lms.beliefs[slot]
+        return Learners(*own, self.lms.packed.graphs, self.rules.matching, self.rules.features)
+
+    def _settle(self, due: np.ndarray) -> None:
+        for slot in due.tolist():
+            with self.lms.on_host(slot, np.ndindex(self.lms.beliefs.shape[1:])):
+                settle_views(self._learners(slot), self.views[slot], self.progress["checks"][slot])
+
     def _check_views(self, ended: np.ndarray) -> None:
-        lms, rules = self.lms, self.rules
+        lms = self.lms
         for slot in ended[~lms.modules["fault"][ended, :, 0].any(axis=1)].tolist():
             strongest = np.argsort(-lms.beliefs["evidence"][slot], axis=1, kind="stable")[:, :OBJECTS].tolist()
             with lms.on_host(slot, [(module, graph) for module, graphs in enumerate(strongest) for graph in graphs]):
-                own = lms.modules[slot], lms.beliefs[slot]
-                learners = Learners(*own, lms.packed.graphs, rules.matching, rules.features)
-                check_views(learners, self.views[slot], self.logs[slot])
+                check_views(self._learners(slot), self.views[slot], self.logs[slot])

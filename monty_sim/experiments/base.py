@@ -66,6 +66,8 @@ class MontyExperiment:
             self.config = load_config(self.config, experiment=self._kind)
         has_frames = holds_frames(library) and not (isinstance(library, Chosen) and self.config.frames.are_stored)
         warn_of_idle(self.config, idle_keys(self.config, self._kind, has_frames))
+        if has_frames and "learner.check_every" in self.config.replaced:  # The variant took them for scenes.
+            self.config = load_config(self.config, **{"learner.check_every": 0})
         self.config, self.objects, library = subjects(self.config, library)
         with timing_compilation() as self._compiling:  # Users' functions.
             self._task = self._tasks[self.config.mode](Setup(self.config, self.objects, library), self.config.mode)

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.colors import hsv_to_rgb
-from scipy import ndimage
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
@@ -14,7 +13,7 @@ from monty_kernels.frames.cloud import DETAIL_REACH, NORMAL_REACH
 from monty_kernels.frames.judging import CANDIDATE, explain, fit
 from monty_kernels.frames.voting import KEYS, NODES, PAIRS, list_pairs
 from monty_kernels.jit.simd import LANES
-from monty_kernels.match.surfaces import SIDES, SKIN
+from monty_kernels.match.surfaces import SKIN
 from monty_sim.frames.candidates import distinct
 from monty_sim.frames.cloud import GREY, brightness_of, chroma_of, spread
 from monty_sim.frames.evidence import load_weights
@@ -23,6 +22,7 @@ from monty_sim.frames.planes import depth_noise
 from monty_sim.memory.graph import Graph
 from monty_sim.memory.memory import Memory
 from monty_sim.memory.skin import Skin
+from monty_sim.memory.skin_layout import bounding_ball, skin_layout
 from monty_sim.records import Layout
 
 MOST_POINTS = 4096
@@ -86,22 +86,8 @@ def _sample(skin: Skin) -> np.ndarray:
 
 def _skin_layout(sample: np.ndarray) -> Layout:
     location = sample[:, :3]
-    centre = (location.min(axis=0) + location.max(axis=0)) / 2
-    radius = max(float(np.linalg.norm(location - centre, axis=1).max()), 1e-4)
-    corner, cell_size = location.min(axis=0) - MARGIN * radius, 2 * radius / CELLS_ACROSS
-    homes = ((location - corner) / cell_size).astype(int)
-    cells = homes.max(axis=0) + round(MARGIN * CELLS_ACROSS / 2) + 1
-    listed = np.zeros((*cells, SIDES), np.uint16)
-    for side in range(SIDES):
-        if len(leaning := np.flatnonzero(sample[:, 3 + side // 2] * (1 - 2 * (side % 2)) > 0.3)):
-            owners = np.full(cells, -1)
-            owners[tuple(homes[leaning].T)] = leaning
-            found = ndimage.distance_transform_edt(owners < 0, return_distances=False, return_indices=True)
-            listed[..., side] = owners[tuple(found)]
     gap = np.quantile(KDTree(location).query(location[:NODES], [min(3, len(location))])[0], 0.9)
-    grid = {"corner": corner, "cell_size": cell_size, "cells": cells, "spacing": (gap + cell_size) / 2}
-    arrays = {"sample": sample.T.copy(), "points": sample[:, :6].copy(), "listed": np.pad(listed.ravel(), (0, LANES))}
-    return Layout.of_one(SKIN, arrays, point_count=len(sample), centre=centre, radius=radius, **grid)
+    return skin_layout(sample, 2 * bounding_ball(location)[1] / CELLS_ACROSS, MARGIN * CELLS_ACROSS / 2, gap)
 
 
 def _pairs_layout(skin: Layout) -> Layout:

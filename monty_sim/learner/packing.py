@@ -1,5 +1,7 @@
 """Memories laid out as the matching kernels read them."""
 
+import itertools
+import math
 import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,9 +11,12 @@ from scipy.spatial import KDTree
 
 from monty_kernels.jit.compile import aligned_zeros
 from monty_kernels.jit.simd import LANES, QUAD
+from monty_kernels.match.glance import BEARINGS, OUTLINES
 from monty_kernels.match.index import list_candidates
 from monty_kernels.match.shortlist import SAMPLE
 from monty_kernels.match.state import FEATURES, GRAPH
+from monty_kernels.match.surfaces import DETAIL, LOOK, MOST_POINTS, SAMPLE_ROWS, SKIN, TO_CHROMA
+from monty_kernels.match.views import DARK
 from monty_kernels.render.cluster import sort_into_blocks
 from monty_sim import threads
 from monty_sim.features import BUILT_IN, OBJECT_ID, object_id
@@ -19,11 +24,13 @@ from monty_sim.learner.compatibility import check_model
 from monty_sim.learner.network import Network, message_features
 from monty_sim.memory.graph import Graph, fields_of
 from monty_sim.memory.memory import Memory
+from monty_sim.memory.skin_layout import skin_layout
 from monty_sim.records import Layout
 from monty_sim.world.values import Vec
 
 CELLS_PER_REACH = 2  # Finer cells list fewer nodes, but the lists then leave the processor's cache.
 MOST_CELLS = 128  # Along a graph's longest side.
+SKIN_CELLS = 8192  # Or more, where they would be coarser than the graph's own.
 ROUND = 0.06  # The most by which the radius of a ball varies.
 FAR = 1e9  # Where padding lies.
 WHOLE = 0.6  # Of a parent's nodes. A child's object that it has stored near more of them is no mere part.
@@ -35,6 +42,7 @@ class Use(NamedTuple):
     reach: float
     neighbors: int
     features: tuple[str, ...]  # In the order of its channel's table.
+    is_fitted: bool = False  # Whether poses are refined, or checked against views.
     bounds: tuple[Vec, Vec] | None = None  # Of all its object's channels, where there are several.
 
 
@@ -47,13 +55,31 @@ def _aligned(array: np.ndarray) -> np.ndarray:
     return copy
 
 
-def _spheres(locations: np.ndarray) -> np.ndarray:
-    blocks = np.pad(locations, ((0, -len(locations) % LANES), (0, 0)), "edge").reshape(-1, LANES, 3)
-    centres = (blocks.min(axis=1) + blocks.max(axis=1)) / 2
-    radii = np.linalg.norm(blocks - centres[:, None], axis=2).max(axis=1) + 1e-5 * locations.max()
-    spheres = np.zeros((4, -(-len(blocks) // LANES) * LANES), np.float32)
-    spheres[0], spheres[:, : len(blocks)] = FAR, [*centres.T, radii]
-    return spheres
+def _skin(graph: Graph, order: np.ndarray, locations: np.ndarray, reach: float) -> Layout:
+    """Lanes are in order of place, so steps of the golden ratio through them spread any first few evenly."""
+    stride = next(each for each in itertools.count(int(0.618 * len(order)) + 1) if math.gcd(each, len(order)) == 1)
+    lanes = np.arange(min(len(order) + -len(order) % LANES, MOST_POINTS)) * stride % len(order)
+    hue, saturation, value = graph.hsv[order[lanes]].T[..., None]
+    sixths = ([5, 3, 1] + 6 * hue) % 6
+    rgb = value * (1 - saturation * np.minimum(sixths, 4 - sixths).clip(0, 1))
+    brightest = np.maximum(rgb.max(axis=1, keepdims=True), 0) + DARK
+    sample = np.zeros((len(lanes), SAMPLE_ROWS), np.float32)
+    looks = rgb @ TO_CHROMA / brightest, np.log(brightest)
+    sample[:, : LOOK + DETAIL] = np.hstack([locations[lanes], graph.pose_vectors[order[lanes], 0], *looks])
+    sides = np.maximum(np.ptp(locations, axis=0), reach / 2)
+    cell_size = max(min((sides.prod() / SKIN_CELLS) ** (1 / 3), reach / 2), sides.max() / MOST_CELLS)
+    return skin_layout(sample, cell_size, 1, reach)
+
+
+def _outlines(locations: np.ndarray) -> np.ndarray:
+    """From sides that a golden spiral spreads over half a sphere."""
+    heights, turns = (np.arange(OUTLINES) + 0.5) / OUTLINES, np.arange(OUTLINES) * np.pi * (3 - 5**0.5)
+    level = np.column_stack([np.cos(turns), np.sin(turns), 0 * turns])
+    steep = np.cross(level, [0, 0, 1]) * heights[:, None] + np.sqrt(1 - heights**2)[:, None] * [0, 0, 1]
+    bearings = np.arange(BEARINGS)[:, None, None] * np.pi / BEARINGS
+    ways = (np.cos(bearings) * level + np.sin(bearings) * steep).astype(np.float32)
+    widths = np.ptp(ways @ locations[:: -(-len(locations) // 1024)].T.astype(np.float32), axis=2)
+    return np.array([widths.max(axis=0), widths.min(axis=0)])
 
 
 def _node_arrays(graph: Graph, order: np.ndarray, locations: np.ndarray, use: Use) -> dict[str, np.ndarray]:
@@ -67,7 +93,6 @@ def _node_arrays(graph: Graph, order: np.ndarray, locations: np.ndarray, use: Us
         "nodes": _aligned(nodes),
         "poses": poses,
         "sample": _aligned(nodes[FEATURES:, np.arange(SAMPLE) * len(order) // SAMPLE]),
-        "spheres": _spheres(locations),
         "numbers": np.pad(order, padding, constant_values=-1),
     }
 
@@ -83,7 +108,7 @@ def _principal_frame(locations: np.ndarray, reach: float) -> dict[str, Any]:
 
 
 def _lay_out(graph: Graph, use: Use) -> Layout:
-    (reach, neighbors, _, bounds), order = use, np.arange(len(graph), dtype=np.int32)
+    (reach, neighbors, _, is_fitted, bounds), order = use, np.arange(len(graph), dtype=np.int32)
     sort_into_blocks(np.ascontiguousarray(graph.location.T), order)
     stored = graph.location[order].astype(np.float64)
     low, high = (stored.min(axis=0), stored.max(axis=0)) if bounds is None else np.array(bounds)
@@ -95,7 +120,9 @@ def _lay_out(graph: Graph, use: Use) -> Layout:
     starts, entries = list_candidates(in_cells, reach / cell_size, neighbors, np.zeros(cells, np.int32))
     longest = np.diff(starts).max()
 
-    arrays = _node_arrays(graph, order, stored - origin, use)
+    arrays: dict[str, Any] = _node_arrays(graph, order, stored - origin, use)
+    arrays["outlines"] = _outlines(stored)
+    arrays["skin"] = _skin(graph, order, stored - origin, reach) if is_fitted else np.zeros(1, SKIN)
     arrays |= {"starts": starts, "entries": np.pad(entries, (0, longest + 2 * QUAD))}
     counts = {"node_count": len(graph), "block_count": -(-len(graph) // LANES), "entry_count": len(arrays["entries"])}
     counts["object_id"] = counts["is_redundant"] = 0  # A graph knows neither its name nor its parent.
@@ -151,7 +178,9 @@ class PackedMemory:
         self.network, places = network, dict[tuple[int, int], tuple[Graph, Use]]()
         for channel, (module, memory) in enumerate(zip(network.modules, memories, strict=True)):
             learner, features = module.settings.learner, tuple(row.name for row in (*BUILT_IN, *module.table))
-            use = Use(learner.max_match_distance, learner.neighbors, features)
+            use = Use(
+                learner.max_match_distance, learner.neighbors, features, learner.refine_pose or learner.check_views
+            )
             for i, graph in ((i, memory[name]) for i, name in enumerate(self.names) if name in memory):
                 own = use._replace(bounds=_shared_bounds(graph))
                 places[channel, i] = graph, own
@@ -159,7 +188,7 @@ class PackedMemory:
                     read = tuple(row.name for row in message_features(network.modules[child].settings))
                     places[len(memories) + network.links.index((channel, child)), i] = (
                         heard,
-                        own._replace(features=read),
+                        own._replace(features=read, is_fitted=False),
                     )
         self._held = _laid_out(list(places.values()))
         self.graphs = np.zeros((len(memories) + len(network.links), max(1, len(self.names))), GRAPH)

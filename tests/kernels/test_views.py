@@ -6,20 +6,23 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import monty_sim as ms
-from monty_kernels.match.candidates import fresh, rough_misfit, turned
-from monty_kernels.match.views import KEPT, SIDE, VIEW, drop_stale, misfit, prepare_views, sample_nodes
+from monty_kernels.match.candidates import CANDIDATE, fresh, lengthwise, rough_misfit, strongest, turned
+from monty_kernels.match.glance import color_fit, outline_in, size_fit
+from monty_kernels.match.surfaces import sample_of, skin_of
+from monty_kernels.match.views import KEPT, SIDE, VIEW, drop_stale, misfit, prepare_views
 from monty_sim.learner.packing import Use, _lay_out
 
 pytestmark = pytest.mark.slow
 
 RED, GREEN = (0.0, 1.0, 1.0), (1 / 3, 1.0, 1.0)
+FITTED = Use(0.01, 1, ("hsv", "principal_curvatures_log"), is_fitted=True)
 SMALL = {"objects": ["mug", "banana"], "epochs": 3, "pretraining.settings": {"limits.max_exploratory_steps": 250}}
 
 
 @numba.njit
 def compare(views, graphs, origin):
     upright = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)
-    given, pose = (prepare_views(views), graphs[0], sample_nodes(graphs[0])), (origin, upright)
+    given, pose = (prepare_views(views), skin_of(graphs[0])), (origin, upright)
     return misfit(*given, 1024, pose, 0.01, 1.0), rough_misfit(*given, pose, 0.01, 1.0)
 
 
@@ -30,8 +33,30 @@ def drop(views):
 
 @numba.njit
 def propose(graphs, normal):
-    upright = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)
-    return fresh(sample_nodes(graphs[0]), normal, 1.0), turned(graphs[0], ((0.0, 0.0, 0.0), upright))
+    upright = np.zeros(1, CANDIDATE)[0]
+    upright.rotation[0, 0] = upright.rotation[1, 1] = upright.rotation[2, 2] = upright.size = 1
+    return fresh(sample_of(skin_of(graphs[0])), normal, 1.0), turned(graphs[0], upright, 800)
+
+
+@numba.njit
+def points_in(views):
+    return prepare_views(views).points
+
+
+@numba.njit
+def lay_along(graphs, points, size):
+    return lengthwise(graphs[0], points, (0.0, 0.0, 0.0), size)
+
+
+@numba.njit
+def choose(keys, length, first, most):
+    return strongest(keys, length, first, most)
+
+
+@numba.njit
+def fits(views, graphs, chromas):
+    outline = outline_in(views[0])
+    return outline, size_fit(graphs[0], outline), color_fit(skin_of(graphs[0]), chromas)
 
 
 def wall_views(*depths, seen_columns=SIDE):
@@ -50,7 +75,7 @@ def wall(depth=0.1, hsv=RED, half_width=0.1):
     ones = np.ones((len(x), 1))
     vectors = np.tile(np.eye(3)[[2, 0, 1]], (len(x), 1, 1))
     graph = ms.Graph(np.column_stack([x, y, -depth * ones]), vectors, ones[:, 0], hsv * ones, ones * [0, 0])
-    return _lay_out(graph, Use(0.01, 1, ("hsv", "principal_curvatures_log")))
+    return _lay_out(graph, FITTED)
 
 
 def wall_misfit(seen_columns=SIDE, is_rough=False, **looks):
@@ -78,8 +103,54 @@ def test_the_misfit_of_a_wall_has_its_closed_form():
 
 
 def test_the_rough_misfit_counts_points_and_nodes_that_are_far_off():
-    assert [wall_misfit(depth=depth, is_rough=True) for depth in (0.1, 0.105, 0.13)] == [0, 0, 1]
+    found = [wall_misfit(depth=depth, is_rough=True) for depth in (0.1, 0.105, 0.13)]
+    assert found == pytest.approx([0, 5**2 / (5**2 + 6**2), 1], abs=1e-5)
     assert wall_misfit(depth=0.07, half_width=0.07, is_rough=True) == 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_points_in_view_have_the_normal_of_their_plane(seed):
+    normal = Rotation.from_rotvec(np.random.default_rng(seed).uniform(-0.2, 0.2, 3)).apply([0, 0, 1])
+    views, (rows, columns) = wall_views(0.1), (np.indices((SIDE, SIDE)) - (SIDE - 1) / 2) / (SIDE / 2)
+    views["depth"][0] = -0.1 / (np.stack([columns, -rows, -np.ones_like(rows)], axis=2) @ normal)
+    points = points_in(views)
+    np.testing.assert_allclose(points[:, :3] @ normal, -0.1, atol=1e-6)
+    np.testing.assert_allclose(points[:, 3:] - normal, 0, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_strongest_are_those_that_sorting_finds(seed):
+    rng = np.random.default_rng(seed)
+    length, most = rng.integers(1, 100, 2)
+    keys, first = rng.integers(0, 30, length + 16, np.int32), rng.integers(length)
+    chosen = choose(keys.copy(), length, first, most)
+    assert chosen[0] == first and len(set(chosen)) == min(length, most)
+    assert sorted(keys[chosen[1:]])[::-1] == sorted(np.delete(keys[:length], first))[::-1][: most - 1]
+
+
+def test_a_rod_is_laid_along_its_points_either_way_round():
+    along, ones = np.linspace(-0.1, 0.1, 50)[:, None], np.ones((50, 1))
+    rod = ms.Graph(along * [1, 0, 0], np.tile(np.eye(3), (50, 1, 1)), ones[:, 0], ones * RED, ones * [0, 0])
+    layout, seen = _lay_out(rod, FITTED), 2 * along * [0, 0.6, 0.8] + [1, 2, 3]
+    laid = lay_along(layout.records, np.pad(seen, ((0, 0), (0, 3))).astype(np.float32), 2.0)
+    tips = laid["place"] + laid["rotation"] @ seen[-1] + layout.records["origin"]
+    np.testing.assert_allclose(abs(tips) - [0.1, 0, 0], 0, atol=1e-5)
+    assert np.sign(tips[:, 0]).sum() == 0 and len(np.unique(laid["rotation"].round(3), axis=0)) == len(laid)
+
+
+def test_a_glance_prefers_the_size_and_the_color_that_it_sees():
+    views, red = wall_views(1.0), np.tile([1 / 1.05, 0], (8, 1))
+    views["depth"][0, 24:41, 28:37] = 0.1  # 5 by 2.5 cm, between the centres of its outer pixels.
+    walls = [wall(half_width=width, hsv=hsv) for width, hsv in ((0.02, RED), (0.01, GREEN), (0.08, RED))]
+    (outline, size, color), small, large = (fits(views, each.records, red) for each in walls)
+    widest = 0.05 * np.cos(np.pi / 8) + 0.025 * np.sin(np.pi / 8)
+    assert outline.widths == pytest.approx((widest, 0.025)) and not outline.is_cut
+    assert size > max(small[1], large[1]) + 2
+    assert (color, small[2]) == pytest.approx(
+        (np.log(1.02), np.log((1 + 3 / 1.05**2 / 0.12**2) ** -2 + 0.02)), abs=1e-4
+    )
+    views["labels"][0, 0, 0] = -1  # Another object may hide some of it.
+    assert fits(views, walls[2].records, red)[1] > large[1] + 1
 
 
 @pytest.mark.parametrize(
@@ -108,7 +179,7 @@ def test_fresh_and_turned_poses_are_rotations_with_their_closed_forms():
 def test_a_balls_turns_come_near_every_rotation():
     normals, ones = Rotation.random(300, rng=0).apply([0, 0, 1]), np.ones((300, 1))
     ball = ms.Graph(0.03 * normals, normals[:, None].repeat(3, 1), ones[:, 0], ones * RED, ones * [0, 0])
-    layout = _lay_out(ball, Use(0.01, 1, ("hsv", "principal_curvatures_log")))
+    layout = _lay_out(ball, FITTED)
     turns = Rotation.from_matrix(propose(layout.records, (0.0, 0.0, 1.0))[1]["rotation"])
     assert max(np.degrees((turns * each).magnitude().min()) for each in Rotation.random(100, rng=1)) < 25
 

@@ -19,6 +19,7 @@ from monty_kernels.match import goals, update, voting
 from monty_kernels.match.features import take_terms
 from monty_kernels.match.hypotheses import EVIDENCE, ROWS, TEST
 from monty_kernels.match.sampling import DEFINED_VARIANTS, UNDEFINED_VARIANTS, variant_of
+from monty_kernels.match.settling import settle
 from monty_kernels.match.state import Learners, LearningModule, channel_of
 from monty_kernels.maths.geometry import Vec, mat, put, put_mat, vec
 from monty_kernels.sense.features import COLUMNS
@@ -176,3 +177,9 @@ def finish_votes(slots: Array, state: DeviceStep) -> None:
 def check_views(learners: Learners, views: Array, logs: Array) -> None:
     """The end of `infer`, for an episode whose strongest tables have been brought to the host."""
     check_poses(learners, views, logs)
+
+
+@kernel
+def settle_views(learners: Learners, views: Array, checks: int) -> None:
+    """Likewise for a check that is due before a paused step's verdicts."""
+    settle(learners, views, checks)

@@ -156,7 +156,7 @@ extern "C" __global__ void update(const MATCHING job) {
     const MATCHING_RULES& rules = ref.rules();
     if (!own.load(ref)) return;
     Table table = own.table();
-    if (own.remote.is_mirrored && (own.belief.test || rules.refine_pose)) copy_mirrored(own.mirror(), table);
+    if (own.remote.is_mirrored && (own.belief.test || rules.refine_pose || rules.check_every)) copy_mirrored(own.mirror(), table);
     if (rules.burst_sampling) delete_marked(table);
 
     int held = table.count, channels = 0;

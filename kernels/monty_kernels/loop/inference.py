@@ -3,10 +3,14 @@
 from monty_kernels.jit.compile import Array, Record, allocating, array_at, inner
 from monty_kernels.jit.parts import deferred
 from monty_kernels.loop.matching import conclude, match, time_out
-from monty_kernels.match.checking import check
+from monty_kernels.loop.state import Slots
+from monty_kernels.match.checking import can_check, check
+from monty_kernels.match.glance import glance
 from monty_kernels.match.hypotheses import TEST, rotation_of, table_of
 from monty_kernels.match.messages import send
+from monty_kernels.match.settling import settle
 from monty_kernels.match.state import MATCH, NO_MATCH, UNDECIDED, Learners, channel_of, cosine_between, nearest_rotation
+from monty_kernels.match.verdict import is_settled
 from monty_kernels.match.views import drop_stale, prepare_views
 from monty_kernels.maths.geometry import mat, put_mat
 from monty_kernels.sense.percept import PERCEPT
@@ -45,14 +49,26 @@ def _note_percept(percepts: Array, own: int, rules: Record, log: Record, limits:
     log.num_steps += 1
 
 
+@inner
+def _wants_check(learners: Learners, own: int) -> bool:
+    """A pose that the views have settled has been fitted to them already, though less widely."""
+    rules = learners.rules[own]
+    return can_check(learners, own) and (rules.refine_pose or not is_settled(learners.modules[own], rules))
+
+
 @allocating
 def check_poses(learners: Learners, views: Array, logs: Array) -> None:
     """A match that the views amend is logged again."""
-    drop_stale(views, learners.rules[0].max_match_distance)
-    (modules, beliefs, _, rules, _), kept = learners, prepare_views(views)
+    (modules, beliefs, _, rules, _), wanted = learners, 0
+    for index in range(len(modules)):
+        wanted += _wants_check(learners, index)
+    if not wanted:
+        return
+    drop_stale(views, rules[0].max_match_distance)
+    kept = prepare_views(views)
     for index in range(len(modules)):
         module, log = modules[index], logs[index]
-        is_amended = rules[index].check_views and module.state != NO_MATCH and check(learners, index, kept)
+        is_amended = _wants_check(learners, index) and check(learners, index, kept)
         if is_amended and module.state == MATCH:
             log.was_symmetric = False
             if log.first_state == MATCH and log.first_step == log.num_steps:
@@ -61,6 +77,7 @@ def check_poses(learners: Learners, views: Array, logs: Array) -> None:
 
 
 check_in_loop = deferred(lambda rules: rules.matching["check_views"].any())(check_poses)
+glance_in_loop, settle_in_loop = map(deferred(lambda rules: rules.matching["check_every"][0]), (glance, settle))
 
 
 @inner
@@ -104,9 +121,13 @@ def _is_out_of_steps(progress: Record, limits: Record) -> bool:
 
 
 @allocating
-def infer(learners: Learners, percepts: Array, logs: Array, progress: Record, limits: Record, is_shown: bool) -> None:
-    """Unless the step `is_shown` to the modules, it is only counted. After a pause, it goes on from after `match`."""
+def infer(learners: Learners, slots: Slots, slot: int, limits: Record, is_shown: bool) -> None:
+    """Unless the step `is_shown` to the modules, it is only counted. After a pause, it goes on with the verdicts."""
+    percepts, logs, progress, views = slots.percepts[slot], slots.logs[slot], slots.progress[slot], slots.views[slot]
     is_matched = progress.is_paused
+    if learners.rules[0].check_every and len(views) and views[0].step and not progress.has_glanced:
+        progress.has_glanced = True
+        glance_in_loop(learners, views[0])
     any_processed = is_matched or _collect_inputs(learners, percepts, logs, progress, limits)
     progress.is_paused = limits.pauses and any_processed and not (is_matched or progress.is_exploring)
     if progress.is_paused:
@@ -115,8 +136,11 @@ def infer(learners: Learners, percepts: Array, logs: Array, progress: Record, li
     if limits.matches and is_shown and not progress.is_exploring:
         if not is_matched:
             match(learners, percepts, progress.streams)
+            if progress.is_check_due:
+                settle_in_loop(learners, views, progress.checks)
         if any_processed:
             _decide(learners, percepts, logs, progress, limits)
+    progress.checks, progress.is_check_due = progress.checks + progress.is_check_due, False
     progress.done |= _is_out_of_steps(progress, limits)
     if progress.done:
         time_out(learners)

@@ -2,38 +2,39 @@
 
 import numpy as np
 
-from monty_kernels.jit.compile import Array, Record, inner
+from monty_kernels.jit.compile import Array, Record, allocating, inner
 from monty_kernels.jit.parts import INTEGER, deferred
 from monty_kernels.kinematics.body import world_pose
 from monty_kernels.loop.perceiving import capture
 from monty_kernels.loop.state import RENDERING, SceneCamera, charge
-from monty_kernels.match.views import SIDE
+from monty_kernels.match.views import SIDE, VIEW, contradict
 from monty_kernels.maths.geometry import Vec, matrix, norm, put, put_mat, sub, vec
 from monty_kernels.render.raster import HITS
 from monty_kernels.render.scene import Canvas
-from monty_kernels.render.shading import color_at
+from monty_kernels.render.shading import read_colors
 
 APART = 0.02  # Metres.
+USUAL_REACH = 0.01  # Metres. It only decides whether a view is taken again.
+IN_LINE = 7.0  # Deviations of the depth's noise. A second difference has the square root of 6 of them.
 
 
 @inner
-def _room_for(views: Array, position: Vec, step: int, is_last: bool) -> int:
-    """The view to fill or replace, or -1 if one was taken near here.
-
-    The first shows the most, and stays. The last step always has one, which tells whether the others still hold.
-    """
-    oldest = 1
+def _view_near(views: Array, position: Vec) -> int:
+    """The last that was taken near here, or -1."""
+    near = -1
     for index in range(len(views)):
-        if views[index].step == 0:
-            return index
-        if norm(sub(vec(views[index].position), position)) < APART:
-            if not is_last or views[index].step == step:
-                return -1
-            if index:
-                return index
-        if index and views[index].step < views[oldest].step:
-            oldest = index
-    return oldest
+        if views[index].step and norm(sub(vec(views[index].position), position)) < APART:
+            near = index
+    return near
+
+
+@inner
+def _oldest(views: Array) -> int:
+    """An empty one, if there is any. The first shows the most, and stays."""
+    oldest = 1
+    for index in range(1, len(views)):
+        oldest = index if views[index].step < views[oldest].step else oldest
+    return oldest if views[0].step else 0
 
 
 @inner
@@ -52,21 +53,53 @@ def take_depth(view: Record, canvas: Canvas, finder: SceneCamera) -> int:
     return stride
 
 
-@deferred(lambda rules: rules.matching["check_views"].any(), INTEGER)
 @inner
+def _smooth(view: Record, depth: Array, strides: tuple[int, int], noise: float) -> None:
+    """Average each pixel of the canvas's `depth` with those pairs of opposite neighbours that lie in line with it."""
+    down, right = strides
+    for row in range(1, view.height - 1):
+        for column in range(1, view.width - 1):
+            at = row * down + column * right
+            total, count = depth[at], 1
+            for step in (right, down - right, down, down + right):
+                pair = depth[at - step] + depth[at + step]
+                is_in_line = abs(pair - 2 * depth[at]) < IN_LINE * noise
+                total, count = total + pair * is_in_line, count + 2 * is_in_line
+            view.depth[row, column] = total / count
+
+
+@allocating
+def _still_holds(view: Record, canvas: Canvas, finder: SceneCamera) -> bool:
+    """Whether a view agrees with the depth on the canvas."""
+    present = np.empty(1, VIEW)
+    take_depth(present[0], canvas, finder)
+    return not contradict(view, present[0], USUAL_REACH)
+
+
+@deferred(lambda rules: rules.matching["check_views"].any(), INTEGER)
+@allocating
 def keep_view(canvas: Canvas, finder: SceneCamera, rules: Record, progress: Record, views: Array) -> int:
-    """`rules` are the view finder's. Return the view that was taken, whose depth is still on the canvas; or -1."""
+    """`rules` are the view finder's. Return the view that was taken, whose depth is still on the canvas; or -1.
+
+    None is taken near another, but before a check, when it tells whether the others still hold.
+    """
     body, sensor, scene = finder
     step = progress.monty_step + (not progress.done)  # A step is counted once it has been matched.
-    index = _room_for(views, world_pose(body, sensor)[0], step, progress.done)
-    if index < 0:
-        return index
+    near = _view_near(views, world_pose(body, sensor)[0])
+    if near >= 0 and (views[near].step == step or not (progress.is_check_due or progress.done)):
+        return -1
     capture(canvas, finder, rules, progress, HITS, np.inf)
+    if near >= 0 and not progress.done and _still_holds(views[near], canvas, finder):
+        views[near].step = step
+        return -1
+    index = near if near > 0 else _oldest(views)
     view = views[index]
     view.step, stride = step, take_depth(view, canvas, finder)
+    read_colors(canvas, body, sensor, scene, stride, view.rgb[: view.height, : view.width])
     for row in range(view.height):
         for column in range(view.width):
             view.labels[row, column] = 0
-            put(view.rgb[row, column], color_at(canvas, body, sensor, scene, row * stride, column * stride))
+    if rules.depth_noise:
+        _smooth(view, canvas.depth, (sensor.width * stride, stride), rules.depth_noise)
     charge(progress, RENDERING)
     return index

@@ -7,7 +7,7 @@ from monty_kernels.match.messages import send
 from monty_kernels.match.refining import refine, remember
 from monty_kernels.match.state import MATCH, NO_MATCH, TIME_OUT, UNDECIDED, Learners, LearningModule, is_among, lm_of
 from monty_kernels.match.update import find_best, rank_objects, start_update
-from monty_kernels.match.verdict import adopt
+from monty_kernels.match.verdict import adopt, is_settled
 from monty_kernels.maths.geometry import put, vec
 
 # An episode may hold this many hypotheses, about a gigabyte, or as many as this many steps can add if that is more.
@@ -101,7 +101,7 @@ def _count_matches(modules: Array, rules: Record) -> int:
 def conclude(learners: Learners, percepts: Array, matching_steps: int, streams: Array) -> tuple[bool, bool]:
     """Take each module's verdict. Return whether matching is over, and whether it has gone on for long enough.
 
-    `min_steps` belongs to the built-in verdict, so a user's that differs from it may end an episode sooner.
+    `min_steps` belongs to Monty's verdict, so the views, or a user's that differs from it, may end an episode sooner.
     """
     shared, were_lost = learners.rules[0], _are_all_lost(learners.modules)
     is_late, is_overruled = matching_steps > shared.min_steps, False
@@ -110,7 +110,7 @@ def conclude(learners: Learners, percepts: Array, matching_steps: int, streams: 
         if lm.state.updates:
             run_verdict(lm.rules.verdict_parts, lm, is_late and not were_lost)
             adopt(lm)
-            is_overruled |= lm.state.is_overruled
+            is_overruled |= lm.state.is_overruled or is_settled(lm.state, lm.rules)
     are_lost = _are_all_lost(learners.modules) if is_overruled else were_lost
     return are_lost or _count_matches(learners.modules, shared) >= shared.match_count, is_late or is_overruled
 

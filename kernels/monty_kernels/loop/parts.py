@@ -49,6 +49,7 @@ GOAL = Role(
     {
         goals.propose: lambda learner: learner.goals,
         markings.aim_at_marking: lambda learner: learner.goals and learner.goals_by_color,
+        goals.go_to_vantage: lambda learner: learner.goals and learner.check_every,
         users_goal: lambda learner: learner.goal,
     },
 )

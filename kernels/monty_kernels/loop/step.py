@@ -141,9 +141,11 @@ def _run(buffers: Buffers, slots: Slots, slot: int, graphs: Array, rules: Rules,
                 agent = _agent(buffers, slots, slot, rules, number)
                 _perceive(agent, buffers, slots, slot, rules, until == 0)
                 if agent.percept.processed and not progress.is_exploring:
+                    every = rules.matching[0].check_every if len(views) else 0
+                    progress.is_check_due = 0 < every * (progress.checks + 1) <= progress.monty_matching_step + 1
                     _keep_view(agent, views)
         if stages & state.INFER and not _has_fault(learners.modules):
-            infer(learners, slots.percepts[slot], logs, progress, rules.limits[0], _is_shown(motors))
+            infer(learners, slots, slot, rules.limits[0], _is_shown(motors))
             charge(progress, state.MATCHING)
             if progress.is_paused:
                 break

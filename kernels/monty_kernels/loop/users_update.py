@@ -14,7 +14,7 @@ from monty_kernels.jit.compile import Array, Record, allocating, inner
 from monty_kernels.jit.handles import Integer, Streams, constructor
 from monty_kernels.jit.simd import LANES, load
 from monty_kernels.match import hypotheses
-from monty_kernels.match.hypotheses import BORN, EVIDENCE, FIRST_EVIDENCE, PLACE, ROTATION, SCALE, TEST, row, table_of
+from monty_kernels.match.hypotheses import BORN, EVIDENCE, PLACE, ROTATION, SCALE, row, table_of
 from monty_kernels.match.update import Update, shift_history
 from monty_kernels.maths import random
 from monty_kernels.maths.geometry import Vec, cross, dot, norm, sub, vec
@@ -145,7 +145,7 @@ def _append(belief: Record, new: Array, origin: Vec, now: int) -> int:
         if status or not 1e-3 <= new[k, EVIDENCE + 1] <= 1e3:
             return status or callbacks.NOT_A_POSE
         table[SCALE, i] = new[k, EVIDENCE + 1]
-        table[EVIDENCE, i], table[FIRST_EVIDENCE, i], table[BORN, i], table[TEST, i] = evidence, evidence, now, 0
+        hypotheses.set_new(table, i, evidence, now)
         belief.count += 1
     return callbacks.FINE
 

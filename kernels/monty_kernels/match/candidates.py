@@ -1,14 +1,18 @@
-"""Poses of a graph that are worth fitting to the views: its hypotheses, fresh ones, and turns of a good one."""
+"""Poses of a graph that are worth fitting to the views: its hypotheses, new ones, and turns of a good one."""
 
 import math
 
 import numpy as np
 
-from monty_kernels.jit.compile import Array, Record, allocating, array_at, inner, record
-from monty_kernels.match.hypotheses import EVIDENCE, Pose, place_of, rotation_of, scale_in, scale_of, table_of
+from monty_kernels.jit import simd
+from monty_kernels.jit.compile import Array, Record, allocating, inlined, inner, record
+from monty_kernels.jit.simd import LANES
+from monty_kernels.match.fitting import load_points
+from monty_kernels.match.hypotheses import EVIDENCE, Pose, offsets, place_of, rotation_of, scale_of, table_of
 from monty_kernels.match.state import cosine_between
-from monty_kernels.match.verifying import CLEAR, pixel_of
-from monty_kernels.match.views import KeptViews, Misfit, axes_of, camera_of
+from monty_kernels.match.surfaces import rotated, sample_of
+from monty_kernels.match.verifying import CLEAR, PIXEL, misses, pixels_of
+from monty_kernels.match.views import SIDE, KeptViews, Misfit, axes_of, camera_of
 from monty_kernels.maths.geometry import (
     Mat,
     Vec,
@@ -18,9 +22,9 @@ from monty_kernels.maths.geometry import (
     add,
     apply,
     cross,
+    dot,
     mat,
     matrix,
-    norm,
     product,
     put,
     put_mat,
@@ -31,21 +35,23 @@ from monty_kernels.maths.geometry import (
     unit,
     vec,
 )
+from monty_kernels.maths.selection import cut_for
 
 CANDIDATE = record(
     place=("f8", 3),  # Where the module's anchor lies on the graph.
     rotation=("f8", (3, 3)),  # From the world to the graph, as in a scaled pose.
+    size="f8",  # Its scale.
     standing="f8",  # Its evidence, as a share of the leader's.
     cost="f8",  # Infinite once it has been taken.
     misfit=("f8", len(Misfit._fields)),  # Once it has been weighed.
 )
 
-MOST_HYPOTHESES = 4096  # Of more, an even sample is used.
 FRESH_NODES, FRESH_TURNS = 128, 12
-TURNS, BALL_TURNS = 16, 800  # In a full circle about a principal axis; and of a ball, in all.
+TURNS, ROLLS = 16, 12  # In a full circle about a principal axis: of a good pose, and of one that is laid lengthwise.
+HOPELESS = 0.2  # If more of a pose is seen through, its points are not looked at.
 NEW_STANDING = 0.7  # Of a pose that no hypothesis had.
 LEADERS_STANDING = 1.3  # So that the percepts decide where the views can hardly tell, as on a ball.
-GLIMPSED = 16  # Points, and as many nodes, in a `rough_misfit`.
+GLIMPSE_REACH, GLIMPSE_SPREAD = 2.0, 0.6  # Of a point from a pose that has not been fitted, in matching distances.
 ALIKE_RADIANS, ALIKE_REACHES = 0.35, 2.0  # Poses nearer than this would be fitted to the same one.
 
 
@@ -55,21 +61,36 @@ def pose_of(candidate: Record) -> Pose:
 
 
 @inner
-def set_candidate(candidate: Record, pose: Pose, standing: float, cost: float) -> None:
+def set_candidate(candidate: Record, pose: Pose, size: float, standing: float) -> None:
     put(candidate.place, pose[0])
     put_mat(candidate.rotation, pose[1])
-    candidate.standing, candidate.cost = standing, cost
+    candidate.size, candidate.standing, candidate.cost = size, standing, 0
 
 
 @allocating
-def from_hypotheses(belief: Record, most_evidence: float) -> Array:
-    """The best comes first."""
-    table, stride = table_of(belief), -(-belief.count // MOST_HYPOTHESES)
-    candidates = np.empty(-(-belief.count // stride), CANDIDATE)
-    for k in range(len(candidates)):
-        i = (belief.best + k * stride) % belief.count
-        pose = place_of(table, i), times(rotation_of(table, i), 1 / scale_of(belief, i))
-        set_candidate(candidates[k], pose, table[EVIDENCE, i] / most_evidence, 0)
+def strongest(keys: Array, length: int, first: int, most: int) -> Array:
+    """Indices: `first`, and then those with the greatest keys. The keys are as for `cut_for`, and one is changed."""
+    chosen, keys[first] = np.empty(min(length, most), np.int64), -1
+    cut, chosen[0], count = cut_for(keys, length, len(chosen) - 1), first, 1
+    for is_tied in (False, True):
+        for i in range(length):
+            if (keys[i] == cut if is_tied else keys[i] > cut) and count < len(chosen):
+                chosen[count], count = i, count + 1
+    return chosen
+
+
+@allocating
+def from_hypotheses(belief: Record, most_evidence: float, most: int) -> Array:
+    """At most so many of the strongest. The best comes first."""
+    table, keys = table_of(belief), np.zeros(belief.count + LANES, np.int32)
+    for i in range(belief.count):
+        keys[i] = min(max(table[EVIDENCE, i] / most_evidence, 0.0), 2.0) * 2**20
+    chosen = strongest(keys, belief.count, belief.best, most)
+    candidates = np.empty(len(chosen), CANDIDATE)
+    for k in range(len(chosen)):
+        i, size = chosen[k], scale_of(belief, chosen[k])
+        pose = place_of(table, i), times(rotation_of(table, i), 1 / size)
+        set_candidate(candidates[k], pose, size, table[EVIDENCE, i] / most_evidence)
     return candidates
 
 
@@ -87,7 +108,31 @@ def fresh(sample: Array, normal: Vec, size: float) -> Array:
     for k in range(len(candidates)):
         node = sample[:, k // FRESH_TURNS]
         stored = frame_about(vec(node[3:]), 2 * math.pi * k / FRESH_TURNS)
-        set_candidate(candidates[k], (vec(node), times(product(transpose(stored), sensed), 1 / size)), NEW_STANDING, 0)
+        set_candidate(
+            candidates[k], (vec(node), times(product(transpose(stored), sensed), 1 / size)), size, NEW_STANDING
+        )
+    return candidates
+
+
+@inner
+def _farthest(points: Array, place: Vec) -> Vec:
+    found, most = place, 0.0
+    for point in points:
+        offset = sub(vec(point), place)
+        found, most = (vec(point), dot(offset, offset)) if dot(offset, offset) > most else (found, most)
+    return found
+
+
+@allocating
+def lengthwise(graph: Record, points: Array, anchor: Vec, size: float) -> Array:
+    """A graph's long axis laid along that of the points, either way round, and turned about it."""
+    tip = _farthest(points, _farthest(points, vec(points[0])))
+    butt, candidates = _farthest(points, tip), np.empty(2 * ROLLS, CANDIDATE)
+    seen, arm = frame_about(unit(add(sub(tip, butt), (1e-9, 0.0, 0.0))), 0.0), sub(anchor, scale(add(tip, butt), 0.5))
+    for k in range(len(candidates)):
+        stored = frame_about(scale(vec(graph.axes[2]), 1.0 - 2 * (k % 2)), 2 * math.pi * (k // 2) / ROLLS)
+        rotation = times(product(transpose(stored), seen), 1 / size)
+        set_candidate(candidates[k], (add(vec(graph.centre), apply(rotation, arm)), rotation), size, NEW_STANDING)
     return candidates
 
 
@@ -108,39 +153,37 @@ def _spread_turn(k: int, count: int) -> Mat:
 
 
 @allocating
-def turned(graph: Record, pose: Pose) -> Array:
+def turned(graph: Record, start: Record, ball_turns: int) -> Array:
     """Near symmetries lie about the principal axes, also end over end; those of a ball lie anywhere."""
-    candidates, centre = np.empty(BALL_TURNS if graph.is_round else 6 * TURNS, CANDIDATE), vec(graph.centre)
+    candidates, centre = np.empty(ball_turns if graph.is_round else 6 * TURNS, CANDIDATE), vec(graph.centre)
+    pose = pose_of(start)
     for k in range(len(candidates)):
         if graph.is_round:
-            turn = _spread_turn(k, BALL_TURNS)
+            turn = _spread_turn(k, ball_turns)
         else:
             flip = _about_axis(graph, k + 1, math.pi * (k // 3 % 2))
             turn = product(_about_axis(graph, k, 2 * math.pi * (k // 6) / TURNS), flip)
         place = add(centre, apply(turn, sub(pose[0], centre)))
-        set_candidate(candidates[k], (place, product(turn, pose[1])), NEW_STANDING, 0)
+        set_candidate(candidates[k], (place, product(turn, pose[1])), start.size, NEW_STANDING)
     return candidates
 
 
-@inner
-def rough_misfit(kept: KeptViews, graph: Record, sample: Array, pose: Pose, reach: float, size: float) -> float:
-    """The share of a few points that have no node near, plus that of a few nodes that the first view sees through.
+@inlined
+def rough_misfit(kept: KeptViews, skin: Record, pose: Pose, reach: float, size: float) -> float:
+    """How far 16 points lie from a graph, from 0 to 1, plus the share of 16 nodes that the first view sees through.
 
-    It takes no search, so it can screen thousands of poses. `pose` and `size` are as in `views.py`.
+    It is cheap enough to screen thousands of poses. `pose` and `size` are as in `views.py`.
     """
-    (origin, rotation), (xs, ys, zs), view, misses = pose, graph.cells, kept.views[0], 0
-    starts = array_at(graph.starts, xs * ys * zs + 1, np.int32)
-    for i in range(min(GLIMPSED, len(kept.points))):
-        x, y, z = scale(add(origin, apply(rotation, vec(kept.points[i]))), 1 / graph.cell_size)
-        cell = (int(x) * ys + int(y)) * zs + int(z) if 0 <= x < xs and 0 <= y < ys and 0 <= z < zs else 0
-        misses += starts[cell] == starts[cell + 1]
-    eye = add(origin, apply(rotation, vec(view.position)))
-    to_camera = transpose(times(product(rotation, axes_of(view)), size * size))
-    for i in range(GLIMPSED):
-        point = apply(to_camera, sub(vec(sample[:, i]), eye))
-        row, column = pixel_of(camera_of(view), point)
-        misses += row >= 0 and kept.pixels[0, row, column, CLEAR] - point[2] > reach
-    return misses / GLIMPSED
+    (origin, rotation), view = pose, kept.views[0]
+    eye, to_graph = add(origin, apply(rotation, vec(view.position))), product(rotation, axes_of(view))
+    point = rotated(transpose(times(to_graph, size * size)), offsets(sample_of(skin), 0, eye))
+    is_inside, i, j = pixels_of(camera_of(view), point)
+    clear = simd.gather(kept.pixels[0], 0, (i * SIDE + j) * PIXEL, 0)[CLEAR]
+    absent = simd.count(is_inside & (clear - point[2] > reach)) / LANES
+    if absent > HOPELESS:
+        return absent + 1
+    missed = misses(skin, load_points(kept.points, 0), pose, GLIMPSE_REACH * reach, GLIMPSE_SPREAD * reach)
+    return absent + simd.total(missed) / LANES
 
 
 @inner
@@ -153,12 +196,24 @@ def cheapest(candidates: Array) -> int:
     return best
 
 
-@inner
-def take(candidates: Array, pose: Pose, reach: float, is_scaled: bool) -> None:
-    """Mark those like this pose as taken, whatever their scale."""
-    place, rotation, least_cosine = pose[0], times(pose[1], scale_in(pose[1], is_scaled)), math.cos(ALIKE_RADIANS)
+@allocating
+def keep_cheapest(candidates: Array, out: Array) -> None:
+    """Fill `out` with the first and the cheapest others. Any room that is left over counts as taken."""
+    keys = np.zeros(len(candidates) + LANES, np.int32)
     for i in range(len(candidates)):
-        other = mat(candidates[i].rotation)
-        if cosine_between(rotation, times(other, scale_in(other, is_scaled)) if is_scaled else other) > least_cosine:
-            is_near = norm(sub(vec(candidates[i].place), place)) < ALIKE_REACHES * reach
-            candidates[i].cost = np.inf if is_near else candidates[i].cost
+        keys[i] = min(max(4 - candidates[i].cost, 0.0), 8.0) * 2**20
+    chosen = strongest(keys, len(candidates), 0, len(out))
+    for k in range(len(out)):
+        out[k] = candidates[chosen[k] if k < len(chosen) else 0]
+        out[k].cost = out[k].cost if k < len(chosen) else np.inf
+
+
+@inner
+def take(candidates: Array, taken: Record, reach: float) -> None:
+    """Mark those like this one as taken, whatever their scale."""
+    place, rotation = vec(taken.place), times(mat(taken.rotation), taken.size)
+    for i in range(len(candidates)):
+        offset, other = sub(vec(candidates[i].place), place), candidates[i]
+        if dot(offset, offset) < (ALIKE_REACHES * reach) ** 2:
+            is_alike = cosine_between(rotation, times(mat(other.rotation), other.size)) > math.cos(ALIKE_RADIANS)
+            other.cost = np.inf if is_alike else other.cost

@@ -140,3 +140,18 @@ def propose(lm: LearningModule) -> None:
     module.goal_confidence = min(max(module.mlh_evidence / module.updates, 0.0), 1.0)
     module.has_goal, module.last_goal = True, module.updates
     module.goal_graphs[0], module.goal_graphs[1] = module.mlh_graph, second
+
+
+@inner
+def go_to_vantage(lm: LearningModule) -> None:
+    """Where the last check against the views has asked for another, that is the goal."""
+    module = lm.state
+    if module.has_vantage:
+        put(module.goal_location, vec(module.vantage[0]))
+        put(module.goal_direction, vec(module.vantage[1]))
+        module.has_goal, module.has_vantage, module.timer_start, module.goal_confidence = (
+            True,
+            False,
+            module.updates,
+            1.0,
+        )

@@ -106,6 +106,12 @@ def set_scaled_pose(belief: Record, i: int, pose: Pose) -> None:
 
 
 @inner
+def set_new(table: Array, i: int, evidence: float, now: int) -> None:
+    """All but the pose of a hypothesis that this update makes."""
+    table[EVIDENCE, i], table[FIRST_EVIDENCE, i], table[BORN, i], table[TEST, i] = evidence, evidence, now, 0
+
+
+@inner
 def current_place(module: Record, belief: Record, i: int) -> Vec:
     """Percepts that were not matched move hypotheses only when somebody asks."""
     table, moved = table_of(belief), scale(sub(vec(module.last_location), vec(module.anchor)), 1 / scale_of(belief, i))

@@ -11,6 +11,7 @@ from monty_kernels.jit.compile import Array, Record, allocating, inner
 from monty_kernels.match.fitting import Fit, fit_round, make_room
 from monty_kernels.match.hypotheses import TEST, place_of, rotation_of, scale_in, scale_of, set_scaled_pose, table_of
 from monty_kernels.match.state import RECENT, nearest_rotation
+from monty_kernels.match.surfaces import skin_of
 from monty_kernels.maths.geometry import ZERO, add, put, put_mat, sub, times, vec
 
 ROUNDS = 6
@@ -43,7 +44,7 @@ def refine(module: Record, beliefs: Array, graphs: Array, rules: Record) -> None
         if i == belief.best or (0 < possible <= MOST_REFINED and table[TEST, i] == belief.test):
             pose = place_of(table, i), times(nearest_rotation(rotation_of(table, i)), 1 / scale_of(belief, i))
             for _ in range(ROUNDS):
-                pose = fit_round(graph, points, ZERO, pose, fit, room, rules)
+                pose = fit_round(skin_of(graph), points, ZERO, pose, fit, room, rules)
             set_scaled_pose(belief, i, pose)
             if i == belief.best:
                 put(module.mlh_location, add(pose[0], vec(graph.origin)))

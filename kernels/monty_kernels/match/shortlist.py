@@ -44,8 +44,9 @@ def list_objects(beliefs: Array, wanted: int) -> None:
     for _ in range(min(wanted, len(beliefs))):
         best, most = 0, -np.inf
         for index in range(len(beliefs)):
-            if beliefs[index].promise > most and not beliefs[index].is_listed:
-                best, most = index, beliefs[index].promise
+            promise = beliefs[index].promise + beliefs[index].prior
+            if promise > most and not beliefs[index].is_listed:
+                best, most = index, promise
         beliefs[best].is_listed = True
     for index in range(len(beliefs)):
         beliefs[index].promise -= TRIED * beliefs[index].is_listed

@@ -33,7 +33,8 @@ GRAPH = record(
     # The rest are addresses.
     nodes="i8",  # (FEATURES + feature_count, lanes) float32
     poses="i8",  # (3, lanes * QUAD) float32: each pose vector, and after it 1 if the pose is fully defined
-    spheres="i8",  # (4, blocks, up to a multiple of 16) float32: each block's centre and radius
+    skin="i8",  # (1,) SKIN: its nodes again, as poses are fitted to them. It is blank in a run that fits none
+    outlines="i8",  # (2, OUTLINES) float32: its greatest and least width, seen from many sides
     sample="i8",  # (feature_count, SAMPLE) float32: the features of nodes that are spread evenly
     numbers="i8",  # (lanes,) int32: each lane's index in the graph as stored
     starts="i8",  # (cells + 1,) int32: where each cell's entries start; z varies fastest
@@ -50,7 +51,8 @@ BELIEF = record(
     count="i8",
     test="i8",  # The last pose test whose result still stands; 0 for none.
     started="u8",  # Bits: the module's channels that have given it hypotheses.
-    promise="f8",  # These two are for shortlist.py.
+    promise="f8",  # These three are for shortlist.py: what the percepts say for it,
+    prior="f8",  # and what the views do.
     is_listed="?",
     is_scaled="?",  # Each hypothesis has a scale of its own.
     possible="?",
@@ -94,6 +96,13 @@ MODULE = record(
     detected_at=("f8", 3),  # In the world.
     agrees_with_views="?",  # The check has passed the most likely hypothesis,
     misfit=("f8", 5),  # with this `Misfit`.
+    # The checks of settling.py.
+    views_checked="i8",  # By the last.
+    view_graph="i8",  # The object that has won the last checks,
+    view_lead="f8",  # and the sum of its leads in them.
+    view_pose=("f8", (4, 3)),  # Its scaled pose, from the world's origin: a place, and then a rotation.
+    has_vantage="?",  # A check has asked for a view from another side:
+    vantage=("f8", (2, 3)),  # from this place, and in this direction.
     # Goals.
     has_goal="?",
     goal_location=("f8", 3),

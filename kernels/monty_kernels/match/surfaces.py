@@ -1,16 +1,11 @@
-"""The two kinds of surface that poses are fitted to, a GRAPH and a SKIN, behind one search for the nearest point."""
-
-from typing import Any
+"""The surface that poses are fitted to, which is a SKIN: a learned one, or one made of a graph's nodes."""
 
 import numpy as np
-from numba.extending import overload
 
 from monty_kernels.jit import simd
-from monty_kernels.jit.compile import Array, Record, allocating, array_at, inlined, inner, record
+from monty_kernels.jit.compile import Array, Record, allocating, array_at, bundling, inlined, record
 from monty_kernels.jit.simd import LANES, Vector, Vectors, dots, where
-from monty_kernels.match.hypotheses import offsets, row, rows, triple
-from monty_kernels.match.state import LOCATION, NORMAL, nodes_of
-from monty_kernels.maths.geometry import Mat, Vec, sub
+from monty_kernels.maths.geometry import Mat, sub
 
 # A *sample* is a float32 table with a column for each of a surface's points. The first few, however many, are spread
 # evenly, and they come round again to fill the last 16. Its rows are a location; a normal; a look, which is two numbers
@@ -19,6 +14,8 @@ LOOK, LOOKS = 6, 4
 BRIGHTNESS, DETAIL = 2, 3  # Within a look.
 THICK = LOOK + LOOKS
 SAMPLE_ROWS = THICK + 1
+TO_CHROMA = np.array([(1, 0), (-0.5, 0.75**0.5), (-0.5, -(0.75**0.5))], np.float32)  # From red, green and blue.
+MOST_POINTS = 2**16
 SIDES = 6  # A skin's point is listed for each side of a cube that its normal leans towards.
 
 SKIN = record(
@@ -36,6 +33,11 @@ SKIN = record(
 )
 
 Nearest = tuple[Vector, Vectors, Vectors]  # Whether there is such a point; the way to it; and its normal.
+
+
+@bundling
+def skin_of(graph: Record) -> Record:
+    return array_at(graph.skin, 1, SKIN)[0]
 
 
 @allocating
@@ -61,54 +63,11 @@ def rotated(rotation: Mat, vectors: Vectors) -> Vectors:
 
 
 @inlined
-def _in_lane(vectors: Vectors, lane: int) -> tuple:
-    return simd.lane_of(vectors[0], lane), simd.lane_of(vectors[1], lane), simd.lane_of(vectors[2], lane)
+def nearest(skin: Record, places: Vectors, ways: Vectors, wanted: Vector, limits: tuple) -> Nearest:
+    """For each wanted lane, a near point that faces its way. `limits` are a cosine and a distance.
 
-
-@inlined
-def _with_lane(vectors: Vectors, is_lane: Vector, value: Vec) -> Vectors:
-    return (
-        where(is_lane, value[0], vectors[0]),
-        where(is_lane, value[1], vectors[1]),
-        where(is_lane, value[2], vectors[2]),
-    )
-
-
-@inner
-def nearest_node(graph: Record, place: Vec, way: Vec, least_cosine: float, reach: float) -> int:
-    """Its lane, or -1."""
-    nodes, least, lane = nodes_of(graph), np.float32(reach * reach), -1
-    spheres = array_at(graph.spheres, (4, -(-graph.block_count // LANES) * LANES), np.float32)
-    for first in range(0, graph.block_count, LANES):
-        offset, limit = offsets(spheres, first, place), row(spheres, 3, first) + reach
-        in_reach = simd.bits(dots(offset, offset) < limit * limit)
-        while in_reach:
-            block, in_reach = first + simd.lowest_bit(in_reach), in_reach & (in_reach - 1)
-            offset = offsets(nodes, block * LANES, place)
-            is_alike = dots(rows(nodes, NORMAL, block * LANES), way) > least_cosine
-            squares = simd.where(is_alike, dots(offset, offset), np.inf)
-            if simd.bits(squares < least):
-                least = simd.least(squares)
-                lane = block * LANES + simd.lowest_bit(simd.bits(squares == least))
-    return lane
-
-
-@inlined
-def _of_graph(graph: Record, places: Vectors, ways: Vectors, wanted: Vector, limits: tuple) -> Nearest:
-    found, normals, lanes, left = places, ways, simd.ints(-1), simd.bits(wanted)
-    while left:
-        k, left = simd.lowest_bit(left), left & (left - 1)
-        lane, is_lane = nearest_node(graph, _in_lane(places, k), _in_lane(ways, k), *limits), simd.lane_numbers() == k
-        if lane >= 0:
-            found = _with_lane(found, is_lane, triple(nodes_of(graph), LOCATION, lane))
-            normals = _with_lane(normals, is_lane, triple(nodes_of(graph), NORMAL, lane))
-            lanes = where(is_lane, lane, lanes)
-    return lanes >= 0, sub(found, places), normals
-
-
-@inlined
-def _of_skin(skin: Record, places: Vectors, ways: Vectors, wanted: Vector, limits: tuple) -> Nearest:
-    """By one look in its grid, so a point may be up to a cell farther than the very nearest."""
+    It takes one look in the grid, so the point may be up to a cell farther than the very nearest.
+    """
     cell, (x, y, z), (least_cosine, reach) = simd.ints(0), ways, limits
     for axis, along in enumerate(places):
         index = simd.maximum((along - skin.corner[axis]) * (1 / skin.cell_size), 0.0)
@@ -120,18 +79,3 @@ def _of_skin(skin: Record, places: Vectors, ways: Vectors, wanted: Vector, limit
     found, normals = points_at(points_of(skin), simd.gather(listed, 0, cell * SIDES + side, 0)[0] & 0xFFFF)
     ways_to = sub(found, places)
     return wanted & (dots(ways_to, ways_to) < reach * reach) & (dots(normals, ways) > least_cosine), ways_to, normals
-
-
-def nearest(surface: Record, places: Vectors, ways: Vectors, wanted: Vector, limits: tuple) -> Nearest:
-    """For kernels: for each wanted lane, the nearest point that faces its way. `limits` are a cosine and a distance."""
-    raise NotImplementedError
-
-
-@overload(nearest, inline="always")
-def _(surface: Any, places: Any, ways: Any, wanted: Any, limits: Any) -> Any:
-    search = _of_skin if "listed" in surface.fields else _of_graph
-
-    def chosen(surface: Any, places: Any, ways: Any, wanted: Any, limits: Any) -> Any:
-        return search(surface, places, ways, wanted, limits)
-
-    return chosen

@@ -5,28 +5,35 @@ import math
 from monty_kernels.jit.compile import Array, Record, allocating, inner
 from monty_kernels.jit.simd import QUAD
 from monty_kernels.match.hypotheses import (
-    BORN,
     EVIDENCE,
-    FIRST_EVIDENCE,
-    TEST,
     Pose,
     current_place,
     place_of,
     rotation_of,
     scale_of,
+    set_new,
     set_scaled_pose,
     table_of,
     triple,
 )
 from monty_kernels.match.messages import CHILD_LOCATION, OBJECT_ID
 from monty_kernels.match.state import FEATURES, LOCATION, Learners, cosine_between, nodes_of, pose_vectors
-from monty_kernels.match.surfaces import nearest_node
 from monty_kernels.match.update import find_best, rank_objects
-from monty_kernels.maths.geometry import ZERO, add, apply, norm, product, sub, times, vec
+from monty_kernels.maths.geometry import Vec, add, apply, dot, norm, product, sub, times, vec
 
 LEAST_COSINE = 0.7  # Of the angle between a child's hypothesis and a message that it is near.
 SETTLING = 5  # Percepts that a parent matches before it sends.
 ASTRAY = 0.3  # Of the parent's matching distance: how far its message may be off, where the child's own is less.
+
+
+@inner
+def _nearest_node(graph: Record, place: Vec, reach: float) -> int:
+    """Its lane, or -1."""
+    nodes, least, nearest = nodes_of(graph), reach * reach, -1
+    for lane in range(graph.node_count):
+        offset = sub(triple(nodes, LOCATION, lane), place)
+        least, nearest = min((least, nearest), (dot(offset, offset), lane))
+    return nearest
 
 
 @inner
@@ -51,9 +58,8 @@ def _support(belief: Record, pose: Pose, reach: float, least_cosine: float, gain
 
 @inner
 def _append(belief: Record, pose: Pose, evidence: float, now: int) -> None:
-    table, i = table_of(belief), belief.count
-    set_scaled_pose(belief, i, pose)
-    table[EVIDENCE, i], table[FIRST_EVIDENCE, i], table[BORN, i], table[TEST, i] = evidence, evidence, now, 0
+    set_scaled_pose(belief, belief.count, pose)
+    set_new(table_of(belief), belief.count, evidence, now)
     belief.count += 1
 
 
@@ -64,7 +70,7 @@ def _tell(learners: Learners, parent: int, k: int, whole: int) -> None:
     sender, child, reach = modules[parent], rules[parent].senders[k], rules[parent].max_match_distance
     own, heard = beliefs[parent, whole], graphs[rules[parent].first_input + k, whole]
     posed = current_place(sender, own, own.best), rotation_of(table_of(own), own.best)
-    lane = nearest_node(heard, posed[0], ZERO, -1.0, reach) if heard.node_count else -1
+    lane = _nearest_node(heard, posed[0], reach)
     gain = rules[child].top_down * min(max(own.evidence / sender.updates, 0.0), 1.0) / sender.possible_count
     for index in range(beliefs.shape[1] if lane >= 0 else 0):
         belief, graph = beliefs[child, index], graphs[child, index]

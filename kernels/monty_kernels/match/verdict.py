@@ -59,9 +59,18 @@ def detect(module: Record, beliefs: Array, graphs: Array) -> None:
 
 
 @inner
+def is_settled(module: Record, rules: Record) -> bool:
+    """By the checks against the views."""
+    return module.view_lead >= rules.settling_lead and module.view_graph == module.mlh_graph
+
+
+@inner
 def judge(lm: LearningModule, is_due: bool) -> None:
-    """Monty's verdict. Its pose tests run only once one `is_due`."""
+    """Monty's verdict, unless the views have settled it. Its pose tests run only once one `is_due`."""
     module, beliefs, _, rules, percept, _ = lm
+    if is_settled(module, rules):
+        module.verdict = MATCH
+        return
     module.verdict = NO_MATCH if module.state == NO_MATCH or (is_due and not module.possible_count) else UNDECIDED
     if not is_due:
         return

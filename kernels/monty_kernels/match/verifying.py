@@ -89,6 +89,16 @@ def pixel_of(camera: Pinhole, point: Vec) -> tuple[int, int]:
 
 
 @inlined
+def pixels_of(camera: Pinhole, points: Vectors) -> Vectors:
+    """Which of 16 points show, and their rows and columns, which are 0 for the others."""
+    (x, y, z), zoom = points, 1.0 / points[2]
+    down = fma(y * zoom, camera.fy, camera.cy + 0.5)
+    across = fma(fma(x, camera.fx, y * camera.skew), zoom, camera.cx + 0.5)
+    is_inside = (z > NEAREST) & (down >= 0.0) & (down < camera.height) & (across >= 0.0) & (across < camera.width)
+    return is_inside, simd.to_ints(where(is_inside, down, 0.0)), simd.to_ints(where(is_inside, across, 0.0))
+
+
+@inlined
 def unproject(camera: Pinhole, row: float, column: float, depth: float) -> Vec:
     """A FRAME record serves as a camera too."""
     y = (row - camera.cy) / camera.fy
@@ -126,11 +136,7 @@ def compare(
     red = green = bright = fine = sideways = upways = none, none, none, none, none
     for first in range(0, min(count, sample.shape[1]), LANES):
         x, y, z = point = rotated(to_camera, offsets(sample, first, pose[0]))
-        normal, zoom = rotated(to_camera, rows(sample, 3, first)), 1.0 / z
-        down = fma(y * zoom, camera.fy, camera.cy + 0.5)
-        across = fma(fma(x, camera.fx, y * camera.skew), zoom, camera.cx + 0.5)
-        is_inside = (z > NEAREST) & (down >= 0.0) & (down < camera.height) & (across >= 0.0) & (across < camera.width)
-        i, j = simd.to_ints(where(is_inside, down, 0.0)), simd.to_ints(where(is_inside, across, 0.0))
+        normal, (is_inside, i, j) = rotated(to_camera, rows(sample, 3, first)), pixels_of(camera, point)
         starts = (i * pixels.shape[1] + j) * PIXEL
         (depth, clear, mask, _), look = simd.gather(pixels, 0, starts, 0), simd.gather(pixels, PIXEL_LOOK, starts, 0)
 

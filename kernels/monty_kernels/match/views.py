@@ -9,10 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from monty_kernels.jit.compile import Array, Record, allocating, inner, record
-from monty_kernels.jit.simd import LANES
-from monty_kernels.match.hypotheses import Pose, triple
-from monty_kernels.match.state import FEATURES, LOCATION, NORMAL, nodes_of
-from monty_kernels.match.surfaces import BRIGHTNESS, SAMPLE_ROWS
+from monty_kernels.match.hypotheses import Pose
+from monty_kernels.match.surfaces import BRIGHTNESS, sample_of
 from monty_kernels.match.verifying import (
     CLEAR,
     DEPTH,
@@ -32,7 +30,9 @@ from monty_kernels.maths.geometry import (
     X,
     add,
     apply,
+    cross,
     mat,
+    norm,
     product,
     put,
     scale,
@@ -42,7 +42,6 @@ from monty_kernels.maths.geometry import (
     unit,
     vec,
 )
-from monty_kernels.sense.features import HSV
 from monty_kernels.sense.surface import BACKGROUND
 
 KEPT, SIDE = 8, 64  # Views in an episode, and the most pixels along a view's side.
@@ -70,6 +69,7 @@ HEIGHT_SPREAD, POINT_REACH = 0.2, 1.2  # Of a point from its nearest node.
 MOVED, MOST_SEEN_THROUGH = 0.5, 0.05  # How far, and how much, one view may see through the surface in another.
 DARK, CHROMA_SPREAD, BRIGHTNESS_SPREAD = 0.05, 0.04, 0.3
 PIXEL_HEIGHT_SPREAD = 0.15  # Of a pixel's point above the plane of its node.
+STEEPEST = 3.0  # Pixels' widths between neighbours on one surface.
 IMAGINED = 2.0  # Nodes that are all wrong keep a pose from gaining by showing next to nothing.
 
 
@@ -78,7 +78,7 @@ class KeptViews(NamedTuple):
 
     views: Array
     pixels: Array  # (views, SIDE, SIDE, PIXEL) float32, whose looks are `shade_free` and have no detail
-    points: Array  # (points, 6): places on the surfaces in view, and the directions from them to the camera
+    points: Array  # (points, 6): places on the surfaces in view, and roughly their normals
 
 
 class Misfit(NamedTuple):
@@ -99,14 +99,6 @@ def shade_free(rgb: Vec) -> Vec:
 
 
 @inner
-def _channel(hsv: Vec, sixths: int) -> float:
-    """Red, green or blue, for 5, 3 or 1."""
-    hue, saturation, value = hsv
-    place = (sixths + 6 * hue) % 6
-    return value * (1 - saturation * max(0.0, min(place, 4 - place, 1.0)))
-
-
-@inner
 def _clear_to(view: Record, row: int, column: int) -> np.float32:
     """The least depth round a pixel."""
     clear, left, right = np.float32(FARTHEST), max(column - 1, 0), min(column + 1, view.width - 1)
@@ -116,11 +108,16 @@ def _clear_to(view: Record, row: int, column: int) -> np.float32:
 
 
 @inner
-def _prepare(view: Record, pixels: Array) -> None:
+def _prepare(view: Record, pixels: Array, least: Array) -> None:
+    """`least` is room for a row and two more."""
     for row in range(view.height):
+        above, below = max(row - 1, 0), min(row + 1, view.height - 1)
+        for column in range(view.width):
+            least[column + 1] = min(view.depth[above, column], view.depth[row, column], view.depth[below, column])
+        least[0] = least[view.width + 1] = FARTHEST
         for column in range(view.width):
             pixels[row, column, DEPTH] = view.depth[row, column]
-            pixels[row, column, CLEAR] = _clear_to(view, row, column)
+            pixels[row, column, CLEAR] = min(least[0], least[column], least[column + 1], least[column + 2])
             if view.depth[row, column] < FARTHEST:
                 put(pixels[row, column, PIXEL_LOOK:], shade_free(scale(vec(view.rgb[row, column]), 1 / 255)))
 
@@ -158,6 +155,11 @@ def seen_through(view: Record, other: Record, reach: float) -> float:
 
 
 @inner
+def contradict(view: Record, other: Record, reach: float) -> bool:
+    return max(seen_through(view, other, reach), seen_through(other, view, reach)) > MOST_SEEN_THROUGH
+
+
+@inner
 def drop_stale(views: Array, reach: float) -> None:
     """If the latest view contradicts any other, something has moved, so keep that one alone."""
     latest, has_moved = 0, False
@@ -165,11 +167,7 @@ def drop_stale(views: Array, reach: float) -> None:
         latest = index if views[index].step > views[latest].step else latest
     for index in range(len(views)):
         if 0 < views[index].step < views[latest].step:
-            shares = (
-                seen_through(views[index], views[latest], reach),
-                seen_through(views[latest], views[index], reach),
-            )
-            has_moved |= max(shares) > MOST_SEEN_THROUGH
+            has_moved |= contradict(views[index], views[latest], reach)
     if has_moved:
         views[0] = views[latest]
         for index in range(1, len(views)):
@@ -177,17 +175,48 @@ def drop_stale(views: Array, reach: float) -> None:
 
 
 @inner
+def _tangent(view: Record, row: int, column: int, down: int, right: int) -> Vec:
+    """Along a row or a column, between a pixel and whichever of its two neighbours there is nearer in depth."""
+    before, after = (max(row - down, 0), max(column - right, 0)), (row + down, column + right)
+    own, has_after = (row, column), after[0] < view.height and after[1] < view.width
+    rise = abs(view.depth[before] - view.depth[own]) if before != own else np.inf
+    start, end = (own, after) if has_after and abs(view.depth[after] - view.depth[own]) < rise else (before, own)
+    return sub(way_to(view, *end), way_to(view, *start))
+
+
+@inner
+def _facing(view: Record, row: int, column: int, way: Vec) -> Vec:
+    """A pixel's normal. On a part too thin to have one, it is the way to the camera."""
+    across, down = _tangent(view, row, column, 0, 1), _tangent(view, row, column, 1, 0)
+    is_smooth = 0 < norm(across) * norm(down) < (STEEPEST * view.depth[row, column] / view.focal) ** 2
+    return unit(cross(down, across) if is_smooth else scale(way, -1.0))
+
+
+@inner
+def is_own(view: Record, row: int, column: int) -> bool:
+    """Whether a pixel shows the attended object."""
+    return view.depth[row, column] < FARTHEST and view.labels[row, column] != FOREIGN
+
+
+@inner
+def spread_pixel(view: Record, k: int) -> tuple[int, int]:
+    """The k-th of a sequence, made from the plastic number, whose first few are evenly spread however many they are."""
+    down, across = k * 0.7548776662, k * 0.5698402910
+    return int((down - math.floor(down)) * view.height), int((across - math.floor(across)) * view.width)
+
+
+@inner
 def _spread_points(views: Array, points: Array) -> int:
-    """Try the views in turn, at pixels that the plastic number's sequence spreads evenly. Return how many hit."""
+    """Try the views in turn. Return how many pixels hit."""
     count = 0
     for attempt in range(len(views) * SIDE * SIDE):
         view = views[attempt % len(views)]
-        row, column = int(attempt * 0.7548776662 % 1 * view.height), int(attempt * 0.5698402910 % 1 * view.width)
+        row, column = spread_pixel(view, attempt)
         if count == len(points):
             break
-        if view.depth[row, column] < FARTHEST and view.labels[row, column] != FOREIGN:
+        if is_own(view, row, column):
             way = way_to(view, row, column)
-            put(points[count], add(vec(view.position), way) + unit(sub((0.0, 0.0, 0.0), way)))
+            put(points[count], add(vec(view.position), way) + _facing(view, row, column, way))
             count += 1
     return count
 
@@ -200,28 +229,13 @@ def prepare_views(views: Array) -> KeptViews:
         count += views[index].step > 0
     pixels, points = np.zeros((count, SIDE, SIDE, PIXEL), np.float32), np.empty((POINTS, 6), np.float32)
     for index in range(count):
-        _prepare(views[index], pixels[index])
+        _prepare(views[index], pixels[index], np.empty(SIDE + 2, np.float32))
     return KeptViews(views[:count], pixels, points[: _spread_points(views[:count], points)])
 
 
-@allocating
-def sample_nodes(graph: Record) -> Array:
-    """A sample, as in `surfaces.py`. Lanes are in order of place, so any first few are evenly spread."""
-    nodes, count, stride = nodes_of(graph), graph.node_count, int(0.618 * graph.node_count) + 1
-    while math.gcd(stride, count) > 1:
-        stride += 1
-    sample = np.zeros((SAMPLE_ROWS, min(-(-count // LANES) * LANES, MOST_NODES)), np.float32)
-    for i in range(sample.shape[1]):
-        lane = i * stride % count
-        hsv = triple(nodes, FEATURES + HSV, lane)
-        color = shade_free((_channel(hsv, 5), _channel(hsv, 3), _channel(hsv, 1)))
-        put(sample[:, i], triple(nodes, LOCATION, lane) + triple(nodes, NORMAL, lane) + color)
-    return sample
-
-
 @inner
-def misfit(kept: KeptViews, graph: Record, sample: Array, count: int, pose: Pose, reach: float, size: float) -> Misfit:
-    """Project the first `count` sampled nodes into each view. One that lies behind what was seen counts neither way.
+def misfit(kept: KeptViews, skin: Record, count: int, pose: Pose, reach: float, size: float) -> Misfit:
+    """Project the first `count` of a graph's nodes into each view. One behind what was seen counts neither way.
 
     The pose is scaled, by `size`.
     """
@@ -237,7 +251,7 @@ def misfit(kept: KeptViews, graph: Record, sample: Array, count: int, pose: Pose
     for index in range(len(kept.views)):
         view = kept.views[index]
         eye = add(origin, apply(rotation, vec(view.position))), times(product(rotation, axes_of(view)), size * size)
-        tally, moments = compare(camera_of(view), kept.pixels[index], sample, count, eye, within)
+        tally, moments = compare(camera_of(view), kept.pixels[index], sample_of(skin), count, eye, within)
         light = moments[BRIGHTNESS]
         gaps, squares = light.seen - light.stored, light.seen_squares - 2 * light.products + light.stored_squares
         variance = max(squares - gaps * gaps / (tally.shown + IMAGINED), 0.0) / max(tally.shown, 1)
@@ -246,6 +260,6 @@ def misfit(kept: KeptViews, graph: Record, sample: Array, count: int, pose: Pose
         chroma += tally.chroma
         height += tally.height
         brightness += tally.shown * saturating(variance, BRIGHTNESS_SPREAD)
-    missed = unexplained(graph, kept.points, pose, POINT_REACH * reach, HEIGHT_SPREAD * reach)
+    missed = unexplained(skin, kept.points, pose, POINT_REACH * reach, HEIGHT_SPREAD * reach)
     means = scale(add((chroma, brightness, height), (IMAGINED, IMAGINED, IMAGINED)), 1 / (seen + IMAGINED))
     return Misfit(absent / max(absent + seen, 1.0), missed, *means)

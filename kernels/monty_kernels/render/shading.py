@@ -7,7 +7,22 @@ import numpy as np
 from monty_kernels.jit import simd
 from monty_kernels.jit.compile import Array, Record, array_at, inlined, inner
 from monty_kernels.jit.simd import LANES
-from monty_kernels.maths.geometry import Mat, Vec, add, apply, cross, dot, norm, product, quat, scale, unrotate, vec
+from monty_kernels.maths.geometry import (
+    Mat,
+    Vec,
+    X,
+    add,
+    apply,
+    cross,
+    dot,
+    norm,
+    product,
+    put,
+    quat,
+    scale,
+    unrotate,
+    vec,
+)
 from monty_kernels.render.scene import BLOCK, MATERIAL, Canvas, mesh_at, tile_index
 from monty_kernels.render.view import projection
 
@@ -143,3 +158,16 @@ def color_at(canvas: Canvas, body: Record, sensor: Record, scene: Array, row: in
     frame = shading_frame(body, sensor, scene[index])
     red, green, blue = _shade(open_face(scene[index], lane, frame), scene[index].ambient, frame[2], row, column)
     return float(red), float(green), float(blue)
+
+
+@inner
+def read_colors(canvas: Canvas, body: Record, sensor: Record, scene: Array, stride: int, out: Array) -> None:
+    """`color_at` for every `stride`-th pixel. `out` is (rows, columns, 3); where nothing shows, it is left as it is."""
+    for shown in range(len(scene)):
+        frame = shading_frame(body, sensor, scene[shown]) if scene[shown].mesh else ((X, X, X), X, X)
+        for i in range(out.shape[0] if scene[shown].mesh else 0):
+            for j in range(out.shape[1]):
+                index, lane = hit_at(canvas, sensor, scene, i * stride, j * stride)
+                if index == shown:
+                    face = open_face(scene[index], lane, frame)
+                    put(out[i, j], _shade(face, scene[index].ambient, frame[2], i * stride, j * stride))
