@@ -1,14 +1,19 @@
-"""The GPU beside the same machine's CPU, on one thread and on all. Only the last benchmark needs the YCB scans."""
+"""The GPU beside the same machine's CPU. Only the last benchmark needs the YCB scans."""
+
+import time
+from collections import Counter
 
 import numpy as np
 import pytest
 from workloads import SHARED, THREADS, VIEWS, best_seconds, close_views, using_threads
 
 import monty_sim as ms
+from monty_sim.cuda.device import Device
 from monty_sim.objects import BUILT_IN
 
 cupy = pytest.importorskip("cupy")
 LIBRARY = ms.ObjectLibrary()
+DISTANT = "randrot_noise_10distinctobj_dist_agent"
 STRETCHES = np.linspace(0.7, 1.4, 8)
 
 
@@ -44,30 +49,49 @@ def stretched(name, stretch):
     return ms.WorldObject(f"{name}_{stretch:.1f}", shape)
 
 
+def kernel_shares(run, monkeypatch):
+    """Each kernel's share of the GPU's time, in a run that waits for every launch."""
+    launch, seconds = Device.launch, Counter()
+
+    def timed(device, kernel, *arguments):
+        start = time.perf_counter()
+        launch(device, kernel, *arguments)
+        device.event().synchronize()
+        seconds[kernel] += time.perf_counter() - start
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Device, "launch", timed)
+        whole = run().summary["seconds"]
+    shares = (f"{name} {each / seconds.total():.0%}" for name, each in seconds.most_common())
+    return f"kernels take {seconds.total() / whole:.0%} of such a run: {', '.join(shares)}"
+
+
 @pytest.mark.parametrize(
-    ("preset", "copies", "episodes"),
+    ("preset", "variant", "copies", "episodes"),
     [
-        ("randrot_noise_10distinctobj_dist_agent", 1, 1000),
-        ("randrot_noise_10distinctobj_surf_agent", 1, 500),
-        ("randrot_noise_10distinctobj_5lms_dist_agent", 1, 300),
-        ("randrot_noise_10distinctobj_dist_agent", 8, 160),
+        (DISTANT, "monty", 1, 500),
+        ("randrot_noise_10distinctobj_surf_agent", "monty", 1, 300),
+        ("randrot_noise_10distinctobj_5lms_dist_agent", "monty", 1, 100),
+        *((DISTANT, variant, 8, 160) for variant in ("monty", "corrected", "improved", "fast")),
     ],
 )
-def test_recognition(say, preset, copies, episodes):
-    """Stretched copies of the objects make a large memory of similar ones."""
+def test_recognition(say, monkeypatch, preset, variant, copies, episodes):
+    """Stretched copies of the objects make a large memory of similar ones. Each is learned from six sides."""
     things = [stretched(name, stretch) for name in BUILT_IN for stretch in (STRETCHES if copies > 1 else [1])]
     library = {thing.name: thing for thing in things}
+    settings = {"objects": list(library), "epochs": episodes // len(library), "variant": variant}
+    settings |= {"pretraining.settings": {"epochs": 6, "limits.max_exploratory_steps": 400}}
 
-    def run(device, threads, **options):
-        settings = {"objects": list(library), "epochs": episodes // len(library), "device": device}
-        with using_threads(threads):
-            return ms.MontyObjectRecognitionExperiment(preset, library=library, **settings).run(**options)
+    def run(device="cuda", **options):
+        return ms.run(preset, library=library, device=device, **settings, **options)
 
-    run("cuda", THREADS[-1], episodes=[0])
-    runs = {(device, threads): run(device, threads) for threads in THREADS for device in ("cpu", "cuda")}
-    assert all(each.rows == runs["cpu", 1].rows for each in runs.values())
-    times = [f"{device} with {n}: {each.summary['seconds'] / episodes * 1e3:.2f}" for (device, n), each in runs.items()]
-    say(f"{preset}, {len(library)} objects, ms an episode by threads: {', '.join(times)}")
+    run(episodes=[0])
+    cpu, gpu = run("cpu"), run()
+    assert gpu.rows == cpu.rows
+    theirs, ours = (each.summary["seconds"] / episodes * 1e3 for each in (cpu, gpu))
+    say(f"{preset}, {variant}, {len(library)} objects: the same {episodes} rows")
+    say(f"  ms an episode: {THREADS[-1]} threads {theirs:.2f}, GPU {ours:.2f} ({theirs / ours:.1f}×)")
+    say(f"  {kernel_shares(run, monkeypatch)}")
 
 
 def test_77_noisy_objects(say):

@@ -227,8 +227,12 @@ class CompiledProcedures:
 
     def position(self, chosen: np.ndarray, batch: Batch, outcomes: np.ndarray) -> None:
         """On the calling thread. Each chosen world's OUTCOME must hold its target's id, and otherwise zeros."""
+        good_view.position(*self.arguments(chosen, batch, outcomes))
+
+    def arguments(self, chosen: np.ndarray, batch: Batch, outcomes: np.ndarray) -> tuple:
+        """Those of the kernel."""
         worlds = batch._bodies, *batch._arrays[1:]
-        good_view.position(chosen, threads.canvas(*self._size), worlds, self._plans, self._max_steps, outcomes)
+        return chosen, threads.canvas(*self._size), worlds, self._plans, self._max_steps, outcomes
 
     def error(self, verdict: int, distractors: int) -> str | None:
         return _error(verdict, distractors, self._max_steps)

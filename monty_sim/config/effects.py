@@ -19,7 +19,7 @@ Rule = tuple[bool, str, str]  # If this holds, then these keys and sections have
 
 MATCHING_FIXES = " ".join(f"fixes.{key}" for key in keys_with(Trait.OF_MATCHING, FixSettings))
 _ATTENTION = "policy.attention policy.attention_gap policy.attend"
-_VIEWS = "learner.check_views learner.rename_by_views learner.check_every learner.settling_lead"
+VIEWS = "learner.check_views learner.rename_by_views learner.check_every learner.settling_lead"
 _TUNING = " ".join(f"learner.{key}" for key in LearnerSettings.model_fields if key not in ("name", "args"))
 
 
@@ -69,7 +69,7 @@ def _by_kind(config: Config, kind: str) -> Iterator[Rule]:
     )
     yield not approaches, "fixes.whole_view", "it concerns the distant agent's usual positioning"
     yield kind == "generalization", "learner.refine_pose fixes.equal_rotation_error", "no pose can be right"
-    yield grows, _VIEWS, "a graph that is still growing cannot explain a view"
+    yield grows, VIEWS, "a graph that is still growing cannot explain a view"
     yield grows or kind == "swapping" or (matches and config.plot), "batch_size", "this run takes one episode at a time"
     yield grows or kind in ("swapping", "pretraining"), "device", "only evaluating in batches and collecting use a GPU"
     steps, limit = config.collection.steps or 0, config.limits.max_total_steps
@@ -97,7 +97,7 @@ def _by_source(config: Config, kind: str, has_given_frames: bool) -> Iterator[Ru
     yield True, f"{scene} fixes.uniform_rotations fixes.background_noise", "a frame's scene and camera are as they were"
     yield True, _ATTENTION, "a patch of a frame is already cut down to one surface"
     yield True, "fixes.equal_rotation_error", "a frame has no true rotation"
-    yield True, _VIEWS, "it needs a view finder that moves; `recognise` checks poses against a frame"
+    yield True, VIEWS, "it needs a view finder that moves; `recognise` checks poses against a frame"
     pretrains = kind != "data_collection" and config.mode == "eval" and not config.model
     yield not pretrains, "folders scale", "a run on frames needs meshes only to pretrain"
     files = "frames.folder frames.condition frames.hfov frames.intrinsics"

@@ -3,6 +3,7 @@
 from collections.abc import Container
 from typing import Any
 
+from monty_sim.config.classes import is_users
 from monty_sim.config.sections import FixSettings
 
 Pairs = dict[str, tuple[Any, Any]]  # Each key's value in Monty, and its value in a variant.
@@ -103,10 +104,11 @@ def _all_must_match(settings: dict[str, Any], match_count: int | None) -> Pairs:
 
 
 def _may_settle(settings: dict[str, Any]) -> bool:
-    """Whether the views can name the object: one that stands alone in a scene, to modules that sense its shape."""
+    """Whether the views can name the object: the one target of a scene, whose shape the evidence learner senses."""
     has_links = any(each.inputs for each in settings["modules"] or ())
     is_on_frames = settings["frames.folder"] or settings["frames.condition"]
-    is_plain = settings["experiment"] not in ("survey", "swapping", "generalization") and settings["mode"] == "eval"
+    recognises = settings["experiment"] == "recognition" or is_users(settings["experiment"])
+    is_plain = recognises and settings["mode"] == "eval" and not is_users(settings["learner.name"])
     return settings["version"] > 1 and is_plain and not (has_links or is_on_frames or _has_2d_module(settings))
 
 

@@ -10,7 +10,7 @@ from monty_kernels.jit.compile import aligned_zeros
 from monty_kernels.kinematics.motion import MOTION
 from monty_kernels.loop import parts
 from monty_kernels.loop.parts import POLICIES
-from monty_kernels.loop.state import LIMITS, Rules
+from monty_kernels.loop.state import LIMITS, Rules, checks_views
 from monty_kernels.match.views import KEPT
 from monty_kernels.policy.attention import REMEMBERED
 from monty_kernels.policy.state import POLICY_RULES
@@ -119,6 +119,5 @@ def regions_marked(rules: Rules) -> int:
 
 
 def views_kept(rules: Rules) -> int:
-    """By each episode. Only an evaluation of the evidence learner checks them, and a frame has no other viewpoint."""
-    limits, is_wanted = rules.limits[0], rules.matching["check_views"].any() and not rules.sensing["is_cut_out"].any()
-    return KEPT if is_wanted and limits["matches"] and not limits["explores_after_matching"] else 0
+    """By each episode."""
+    return KEPT * checks_views(rules)

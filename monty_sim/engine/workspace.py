@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from monty_kernels.frames.gaze import GAZE
 from monty_kernels.kinematics.actions import ACTION
-from monty_kernels.loop.parts import prepare
+from monty_kernels.loop.parts import chosen_parts
 from monty_kernels.loop.state import IN_TURN, INFER, LOG, PROGRESS, WHOLE_STEP, Rules, Slots
 from monty_kernels.loop.step import advance
 from monty_kernels.loop.users_policy import MOST_ACTIONS
@@ -60,7 +60,7 @@ class Workspace:
         self._goals: dict[int, Goal] = {}  # The last that it set.
         self._trails: dict[int, list[np.ndarray]] = {}
         self._layouts: dict[int, Layout] = {}  # Of the frames that `gazes` point to.
-        self.progress, self.gazes, self._outcomes = (np.zeros(size, kind) for kind in (PROGRESS, GAZE, OUTCOME))
+        self.progress, self.gazes, self.outcomes = (np.zeros(size, kind) for kind in (PROGRESS, GAZE, OUTCOME))
         self.motors = np.zeros((size, len(rules.policy)), MOTOR_STATE)
         self.actions = np.zeros((*self.motors.shape, MOST_ACTIONS if rules.policy["act"].any() else 2), ACTION)
         self._empty, self._is_done = world, self.progress["done"]
@@ -100,7 +100,7 @@ class Workspace:
             self._goals.pop(slot, None)
         if specs:
             self._put_specs(specs)
-        for array in (self.progress, self.logs, self._outcomes):
+        for array in (self.progress, self.logs, self.outcomes):
             as_bytes(array)[slots] = 0
         keys = (f"{episode.key}-{purpose}" for episode in assigned.values() for purpose in ("loop", "parts"))
         streams = b"".join(hashlib.sha256(key.encode()).digest() for key in keys)
@@ -112,7 +112,7 @@ class Workspace:
         targets = list(map(target_of, assigned.values()))
         turns = Rotation.from_quat([target.rotation for target in targets], scalar_first=True)
         self.logs["true_rotation"][slots] = turns.as_matrix().mT[:, None]
-        self._outcomes["target"][slots] = [target.semantic_id for target in targets]
+        self.outcomes["target"][slots] = [target.semantic_id for target in targets]
         if self.rules.motion["is_moving"][0]:
             self.progress["pivot"][slots] = [pivot(target.object, target.scale) for target in targets]
 
@@ -148,8 +148,8 @@ class Workspace:
         threads.spread(lambda share: self._position(share, procedures), chosen, least=1, most=64)
 
     def _position(self, share: np.ndarray, procedures: CompiledProcedures) -> None:
-        procedures.position(share, self.batch, self._outcomes)
-        steps, verdicts = (self._outcomes[name][share].tolist() for name in ("steps", "verdict"))
+        procedures.position(share, self.batch, self.outcomes)
+        steps, verdicts = (self.outcomes[name][share].tolist() for name in ("steps", "verdict"))
         for slot, count, verdict in zip(share.tolist(), steps, verdicts, strict=True):
             self.episodes[slot].row["positioning_steps"] = count
             if error := procedures.error(verdict, len(self.scenes[slot].placements) - 1):
@@ -249,13 +249,18 @@ class Workspace:
         agent = self.motors, self.attended, self.regions, self.gazes, self.views
         return Slots(*body, self.percepts, self.filters, self.charts, *learners, *agent)
 
+    def compile_loop(self) -> None:
+        """Or load it from the cache; but not its parts."""
+        canvas = threads.canvas(*self._canvas_size)
+        advance(np.zeros(0, np.int64), canvas, self._slots(), self.lms.packed.graphs, self.rules, 0, 0)
+
     def _advance(self, share: np.ndarray, slots: Slots, stages: int, until: int) -> None:
-        arguments = threads.canvas(*self._canvas_size), slots, self.lms.packed.graphs, self.rules, stages, until
         if not self._is_compiled:
-            advance(share[:0], *arguments)
-            prepare(self.rules)
+            self.compile_loop()
+            for part in chosen_parts(self.rules):
+                part.prepare()
             self._is_compiled = True
-        advance(share, *arguments)
+        advance(share, threads.canvas(*self._canvas_size), slots, self.lms.packed.graphs, self.rules, stages, until)
 
     def set_actions(self, chosen: np.ndarray, actions: Any) -> None:
         table = action_table(actions, [self.batch._agent_ids[0]] * len(chosen)).swapaxes(0, 1)

@@ -14,6 +14,7 @@ from numba.core import event
 from monty_sim.config.classes import find_class, is_users
 from monty_sim.config.effects import idle_keys, warn_of_idle
 from monty_sim.config.loading import Source, dump_settings, load_config
+from monty_sim.engine.first_run import load_and_compile
 from monty_sim.engine.runner import Runner
 from monty_sim.engine.step import Step
 from monty_sim.engine.task import Task
@@ -66,7 +67,8 @@ class MontyExperiment:
             self.config = load_config(self.config, experiment=self._kind)
         has_frames = holds_frames(library) and not (isinstance(library, Chosen) and self.config.frames.are_stored)
         warn_of_idle(self.config, idle_keys(self.config, self._kind, has_frames))
-        if has_frames and "learner.check_every" in self.config.replaced:  # The variant took them for scenes.
+        # The variant could not tell frames in a library, nor what a user's class derives from.
+        if "learner.check_every" in self.config.replaced and (has_frames or self._kind != "recognition"):
             self.config = load_config(self.config, **{"learner.check_every": 0})
         self.config, self.objects, library = subjects(self.config, library)
         with timing_compilation() as self._compiling:  # Users' functions.
@@ -117,7 +119,7 @@ class MontyExperiment:
             with timing_compilation() as before:
                 task.check()
                 inputs = task.inputs()
-                task.load()
+                load_and_compile(task)
             task.batch_size(in_lockstep=False)
             recorder.begin(self.config, total, inputs, stand_ins(self.config, self.objects, setup.library))
             recorder.callback(setattr, setup, "folder", None)  # A later `train()` must leave these results alone.

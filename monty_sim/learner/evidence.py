@@ -8,11 +8,12 @@ import numpy as np
 
 from monty_kernels.loop.matching import feed
 from monty_kernels.loop.parts import LEARNER_ROLES
+from monty_kernels.match.refining import refine
 from monty_kernels.match.state import Learners
 from monty_kernels.maths.random import STREAMS
 from monty_kernels.sense.custom import transform_one
 from monty_kernels.sense.percept import PERCEPT
-from monty_sim.config.effects import MATCHING_FIXES, idle_keys, warn_of_idle
+from monty_sim.config.effects import MATCHING_FIXES, VIEWS, idle_keys, warn_of_idle
 from monty_sim.config.loading import load_config
 from monty_sim.config.schema import Config
 from monty_sim.errors import InputError
@@ -36,7 +37,7 @@ def _warn_of_idle(config: Config) -> None:
         keys = [f"{section}.{key}" for section in ("patch", "sensing", "learning") for key in getattr(own, section)]
         given |= {f"modules.{index}.{key}" for key in keys if key not in read}
     idle = {key: "a learner on its own does not read it" for key in given if not key.startswith("learner.")}
-    idle |= dict.fromkeys(("learner.check_views", "learner.rename_by_views"), "a learner on its own has no view finder")
+    idle |= dict.fromkeys(VIEWS.split(), "a learner on its own has no view finder")
     if config.learner.name != "evidence":
         raise InputError(f"this is the evidence learner, so its name cannot be {config.learner.name!r}")
     warn_of_idle(config, idle_keys(config, "recognition") | idle)
@@ -118,7 +119,10 @@ class LearnerGroup:
             kinds = map(numba.typeof, (learners, self._percepts, 0, self._streams))
             feed.compile(tuple(kinds))  # type: ignore[attr-defined]
             for role in LEARNER_ROLES:
-                role.prepare(learners.rules)
+                for part in role.chosen(learners.rules):
+                    part.prepare()
+            if learners.rules["refine_pose"].any():
+                refine.prepare()
             self._is_prepared = True
         feed(learners, self._percepts, self._steps * is_matching, self._streams)
         self._fault = take_fault(lms.modules["fault"][0])

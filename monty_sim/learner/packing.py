@@ -55,6 +55,15 @@ def _aligned(array: np.ndarray) -> np.ndarray:
     return copy
 
 
+def _spheres(locations: np.ndarray) -> np.ndarray:
+    blocks = np.pad(locations, ((0, -len(locations) % LANES), (0, 0)), "edge").reshape(-1, LANES, 3)
+    centres = (blocks.min(axis=1) + blocks.max(axis=1)) / 2
+    radii = np.linalg.norm(blocks - centres[:, None], axis=2).max(axis=1) + 1e-5 * locations.max()
+    spheres = np.zeros((4, -(-len(blocks) // LANES) * LANES), np.float32)
+    spheres[0], spheres[:, : len(blocks)] = FAR, [*centres.T, radii]
+    return spheres
+
+
 def _skin(graph: Graph, order: np.ndarray, locations: np.ndarray, reach: float) -> Layout:
     """Lanes are in order of place, so steps of the golden ratio through them spread any first few evenly."""
     stride = next(each for each in itertools.count(int(0.618 * len(order)) + 1) if math.gcd(each, len(order)) == 1)
@@ -93,6 +102,7 @@ def _node_arrays(graph: Graph, order: np.ndarray, locations: np.ndarray, use: Us
         "nodes": _aligned(nodes),
         "poses": poses,
         "sample": _aligned(nodes[FEATURES:, np.arange(SAMPLE) * len(order) // SAMPLE]),
+        "spheres": _spheres(locations),
         "numbers": np.pad(order, padding, constant_values=-1),
     }
 
@@ -121,7 +131,7 @@ def _lay_out(graph: Graph, use: Use) -> Layout:
     longest = np.diff(starts).max()
 
     arrays: dict[str, Any] = _node_arrays(graph, order, stored - origin, use)
-    arrays["outlines"] = _outlines(stored)
+    arrays["outlines"] = _outlines(stored) if is_fitted else np.zeros(1)
     arrays["skin"] = _skin(graph, order, stored - origin, reach) if is_fitted else np.zeros(1, SKIN)
     arrays |= {"starts": starts, "entries": np.pad(entries, (0, longest + 2 * QUAD))}
     counts = {"node_count": len(graph), "block_count": -(-len(graph) // LANES), "entry_count": len(arrays["entries"])}

@@ -17,8 +17,8 @@ def test_the_variant_changes_only_what_was_left_at_montys_value(tmp_path):
     plain, improved = ms.load_config(FIVE), ms.load_config(FIVE, variant="improved")
     assert improved.learner.refine_pose and improved.learner.match_count == 5 and not plain.learner.refine_pose
     assert ms.load_config(plain, variant="improved") == improved and ms.load_config(improved, variant="monty") == plain
-    assert ms.load_config(FIVE, variant="improved", **{"learner.burst_steps": 5}).learner.burst_steps == 5
-    assert ms.load_config(ms.load_config(learner={"burst_steps": 3}), variant="improved").learner.burst_steps == 3
+    assert ms.load_config(FIVE, variant="improved", **{"learner.grace_steps": 5}).learner.grace_steps == 5
+    assert ms.load_config(ms.load_config(learner={"grace_steps": 3}), variant="improved").learner.grace_steps == 3
     own = ms.load_config(improved, learner={"refine_pose": False})
     assert ms.load_config(own) == own == ms.load_config(own.model_dump())
 

@@ -232,7 +232,7 @@ def test_collection_steps_outrank_the_usual_limit():
         assert ms.run("data_collection", **SMALL | settings, limits={"max_total_steps": 9}).rows[0]["monty_step"] == 9
 
 
-@pytest.mark.parametrize("setting", [{"learner.burst_sampling": False}, {"learner.neighbors": 10}])
+@pytest.mark.parametrize("setting", [{"learner.burst_sampling": False}, {"learner.shortlist": 0}])
 def test_the_variant_does_not_depend_on_the_layers(tmp_path, setting):
     preset, variant = "randrot_noise_10distinctobj_dist_agent", {"variant": "improved"}
     together = ms.load_config(preset, **variant, **setting)
@@ -241,8 +241,8 @@ def test_the_variant_does_not_depend_on_the_layers(tmp_path, setting):
     assert together == ms.load_config(ms.load_config(preset, **setting), **variant)
     assert together == ms.load_config({"preset": preset} | setting, **variant)
     assert together == ms.load_config(tmp_path / "improved.yaml", **setting)
-    assert together.learner.neighbors == 10
-    assert together.learner.burst_steps == (8 if together.learner.burst_sampling else 5)
+    assert together.learner.shortlist == 0
+    assert together.learner.grace_steps == (2 if together.learner.burst_sampling else 5)
     (tmp_path / "stored.yaml").write_text(dump_config(together))
     assert together == ms.load_config(tmp_path / "stored.yaml")
 

@@ -40,7 +40,7 @@ def test_only_montys_presets_keep_its_defects():
 def test_the_agents_fixes_follow_the_variant_and_the_tasks_the_preset(variant):
     theirs, ours = (ms.load_config(name, variant=variant) for name in (next(iter(BENCHMARKS)), "recognise"))
     assert len(fixes_on(theirs)) == 23 and fixes_on(ours) - fixes_on(theirs) == set(TASK_FIXES)
-    assert theirs.learner.check_views and theirs.learner.rename_by_views == (variant == "improved")
+    assert theirs.learner.check_views and theirs.learner.rename_by_views == (variant != "corrected")
     assert fixes_on(ms.load_config(stored(ours), variant="monty")) == set(TASK_FIXES)
     assert stored(ours) == ours and pretraining_config(theirs).fixes.normal_fit
 

@@ -82,6 +82,7 @@ def assert_same_hypotheses(preset=NOISY, **settings):
         {"shortlist": 1, "grace_steps": 2},
         {"past_weight": 0.8, "present_weight": 0.5},
         {"refine_pose": True, "check_views": True, "spared_share": 0.6, "min_steps": 3},
+        {"check_views": True, "check_every": 3, "settling_lead": 9, "shortlist": 1, "sampling_multiplier": 0.1},
         *({"burst_sampling": False, "evidence_threshold": each} for each in ("all", "mean", "median", "80%", 0.5)),
     ],
     ids=str,
@@ -140,10 +141,11 @@ def test_blocks_of_many_threads_give_the_same(gpu, order):
         (FIVE, {"variant": "corrected", "objects": ["dice", "strawberry"], "learner.sampling_multiplier": 0.2}),
         (SURFACE, {"variant": "improved"}),
         (NOISY, {"variant": "fast", "learner.shortlist": 2}),
+        (FIVE, {"variant": "fast", "objects": ["dice", "strawberry"]}),
         (FIVE, {"objects": ["dice", "strawberry"], "learner.sampling_multiplier": 0.2, "fixes.vote_rotation": True}),
         (NOISY, {"kind": ms.MontyGeneralizationExperiment, "limits.max_matching_steps": 30}),
     ],
-    ids=["distant", "default", "corrected", "five corrected", "surface", "fast", "five", "generalization"],
+    ids=["distant", "default", "corrected", "five corrected", "surface", "fast", "five fast", "five", "generalization"],
 )
 def test_experiments_give_the_same_rows(gpu, preset, settings, tmp_path):
     cpu, cuda = (run(preset, device=device, out=tmp_path / device, **settings) for device in ("cpu", "cuda"))

@@ -64,9 +64,34 @@ def test_each_kind_of_processor_has_its_own_entries(tmp_path):
     assert cached_step(tmp_path) == ["-1.0", "1"]
 
 
+HELPED = """
+import numpy as np
+from monty_kernels.jit.helpers import Helpers
+from monty_kernels.kinematics import actions, body
+bodies, moves = np.zeros(1, body.BODY), np.array([[(actions.MOVE_FORWARD, [1] * 7)]], actions.ACTION)
+{}
+with Helpers(2, [(actions.move, (bodies, moves))], ["a.part.whose.caller.is.never.compiled"]):
+    pass
+actions.move(bodies, moves)
+print(bodies["position"][0, 2], sum(actions.move.stats.cache_hits.values()))
+"""
+
+
+@pytest.mark.parametrize(
+    ("mishap", "hits"),
+    [
+        ("", "1"),
+        ("import sys; sys.executable = 'no-such-python'", "0"),
+        ("from monty_kernels.jit import helpers; helpers.SERVE = 'raise SystemExit'", "0"),
+    ],
+)
+def test_a_helper_fills_the_cache_and_one_that_fails_only_costs_time(tmp_path, mishap, hits):
+    assert python("-c", HELPED.format(mishap), NUMBA_CACHE_DIR=str(tmp_path)).stdout.split() == ["-1.0", hits]
+
+
 def test_a_part_of_the_loop_is_compiled_only_for_runs_that_use_it(monkeypatch):
-    asked, prepare = set(), parts._Callee.prepare
-    monkeypatch.setattr(parts._Callee, "prepare", lambda part: (asked.add(part.name.rpartition(".")[2]), prepare(part)))
+    asked, prepare = set(), parts.Callee.prepare
+    monkeypatch.setattr(parts.Callee, "prepare", lambda part: (asked.add(part.name.rpartition(".")[2]), prepare(part)))
     ms.run("supervised_pre_training_base", objects=["mug"], epochs=1)
     assert asked == {"capture", "follow_spiral"}
     ms.run("recognise", objects=["mug"], epochs=1, variant="monty", policy="random_walk")
@@ -80,7 +105,7 @@ def test_a_part_of_the_loop_is_compiled_only_for_runs_that_use_it(monkeypatch):
 
 def test_a_part_that_was_not_prepared_is_an_error_and_no_crash(monkeypatch):
     ms.run("supervised_pre_training_base", objects=["mug"], epochs=1)
-    monkeypatch.setattr(parts._Callee, "prepare", lambda part: None)
+    monkeypatch.setattr(parts.Callee, "prepare", lambda part: None)
     (spiral,) = (part for part in POLICY._callees if part.name.endswith("follow_spiral"))
     spiral.address[0] = 0
     with pytest.raises(RuntimeError, match="follow_spiral was not prepared"):

@@ -10,6 +10,7 @@ import monty_sim as ms
 from monty_kernels.frames import judging
 from monty_kernels.frames.voting import vote
 from monty_kernels.match.fitting import Fit, icp_step, make_room
+from monty_kernels.match.surfaces import skin_of
 from monty_kernels.match.verifying import PIXEL, Pinhole, Tally, Tolerances, compare
 from monty_sim.frames.cloud import Cells, spread
 from monty_sim.frames.shapes import shape_of
@@ -226,24 +227,31 @@ def test_a_print_that_is_out_of_register_is_found_by_shifting():
 
 @numba.njit
 def one_round(graphs, points, anchor, pose, fit):
-    return icp_step(graphs[0], points, anchor, pose, fit, make_room())
+    return icp_step(skin_of(graphs[0]), points, anchor, pose, fit, make_room())
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_round_of_fitting_to_a_graph_equals_its_plain_twin(seed):
     random, fit = np.random.default_rng(seed), Fit(0.01, 0.7, 0.0025, 0.1, 0.003, True, 0.15, np.inf, 1.0, False)
     graph = ball_graph(0.05, 300)
-    layout = _lay_out(graph, Use(0.01, 1, ("hsv", "principal_curvatures_log")))
-    nodes, normals = graph.location - layout.records["origin"][0], graph.pose_vectors[:, 0]
+    layout = _lay_out(graph, Use(0.01, 1, ("hsv", "principal_curvatures_log"), is_fitted=True))
+    skin = layout.targets[0, "skin"]
+    grid, (nodes, normals) = skin.records[0], np.hsplit(skin.targets[0, "points"].astype(float), 2)
+    assert cdist(graph.location - layout.records["origin"][0], nodes).min(axis=1).max() < 1e-6
     rotation, place, anchor = Rotation.random(rng=random).as_matrix(), nodes[0], random.normal(0, 0.1, 3)
     arm, way = nodes[:37] - place + random.normal(0, 0.005, (37, 3)), normals[:37] + random.normal(0, 0.1, (37, 3))
     points = np.hstack([anchor + arm @ rotation, way @ rotation]).astype(np.float32, order="C")
     found = one_round(layout.records, points, tuple(anchor), (tuple(place), tuple(map(tuple, rotation))), fit)
 
     system, side = np.diag(np.repeat([fit.turn_spread, fit.shift_spread], 3) ** -2.0), np.zeros(6)
-    distances = np.where(way @ normals.T > fit.least_cosine, cdist(place + arm, nodes), np.inf)
-    assert 10 < len(paired := np.flatnonzero(distances.min(axis=1) < fit.reach)) < 37
-    for i, node in zip(paired, distances.argmin(axis=1)[paired], strict=True):
+    cells = ((place + arm - grid["corner"]) / grid["cell_size"]).clip(0, grid["cells"] - 1).astype(int)
+    sides = np.stack([way, -way], axis=2).reshape(-1, 6).argmax(axis=1)
+    listed = skin.targets[0, "listed"][np.ravel_multi_index((*cells.T, sides), (*grid["cells"], 6))]
+    gaps, distances = np.linalg.norm(nodes[listed] - place - arm, axis=1), cdist(place + arm, nodes)
+    assert (gaps < distances.min(axis=1) + 2 * grid["cell_size"]).all()
+    is_paired = (gaps < fit.reach) & ((way * normals[listed]).sum(axis=1) > fit.least_cosine)
+    assert 10 < len(paired := np.flatnonzero(is_paired)) < 37
+    for i, node in zip(paired, listed[paired], strict=True):
         across, tilt = (normals[node] + way[i]) / np.linalg.norm(normals[node] + way[i]), normals[node] - way[i]
         misses = np.append(across @ (nodes[node] - place - arm[i]), tilt)
         rows = np.vstack(

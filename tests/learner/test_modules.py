@@ -104,7 +104,9 @@ def test_a_hook_reads_hypotheses_during_its_step_and_the_symmetric_set_after_it(
             kept.append(beliefs)
             errors.append(beliefs.most_likely.position - step.object_poses[0][0, 0])
 
-    Watching(objects=["bowl"], epochs=1, positions=[[0.02, 1.49, 0]], variant="improved").run()
+    Watching(
+        objects=["bowl"], epochs=1, positions=[[0.02, 1.49, 0]], variant="improved", learner={"check_every": 0}
+    ).run()
     assert np.linalg.norm(errors[-1]) < 0.005
     assert kept[0].symmetric is None and len(kept[-1].symmetric.rotation) > 3
     assert np.array_equal(kept[-1].most_likely.symmetric, kept[-1].symmetric.rotation)

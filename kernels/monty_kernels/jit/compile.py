@@ -22,7 +22,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from monty_kernels.jit.cache import kernel_folder
-from monty_kernels.jit.entries import Entries
+from monty_kernels.jit.entries import Entries, name_of
 from monty_kernels.jit.linking import InnerFunction, OuterFunction
 
 Array: TypeAlias = NDArray[Any]
@@ -33,10 +33,19 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": False, "no_cfunc_
 _INNER = _OPTIONS | {"no_cpython_wrapper": True, "_nrt": False}
 
 
+CACHED: dict[str, OuterFunction] = {}  # By name.
+
+
 def cached(compiled: OuterFunction) -> Any:
+    CACHED[name_of(compiled.py_func)] = compiled
     if (folder := kernel_folder()) is not None:
         compiled._cache = Entries(compiled.py_func, folder)
     return compiled
+
+
+def is_uncompiled(compiled: Any) -> bool:
+    """Whether a kernel is neither in this process nor in the cache, though it could be kept there."""
+    return not compiled.overloads and isinstance(compiled._cache, Entries) and not compiled._cache.has_any()
 
 
 def kernel(function: Function) -> Function:

@@ -25,15 +25,22 @@ SEAL = hashlib.sha256().digest_size
 NOTED_TYPES: dict[str, tuple[Any, ...]] = {}
 
 
+def name_of(function: Callable[..., Any]) -> str:
+    return f"{function.__module__}.{function.__name__}"
+
+
 class Entries(NullCache):
     """One function's compilations. `folder` already stands for its source."""
 
     def __init__(self, function: Callable[..., Any], folder: Path) -> None:
-        self._name, self._folder = f"{function.__module__}.{function.__name__}", folder
+        self._name, self._folder = name_of(function), folder
 
     @property
     def cache_path(self) -> str:
         return str(self._folder)
+
+    def has_any(self) -> bool:
+        return any(self._folder.glob(f"{self._name}-*.nbc"))
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         key = str(signature), codegen.magic_tuple(), numba.__version__, sys.implementation.cache_tag

@@ -12,9 +12,11 @@ from llvmlite import binding
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
-from numba.core.typed_passes import NopythonRewrites
+from numba.core.typed_passes import NativeLowering, NopythonRewrites
 from numba.core.types.misc import unliteral
 from numba.core.untyped_passes import InlineClosureLikes
+
+from monty_kernels.jit.shortcuts import QuickLowering, take_shortcuts
 
 
 class _InnerLibrary(JITCodeLibrary):
@@ -97,6 +99,7 @@ class _Whole(JITCodeLibrary):
 class _WholeCompiler(Compiler):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
+        take_shortcuts(self.state)
         self.state.library = _Whole(self.state.targetctx.codegen(), "kernel")
         self.state.library.enable_object_caching()
 
@@ -104,12 +107,16 @@ class _WholeCompiler(Compiler):
 class _PartCompiler(Compiler):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
+        take_shortcuts(self.state)
         self.state.library = _InnerLibrary(self.state.targetctx.codegen(), "part")
 
     def define_pipelines(self) -> Any:
         """Inner functions have no comprehensions, closures or array expressions."""
         (pipeline,) = super().define_pipelines()
         pipeline.passes = [each for each in pipeline.passes if each[0] not in (InlineClosureLikes, NopythonRewrites)]
+        pipeline.passes = [
+            (QuickLowering, name) if kind is NativeLowering else (kind, name) for kind, name in pipeline.passes
+        ]
         return [pipeline]
 
 

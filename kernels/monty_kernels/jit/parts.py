@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from monty_kernels.jit.compile import Array, cached, entry_point
-from monty_kernels.jit.entries import NOTED_TYPES
+from monty_kernels.jit.entries import NOTED_TYPES, name_of
 from monty_kernels.jit.linking import OuterFunction
 
 POINT, BOOLEAN, INTEGER = types.UniTuple(types.float64, 3), types.boolean, types.int64
@@ -23,9 +23,9 @@ POINT, BOOLEAN, INTEGER = types.UniTuple(types.float64, 3), types.boolean, types
 Condition = Callable[[Any], Any]
 
 
-class _Callee:
+class Callee:
     def __init__(self, function: Any, returns: Any) -> None:
-        self.name, self.returns = f"{function.__module__}.{function.__name__}", returns
+        self.name, self.returns = name_of(function), returns
         self._compiled = cached(OuterFunction(function.py_func, function.targetoptions))
         self.address = np.zeros(1, np.int64)
         binding.add_symbol(self.name, self.address.ctypes.data)
@@ -64,7 +64,7 @@ class Role:
 
     def __init__(self, field: str, parts: Mapping[Any, Condition], takes_first: bool = False) -> None:
         self.field, self.parts, self._takes_first = field, parts, takes_first
-        self._callees = [_Callee(part, types.boolean if takes_first else types.none) for part in parts]
+        self._callees = [Callee(part, types.boolean if takes_first else types.none) for part in parts]
         self.run = intrinsic(
             lambda _, bits, *given: (types.none(types.int64, types.StarArgTuple.from_types(given)), self._generate)
         )
@@ -82,10 +82,8 @@ class Role:
             functions += {each.py_func for each in reached if hasattr(each, "py_func")}.difference(functions)
         return names
 
-    def prepare(self, rules: Array) -> None:
-        for bit, callee in enumerate(self._callees):
-            if (rules[self.field] >> bit & 1).any():
-                callee.prepare()
+    def chosen(self, rules: Array) -> list[Callee]:
+        return [callee for bit, callee in enumerate(self._callees) if (rules[self.field] >> bit & 1).any()]
 
     def _generate(self, context: Any, builder: Any, signature: Any, values: Any) -> Any:
         bits = values[0]
@@ -100,20 +98,20 @@ class Role:
         return context.get_dummy_value()
 
 
-_HELPERS: dict[_Callee, Condition] = {}
+_HELPERS: dict[Callee, Condition] = {}
 
 
 def deferred(is_needed: Condition, returns: Any = types.none) -> Callable[[Any], Any]:
     """For a helper that the loop calls like any other inner function. `is_needed` takes a run's `Rules`."""
 
     def defer(function: Any) -> Any:
-        _HELPERS[callee := _Callee(function, returns)] = is_needed
-        return intrinsic(lambda _, *given: (returns(types.StarArgTuple.from_types(given)), callee.generate))
+        _HELPERS[callee := Callee(function, returns)] = is_needed
+        call = intrinsic(lambda _, *given: (returns(types.StarArgTuple.from_types(given)), callee.generate))
+        call.prepare = callee.prepare  # For a kernel other than the loop.
+        return call
 
     return defer
 
 
-def prepare_helpers(rules: Any) -> None:
-    for callee, is_needed in _HELPERS.items():
-        if is_needed(rules):
-            callee.prepare()
+def needed_helpers(rules: Any) -> list[Callee]:
+    return [callee for callee, is_needed in _HELPERS.items() if is_needed(rules)]

@@ -3,7 +3,7 @@
 from monty_kernels.jit.compile import Array, Record, allocating, array_at, inner
 from monty_kernels.jit.parts import deferred
 from monty_kernels.loop.matching import conclude, match, time_out
-from monty_kernels.loop.state import Slots
+from monty_kernels.loop.state import Slots, checks_views
 from monty_kernels.match.checking import can_check, check
 from monty_kernels.match.glance import glance
 from monty_kernels.match.hypotheses import TEST, rotation_of, table_of
@@ -76,8 +76,10 @@ def check_poses(learners: Learners, views: Array, logs: Array) -> None:
             _note_verdict(module, beliefs[index], log, True, rules[0])
 
 
-check_in_loop = deferred(lambda rules: rules.matching["check_views"].any())(check_poses)
-glance_in_loop, settle_in_loop = map(deferred(lambda rules: rules.matching["check_every"][0]), (glance, settle))
+check_in_loop = deferred(checks_views)(check_poses)
+glance_in_loop, settle_in_loop = map(
+    deferred(lambda rules: checks_views(rules) and rules.matching["check_every"][0]), (glance, settle)
+)
 
 
 @inner
@@ -93,7 +95,7 @@ def _collect_inputs(learners: Learners, percepts: Array, logs: Array, progress: 
     return any_processed
 
 
-@allocating
+@inner
 def _decide(learners: Learners, percepts: Array, logs: Array, progress: Record, limits: Record) -> None:
     """Take the modules' verdicts. When matching is over, the episode ends or turns to exploring."""
     is_over, may_end = conclude(learners, percepts, progress.monty_matching_step, progress.streams)
@@ -120,7 +122,7 @@ def _is_out_of_steps(progress: Record, limits: Record) -> bool:
     return progress.monty_matching_step >= limits.max_matching_steps
 
 
-@allocating
+@inner
 def infer(learners: Learners, slots: Slots, slot: int, limits: Record, is_shown: bool) -> None:
     """Unless the step `is_shown` to the modules, it is only counted. After a pause, it goes on with the verdicts."""
     percepts, logs, progress, views = slots.percepts[slot], slots.logs[slot], slots.progress[slot], slots.views[slot]

@@ -6,7 +6,7 @@ from monty_kernels.jit.compile import Array, Record, allocating, inner
 from monty_kernels.jit.parts import INTEGER, deferred
 from monty_kernels.kinematics.body import world_pose
 from monty_kernels.loop.perceiving import capture
-from monty_kernels.loop.state import RENDERING, SceneCamera, charge
+from monty_kernels.loop.state import RENDERING, SceneCamera, charge, checks_views
 from monty_kernels.match.views import SIDE, VIEW, contradict
 from monty_kernels.maths.geometry import Vec, matrix, norm, put, put_mat, sub, vec
 from monty_kernels.render.raster import HITS
@@ -76,7 +76,7 @@ def _still_holds(view: Record, canvas: Canvas, finder: SceneCamera) -> bool:
     return not contradict(view, present[0], USUAL_REACH)
 
 
-@deferred(lambda rules: rules.matching["check_views"].any(), INTEGER)
+@deferred(checks_views, INTEGER)
 @allocating
 def keep_view(canvas: Canvas, finder: SceneCamera, rules: Record, progress: Record, views: Array) -> int:
     """`rules` are the view finder's. Return the view that was taken, whose depth is still on the canvas; or -1.

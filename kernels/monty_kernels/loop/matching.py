@@ -64,7 +64,7 @@ def recover(modules: Array, rules: Record) -> None:
             modules[index].state = UNDECIDED
 
 
-@allocating
+@inner
 def match(learners: Learners, percepts: Array, streams: Array) -> None:
     """Update each module that has a processed percept, let it set a goal, and exchange votes."""
     for index in range(len(learners.modules)):
@@ -97,7 +97,7 @@ def _count_matches(modules: Array, rules: Record) -> int:
     return most
 
 
-@allocating
+@inner
 def conclude(learners: Learners, percepts: Array, matching_steps: int, streams: Array) -> tuple[bool, bool]:
     """Take each module's verdict. Return whether matching is over, and whether it has gone on for long enough.
 
@@ -115,13 +115,13 @@ def conclude(learners: Learners, percepts: Array, matching_steps: int, streams: 
     return are_lost or _count_matches(learners.modules, shared) >= shared.match_count, is_late or is_overruled
 
 
-@allocating
+@inner
 def time_out(learners: Learners) -> None:
     modules, beliefs, graphs, rules, _ = learners
     for index in range(len(modules)):
         if modules[index].state == UNDECIDED:
             modules[index].state = TIME_OUT
-            if rules[index].refine_pose:
+            if rules[index].refine_pose and modules[index].updates:
                 refine(modules[index], beliefs[index], graphs[index], rules[index])
 
 

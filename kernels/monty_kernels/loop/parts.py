@@ -6,7 +6,7 @@ Those named `users_` call the function that a user gave.
 
 from typing import Any, NamedTuple
 
-from monty_kernels.jit.parts import Role, prepare_helpers
+from monty_kernels.jit.parts import Callee, Role, needed_helpers
 from monty_kernels.loop import acting, attending
 from monty_kernels.loop.state import Rules
 from monty_kernels.loop.users_decisions import users_goal, users_verdict
@@ -100,10 +100,8 @@ run_update, run_goal, run_vote, run_verdict = (role.run for role in LEARNER_ROLE
 run_attention, run_policy = ATTENTION.run, POLICY.run
 
 
-def prepare(rules: Rules) -> None:
-    """Once the loop has been compiled or loaded: do the same for the parts that these rules choose."""
-    prepare_helpers(rules)
-    ATTENTION.prepare(rules.policy)
-    POLICY.prepare(rules.policy)
-    for role in LEARNER_ROLES if rules.limits["matches"][0] else ():
-        role.prepare(rules.matching)
+def chosen_parts(rules: Rules) -> list[Callee]:
+    """Those that take longest to compile come first, roughly."""
+    roles = LEARNER_ROLES if rules.limits["matches"][0] else ()
+    of_learners = [part for role in roles for part in role.chosen(rules.matching)]
+    return [*needed_helpers(rules), *of_learners, *ATTENTION.chosen(rules.policy), *POLICY.chosen(rules.policy)]

@@ -114,12 +114,15 @@ def _take_colors(buffers: Buffers, sm: SensorModule, progress: Record, centre: V
     return vec(rgba[4 * centre_pixel(sensor) :])
 
 
+_add_features = deferred(lambda rules: rules.sensing["feature_count"].any())(custom.add_features)
+
+
 @inner
 def _complete(buffers: Buffers, sm: SensorModule, progress: Record) -> None:
     """Add users' features, and then noise."""
     (body, sensor, _), rules, table, percept = sm.camera, sm.rules, sm.table, sm.percept
     if percept.valid and rules.feature_count:
-        custom.add_features((buffers.canvas.depth, body, sensor), sm.pixels, rules, buffers.images, percept, sm.fault)
+        _add_features((buffers.canvas.depth, body, sensor), sm.pixels, rules, buffers.images, percept, sm.fault)
     add_noise(percept, percept.on_object if sm.is_motor_only else percept.valid, rules, table, progress.streams)
 
 

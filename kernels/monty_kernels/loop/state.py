@@ -91,6 +91,12 @@ class Rules(NamedTuple):
     cutting: Array  # (modules + 1,) CUTTING in a run on frames; empty where patches are drawn
 
 
+def checks_views(rules: Rules) -> bool:
+    """Only an evaluation of the evidence learner does, and a frame has no other viewpoint."""
+    limits, is_wanted = rules.limits[0], rules.matching["check_views"].any() and not rules.sensing["is_cut_out"].any()
+    return bool(is_wanted and limits["matches"] and not limits["explores_after_matching"])
+
+
 class SceneCamera(NamedTuple):
     body: Record
     sensor: Record  # One that the body carries.

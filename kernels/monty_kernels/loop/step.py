@@ -2,7 +2,8 @@
 
 from monty_kernels.frames.gaze import saccade
 from monty_kernels.jit.clock import nanoseconds
-from monty_kernels.jit.compile import Array, Record, allocating, borrowed, bundling, inlined, inner, kernel
+from monty_kernels.jit.compile import Array, Record, borrowed, bundling, inlined, inner, kernel
+from monty_kernels.jit.parts import deferred
 from monty_kernels.kinematics.actions import act, clear
 from monty_kernels.kinematics.motion import drift
 from monty_kernels.loop import state
@@ -19,6 +20,8 @@ from monty_kernels.render.scene import Canvas
 from monty_kernels.sense.channel import passes
 
 LONGEST_WAIT = 3  # Steps: the moves of the surface agent's cycle that give its modules nothing.
+
+_saccade = deferred(lambda rules: len(rules.cutting))(saccade)
 
 
 @inner
@@ -49,7 +52,7 @@ def _move(slots: Slots, slot: int, motion: Record, cutting: Array) -> None:
         if slots.motors[slot, index].waited:
             continue
         if len(cutting):
-            saccade(slots.gazes[slot], cutting[0], slots.actions[slot, index])
+            _saccade(slots.gazes[slot], cutting[0], slots.actions[slot, index])
         else:
             act(slots.bodies[index, slot], slots.actions[slot, index])
         clear(slots.actions[slot, index])
@@ -127,10 +130,9 @@ def _agent(buffers: Buffers, slots: Slots, slot: int, rules: Rules, number: int)
     return Agent(policy, slots.progress[slot], *own, slots.gazes[slot], slots.attended[at], regions, camera, *of_finder)
 
 
-@allocating
+@inner
 def _run(buffers: Buffers, slots: Slots, slot: int, graphs: Array, rules: Rules, stages: int, until: int) -> None:
     """One episode's steps."""
-    buffers, slots, graphs, rules = borrowed((buffers, slots, graphs, rules))
     progress, motors, views, logs = slots.progress[slot], slots.motors[slot], slots.views[slot], slots.logs[slot]
     learners = Learners(slots.modules[slot], slots.beliefs[slot], graphs, rules.matching, rules.features)
     progress.last_tick = nanoseconds()
@@ -179,4 +181,4 @@ def advance(chosen: Array, canvas: Canvas, slots: Slots, graphs: Array, rules: R
             if not slots.progress[chosen[turn - 1]].done:
                 break
             _hand_over(slots.beliefs[chosen[turn - 1]], slots.beliefs[slot])
-        _run(buffers, slots, slot, graphs, rules, stages, until)
+        _run(borrowed(buffers), slots, slot, graphs, rules, stages, until)

@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from monty_kernels.jit.compile import Array, Record, allocating, inner
+from monty_kernels.jit.parts import deferred
 from monty_kernels.match.fitting import Fit, fit_round, make_room
 from monty_kernels.match.hypotheses import TEST, place_of, rotation_of, scale_in, scale_of, set_scaled_pose, table_of
 from monty_kernels.match.state import RECENT, nearest_rotation
@@ -27,6 +28,7 @@ def remember(module: Record, percept: Record) -> None:
     put(module.recent[module.updates % RECENT], vec(percept.location) + vec(percept.pose_vectors[0]))
 
 
+@deferred(lambda rules: rules.limits["matches"][0] and rules.matching["refine_pose"].any())
 @allocating
 def refine(module: Record, beliefs: Array, graphs: Array, rules: Record) -> None:
     """Refine the most likely hypothesis, and those that the last pose test found possible."""

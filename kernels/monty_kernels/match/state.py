@@ -33,7 +33,8 @@ GRAPH = record(
     # The rest are addresses.
     nodes="i8",  # (FEATURES + feature_count, lanes) float32
     poses="i8",  # (3, lanes * QUAD) float32: each pose vector, and after it 1 if the pose is fully defined
-    skin="i8",  # (1,) SKIN: its nodes again, as poses are fitted to them. It is blank in a run that fits none
+    spheres="i8",  # (4, blocks, up to a multiple of 16) float32: each block's centre and radius
+    skin="i8",  # (1,) SKIN: its nodes again, as poses are fitted to them. This and `outlines` are blank if none are
     outlines="i8",  # (2, OUTLINES) float32: its greatest and least width, seen from many sides
     sample="i8",  # (feature_count, SAMPLE) float32: the features of nodes that are spread evenly
     numbers="i8",  # (lanes,) int32: each lane's index in the graph as stored

@@ -32,7 +32,8 @@ def _nearest_node(graph: Record, place: Vec, reach: float) -> int:
     nodes, least, nearest = nodes_of(graph), reach * reach, -1
     for lane in range(graph.node_count):
         offset = sub(triple(nodes, LOCATION, lane), place)
-        least, nearest = min((least, nearest), (dot(offset, offset), lane))
+        if dot(offset, offset) < least:
+            least, nearest = dot(offset, offset), lane
     return nearest
 
 
