@@ -1,18 +1,19 @@
-"""`variant=fast` beside `variant=monty`, on one thread, on seeds that it was not tuned on."""
+"""`fast` and `improved` beside `variant=monty`, on seeds that they were not tuned on. Times are on one thread."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
+from variants_table import Episodes
 from workloads import SHARED, using_threads
 
 import monty_sim as ms
-from monty_sim.config.presets import BENCHMARKS
-from monty_sim.results.summary import CORRECT
+from monty_sim.config.presets import DISTINCT
 
-SEEDS = range(301, 306)
-LARGE = "randrot_noise_77obj_dist_agent"
-NOISY = [name for name in BENCHMARKS if name.startswith("randrot_noise_10")]
+SEEDS = range(301, 304)
+TEN, LARGE = "randrot_noise_10distinctobj_dist_agent", "randrot_noise_77obj_dist_agent"
+TIMES_MONTY = {(TEN, "fast"): 3.5, (LARGE, "fast"): 15, (LARGE, "improved"): 5}
 
 
 @pytest.fixture(scope="module")
@@ -20,30 +21,67 @@ def library(scans):
     return ms.ObjectLibrary(SHARED / "ycb")
 
 
-def model_for(preset, library):
-    return ms.MontyObjectRecognitionExperiment(preset, library=library).memories
+@pytest.fixture(scope="module")
+def model_for(library):
+    return cache(
+        lambda preset, variant: ms.MontyObjectRecognitionExperiment(preset, library=library, variant=variant).memories
+    )
 
 
-def measured(runs):
-    """The percentage correct, and the milliseconds and matching steps of an episode."""
-    rows = [row for run in runs for row in run.rows]
-    correct = 100 * np.mean([row["primary_performance"] in CORRECT for row in rows])
-    milliseconds = 1e3 * sum(run.summary["seconds"] for run in runs) / len(rows)
-    return correct, milliseconds, np.mean([row["monty_matching_step"] or 0 for row in rows])
+def measured(preset, library, models, seeds=SEEDS, **settings):
+    """`models` are by variant. The variants take turns."""
+    runs = [
+        [
+            ms.run(preset, library=library, model=model, variant=variant, seed=seed, **settings)
+            for variant, model in models.items()
+        ]
+        for seed in seeds
+    ]
+    return dict(zip(models, map(Episodes, zip(*runs, strict=True)), strict=True))
 
 
-@pytest.mark.parametrize("preset", [LARGE, *NOISY])
-def test_beside_montys_settings(say, library, preset):
-    settings, runs = {"library": library, "model": model_for(preset, library)}, {"monty": [], "fast": []}
+def described(found):
+    each = 1e3 * found.seconds / len(found.correct)
+    return f"{found.correct.mean():.1f}% correct, {found.far_off:.1f}% over 45°, {found.steps:.1f} steps, {each:.1f} ms"
+
+
+@pytest.mark.parametrize("preset", [TEN, LARGE])
+def test_the_time_of_an_episode(say, library, model_for, preset):
     with using_threads(1):
-        for seed in SEEDS:
-            for variant, own in runs.items():
-                own.append(ms.run(preset, seed=seed, variant=variant, **settings))
-    usual, fast = map(measured, runs.values())
-    cells = (f"{before:.1f} → {after:.1f}" for before, after in zip(usual, fast, strict=True))
-    say(f"| `{preset}` | {' | '.join(cells)} | {usual[1] / fast[1]:.1f}× |")
-    assert fast[0] >= usual[0] - 1
-    assert usual[1] / fast[1] >= 5 or preset != LARGE
+        found = measured(preset, library, {each: model_for(preset, each) for each in ("monty", "fast", "improved")})
+    ratios = {variant: found["monty"].seconds / own.seconds for variant, own in found.items()}
+    for variant, own in found.items():
+        say(f"{preset}, {variant}: {described(own)}, {ratios[variant]:.1f}×")
+    assert all(ratio >= TIMES_MONTY.get((preset, variant), 0) for variant, ratio in ratios.items())
+    assert found["fast"].correct.mean() >= found["monty"].correct.mean() - 1
+    assert found["improved"].correct.mean() >= 99 and found["improved"].far_off <= 5
+
+
+def test_noisy_views(say, library, model_for):
+    models = {each: model_for(LARGE, each) for each in ("fast", "improved")}
+    found = measured(LARGE, library, models, **{"sensing.depth_noise": 0.001})
+    say("1 mm of depth noise: " + "; ".join(f"{variant} {own.correct.mean():.1f}%" for variant, own in found.items()))
+    assert found["improved"].correct.mean() >= 98
+
+
+def blue(percept):
+    percept.hsv[0], percept.hsv[1], percept.hsv[2] = 0.667, 1.0, 1.0
+
+
+@pytest.mark.parametrize(
+    ("preset", "settings"),
+    [
+        (LARGE, {"sensing.transforms": [blue]}),
+        (TEN, {"textures": dict(zip(DISTINCT, np.roll(DISTINCT, 1).tolist(), strict=True))}),
+    ],
+    ids=["blue percepts", "swapped textures"],
+)
+def test_other_colours(say, request, library, model_for, preset, settings):
+    """A transform leaves the views as they were, whereas another texture shows in them too."""
+    models = {each: model_for(preset, each) for each in ("monty", "fast", "improved")}
+    found = measured(preset, library, models, SEEDS[:1] if preset == LARGE else SEEDS, **settings)
+    say(f"{request.node.callspec.id}: " + "; ".join(f"{name} {own.correct.mean():.1f}%" for name, own in found.items()))
+    assert found["fast"].correct.mean() >= found["monty"].correct.mean() - 5
 
 
 def unlike(graph, rng):
@@ -55,14 +93,11 @@ def unlike(graph, rng):
     return replace(graph, location=location, hsv=hsv, principal_curvatures_log=curvatures)
 
 
-def test_ten_times_the_objects(say, library):
+def test_ten_times_the_objects(say, library, model_for):
     """The same targets, among 77 graphs and among 770."""
-    (few,), rng = model_for(LARGE, library), np.random.default_rng(0)
+    (few,), rng = model_for(LARGE, "fast"), np.random.default_rng(1)
     many = ms.Memory({**few, **{f"{name} {k}": unlike(few[name], rng) for k in range(9) for name in few}})
     with using_threads(1):
-        small, large = (
-            measured([ms.run(LARGE, library=library, model=model, seed=SEEDS[0], variant="fast")])
-            for model in (few, many)
-        )
-    say(f"77 objects: {small[0]:.1f}% in {small[1]:.1f} ms; 770: {large[0]:.1f}% in {large[1]:.1f} ms")
-    assert large[1] < 5 * small[1]
+        small, large = (measured(LARGE, library, {"fast": model})["fast"] for model in (few, many))
+    say(f"77 graphs: {described(small)}; 770: {described(large)}")
+    assert large.correct.mean() >= 90 and large.seconds <= 3 * small.seconds

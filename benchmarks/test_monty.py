@@ -15,7 +15,7 @@ from bounds import microseconds_needed
 from workloads import SHARED, SLACK, using_threads
 
 import monty_sim as ms
-from monty_sim.config.presets import DISTINCT
+from monty_sim.config.presets import DISTINCT, YCB_77
 from monty_sim.sweeps.comparison import wilson
 
 ROOT = Path(__file__).parents[1]
@@ -29,6 +29,7 @@ BEST_RATIOS = {  # Monty's time for a step over ours: the best that docs/speed.m
     "only_surf_agent_training_10obj": 468,
     "base_infer_cows_small_compositional": 135,
 }
+VARIANTS = "monty", "corrected", "improved", "fast"
 EPISODE_TARGETS = {"randrot_noise_10distinctobj_dist_agent": 150, "randrot_noise_10distinctobj_surf_agent": 150}
 
 
@@ -115,6 +116,27 @@ def test_evaluation(benchmark, say, scans, tmp_path, preset):
     if preset in EPISODE_TARGETS:
         assert monty["seconds_per_episode"] >= EPISODE_TARGETS[preset] * ours["seconds"] / ours["episodes"]
     assert ratio_for_a_step(ours, monty) >= BEST_RATIOS[preset] / SLACK
+
+
+def test_an_episode_of_each_variant(say, scans, tmp_path):
+    """Every seventh of the 77 objects, with all in memory. Monty takes about five minutes."""
+    preset, names = "randrot_noise_77obj_dist_agent", YCB_77[::7]
+    for variant in VARIANTS:
+        ms.run(preset, folders=[YCB], variant=variant, episodes=[0], out=tmp_path / variant)
+    monty = run_monty(
+        tmp_path / "peer", preset, "--model", tmp_path / "monty", "--names", ",".join(names), "--epochs", 1
+    )
+    line = "  {}: {correct_percent:.1f}% correct, {mean_matching_steps:.0f} steps, {:.1f} ms an episode, {:.0f}x"
+    say(f"{len(names)} of 77 objects\n" + line.format("Monty", monty["seconds_per_episode"] * 1e3, 1, **monty))
+    for variant in VARIANTS:
+        with using_threads(1):
+            ours = ms.run(
+                preset, folders=[YCB], variant=variant, model=tmp_path / variant, objects=names, epochs=20
+            ).summary
+        each = ours["seconds"] / ours["episodes"]
+        say(line.format(variant, each * 1e3, monty["seconds_per_episode"] / each, **ours))
+        assert ours["correct_percent"] >= wilson(monty["correct_percent"], monty["episodes"])[0]
+        assert variant not in ("improved", "fast") or monty["seconds_per_episode"] >= 1000 * each
 
 
 def test_objects_with_stickers(benchmark, say, tmp_path):

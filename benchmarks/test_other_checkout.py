@@ -7,11 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from workloads import SHARED, SLACK
+from workloads import SHARED
 
 from tests.commands import ROOT, monty_sim, python
 
 pytestmark = pytest.mark.skipif("MONTY_SIM_OTHER" not in os.environ, reason="set MONTY_SIM_OTHER to another checkout")
+
+ALL_TARGET, FIRST_TARGET = 0.7, 0.65  # Of the time that commit 3475631 takes.
 
 RENDERING = """
 import json, sys
@@ -34,6 +36,19 @@ import monty_sim as ms
 experiment = ms.MontyObjectRecognitionExperiment(sys.argv[2], folders=[sys.argv[1]], epochs=int(sys.argv[3]))
 runs = [experiment.run() for _ in range(4)]
 print(json.dumps([min(run.summary["seconds"] for run in runs), runs[0].rows]))
+"""
+
+ALL = """
+import json, os, resource, sys, time
+import monty_sim as ms
+from monty_sim.config.presets import BENCHMARKS
+
+ms.run("recognise", objects=["dice"], epochs=1, variant="monty")
+os.environ["MONTY_SIM_CACHE"], start, rows = sys.argv[2], time.perf_counter(), []
+for name in BENCHMARKS:
+    results = ms.run(name, folders=[sys.argv[1]])
+    start, rows = start + results.summary["compile_seconds"], rows + results.rows
+print(json.dumps([time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, rows]))
 """
 
 
@@ -76,13 +91,28 @@ def test_montys_benchmarks_give_the_same_rows_in_no_more_time(say, scans, tmp_pa
     assert rounds[0][0][1] == rounds[0][1][1] and ours <= 1.05 * theirs
 
 
+def test_all_17_benchmarks_with_their_pretraining(say, scans, tmp_path):
+    """On all cores, with nothing in the cache but the kernels."""
+    (ours, our_peak, our_rows), (theirs, their_peak, their_rows) = (
+        json.loads(python("-c", ALL, SHARED.resolve() / "ycb", tmp_path / str(index), cwd=tmp_path, **variables).stdout)
+        for index, variables in enumerate(checkouts())
+    )
+    say(f"17 benchmarks: {ours:.0f} s, the other {theirs:.0f} s; {ours / theirs:.2f} of its time")
+    say(f"  peak memory: {our_peak / 1024:.0f} MB, the other {their_peak / 1024:.0f} MB")
+    assert [{key: row[key] for key in other} for row, other in zip(our_rows, their_rows, strict=True)] == their_rows
+    assert our_peak <= their_peak and ours <= ALL_TARGET * theirs
+
+
 def test_a_first_run(say, tmp_path):
-    seconds = []
-    for index, variables in enumerate(checkouts()):
+    """Of each checkout's own default, which is what a newcomer waits for."""
+
+    def seconds(index, variables):
         start, cache = time.perf_counter(), str(tmp_path / f"cache-{index}")
         monty_sim("run", "--out", index, cwd=tmp_path, MONTY_SIM_CACHE=cache, **variables)
-        seconds.append(time.perf_counter() - start)
-    ours, theirs = (json.loads((tmp_path / str(index) / "summary.json").read_text()) for index in range(2))
-    assert all(ours[key] == theirs[key] for key in ("correct_percent", "monty_steps"))
-    say(f"a first run: {seconds[0]:.1f} s, the other {seconds[1]:.1f} s; {seconds[0] / seconds[1]:.2f} of its time")
-    assert seconds[0] <= SLACK * seconds[1]
+        assert json.loads((tmp_path / index / "summary.json").read_text())["correct_percent"] == 100
+        return time.perf_counter() - start
+
+    rounds = [[seconds(f"{turn}-{k}", each) for k, each in enumerate(checkouts())] for turn in range(3)]
+    ours, theirs = np.median(rounds, axis=0)
+    say(f"a first run: {ours:.1f} s, the other {theirs:.1f} s; {ours / theirs:.2f} of its time")
+    assert ours <= FIRST_TARGET * theirs

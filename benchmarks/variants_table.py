@@ -2,7 +2,7 @@
 
 python benchmarks/variants_table.py YCB_FOLDER
 
-It takes about twenty minutes on two cores. Leave the machine alone, since it takes times.
+It takes about a quarter of an hour on two cores. Leave the machine alone, since it takes times.
 """
 
 import sys
@@ -19,8 +19,8 @@ SEEDS = [201, 202]  # The settings were chosen on other seeds.
 CHOICES = {
     "monty": "You compare with Monty's figures or beliefs",
     "corrected": "You try your own objects or ideas",
-    "improved": "A wrong name costs more than steps do",
-    "fast": "Dozens of objects are in memory",
+    "improved": "You want the fewest wrong names and poses",
+    "fast": "You want the name soonest",
 }
 COMPARED = {
     "10 distinct objects": "randrot_noise_10distinctobj_dist_agent",
@@ -63,7 +63,7 @@ def side_by_side(found):
 
 
 def paired(preset, runs):
-    before, after = runs["monty"], runs["corrected"]
+    before, after, improved = runs["monty"], runs["corrected"], runs["improved"]
     return line(
         f"`{preset}`",
         str(len(before.correct)),
@@ -71,18 +71,26 @@ def paired(preset, runs):
         "{:+.1f} ({:+.1f} to {:+.1f})".format(*interval(after.correct - before.correct)),
         f"{before.errors.mean():.1f} → {after.errors.mean():.1f}",
         f"{before.far_off:.1f} → {after.far_off:.1f}",
+        f"{improved.correct.mean():.1f}",
+        "{:+.1f} ({:+.1f} to {:+.1f})".format(*interval(improved.correct - after.correct)),
+        f"{runs['fast'].correct.mean():.1f}",
     )
 
 
 def main(folder):
     head = "Benchmark", "Episodes", "Correct %", "Paired difference", "Rotation error °", "Over 45° %"
+    head += "`improved`: correct %", "Less `corrected`", "`fast`: correct %"
     found, lines = {}, [line(*head), "|---" * len(head) + "|"]
     for preset in BENCHMARKS:
-        found[preset] = measure(preset, list(CHOICES)[: 4 if preset in COMPARED.values() else 2], folder)
+        found[preset] = measure(preset, list(CHOICES), folder)
         lines.append(paired(preset, found[preset]))
         print(lines[-1], flush=True)
     fill_in("variants.md", "variants", side_by_side(found))
     fill_in("variants.md", "benchmarks", "\n".join(lines))
+    if worse := [
+        name for name, runs in found.items() if interval(runs["improved"].correct - runs["corrected"].correct)[2] < 0
+    ]:
+        sys.exit(f"improved is less accurate than corrected on {', '.join(worse)}")
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ MOST_HELPERS = 3  # More would only wait for the loop. Each takes about 300 MB.
 
 
 def load_and_compile(task: Task) -> None:
+    """`task.load()`, with other processes compiling beside it."""
     if threads.thread_count() == 1 or not is_uncompiled(advance):
         task.load()
         return
@@ -34,6 +35,7 @@ def load_and_compile(task: Task) -> None:
         calls.append((list_candidates, (np.zeros((1, QUAD), np.float32), 1.0, 1, np.zeros((1, 1, 1), np.int32))))
     parts = [part.name for part in chosen_parts(workspace.rules)]
     with Helpers(min(threads.thread_count() - 1, MOST_HELPERS), calls, parts) as helpers:
+        Task.load(task)  # The objects come first, so that a bad one is refused at once.
         workspace.compile_loop()
         task.load()
         helpers.join_in()

@@ -122,6 +122,7 @@ class Workspace:
             as_bytes(array)[slots] = 0
         self.motors["is_motor_only"][slots] = self.rules.policy["follows_surface"]
         self.views["step"][slots] = self.attended["step"][slots] = 0
+        self.progress["checks"][slots] = self.progress["has_glanced"][slots] = 0
         self.lms.reset(slots)
 
     def _put_world(self, slot: int, world: Any) -> None:

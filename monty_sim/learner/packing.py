@@ -75,7 +75,7 @@ def _skin(graph: Graph, order: np.ndarray, locations: np.ndarray, reach: float) 
     sample = np.zeros((len(lanes), SAMPLE_ROWS), np.float32)
     looks = rgb @ TO_CHROMA / brightest, np.log(brightest)
     sample[:, : LOOK + DETAIL] = np.hstack([locations[lanes], graph.pose_vectors[order[lanes], 0], *looks])
-    sides = np.maximum(np.ptp(locations, axis=0), reach / 2)
+    sides = np.maximum(extent := np.ptp(locations, axis=0), extent.max() / 32 or reach)
     cell_size = max(min((sides.prod() / SKIN_CELLS) ** (1 / 3), reach / 2), sides.max() / MOST_CELLS)
     return skin_layout(sample, cell_size, 1, reach)
 

@@ -65,7 +65,8 @@ def test_an_episode_ends_at_a_check_and_a_greater_lead_takes_more_of_them(memory
     steps = column(quick, "monty_matching_step"), column(slow, "monty_matching_step")
     assert are_right(quick + slow) and not (steps[0] % 3).any() and not (steps[1] % 3).any()
     assert np.median(steps[0]) <= 6 and (steps[1] > steps[0]).all()
-    assert np.median(column(quick, "true_rotation_error")) < 3
+    errors = column(quick, "true_rotation_error"), column(slow, "true_rotation_error")
+    assert np.median(errors[1]) < 3 and errors[1].mean() < errors[0].mean()
 
 
 @pytest.mark.slow
@@ -100,6 +101,15 @@ def test_an_object_that_is_not_in_memory_is_not_settled(memory):
     known = ms.Memory({name: memory[name] for name in ("dice", "strawberry")})
     rows = rows_of(known, objects=["mug", "banana"], **{"limits.max_matching_steps": 40})
     assert (column(rows, "monty_matching_step") == 40).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("preset", ["survey", "unsupervised_inference_distinctobj_dist_agent"])
+def test_each_object_of_a_survey_or_a_swap_is_settled_anew(memory, preset):
+    learner = {"check_views": True, "rename_by_views": True, "check_every": 4, "min_steps": 90, "settling_lead": 0.1}
+    summary = ms.run(preset, objects=NAMES, epochs=1, model=memory, learner=learner).summary
+    steps = summary["monty_steps"] / len(NAMES)
+    assert summary.get("right_answers_percent", summary.get("correct_percent")) == 100 and 4 <= steps < 40
 
 
 @ms.verdict

@@ -95,10 +95,11 @@ def keep_view(canvas: Canvas, finder: SceneCamera, rules: Record, progress: Reco
     index = near if near > 0 else _oldest(views)
     view = views[index]
     view.step, stride = step, take_depth(view, canvas, finder)
-    read_colors(canvas, body, sensor, scene, stride, view.rgb[: view.height, : view.width])
     for row in range(view.height):
         for column in range(view.width):
             view.labels[row, column] = 0
+            put(view.rgb[row, column], (0, 0, 0))
+    read_colors(canvas, body, sensor, scene, stride, view.rgb[: view.height, : view.width])
     if rules.depth_noise:
         _smooth(view, canvas.depth, (sensor.width * stride, stride), rules.depth_noise)
     charge(progress, RENDERING)

@@ -12,7 +12,15 @@ from monty_sim.learner.state import LearningModules
 from monty_sim.planning.setup import Setup
 
 # The fields of a module that describe one segment: its verdict, and what is counted for its row.
-_CLEARED = ("state", "has_detected", "prediction_errors", "predictions", "goals_attempted", "goals_achieved")
+_CLEARED: tuple[str, ...] = (
+    "state",
+    "has_detected",
+    "prediction_errors",
+    "predictions",
+    "goals_attempted",
+    "goals_achieved",
+)
+_CLEARED += "view_lead", "views_checked", "has_vantage"  # Each segment has views of its own.
 
 
 class _Carried(NamedTuple):
