@@ -40,10 +40,9 @@ def run_monty(out, preset, *arguments):
         os.environ["MONTY_PYTHON"],
         ROOT / "benchmarks/monty/run_monty.py",
         preset,
-        "--objects",
-        YCB,
         "--out",
         out,
+        *(["--objects", YCB] if "cows" not in preset else []),  # Those with stickers are built in.
     ]
     variables = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "kernels")])}
     done = subprocess.run([*command, *map(str, arguments)], env=variables, capture_output=True, text=True)
@@ -119,8 +118,8 @@ def test_evaluation(benchmark, say, scans, tmp_path, preset):
 
 
 def test_an_episode_of_each_variant(say, scans, tmp_path):
-    """Every seventh of the 77 objects, with all in memory. Monty takes about five minutes."""
-    preset, names = "randrot_noise_77obj_dist_agent", YCB_77[::7]
+    """Every seventh of the 77 objects, with all in memory. Monty takes about three minutes."""
+    preset, names, ratios = "randrot_noise_77obj_dist_agent", YCB_77[::7], {}
     for variant in VARIANTS:
         ms.run(preset, folders=[YCB], variant=variant, episodes=[0], out=tmp_path / variant)
     monty = run_monty(
@@ -136,7 +135,8 @@ def test_an_episode_of_each_variant(say, scans, tmp_path):
         each = ours["seconds"] / ours["episodes"]
         say(line.format(variant, each * 1e3, monty["seconds_per_episode"] / each, **ours))
         assert ours["correct_percent"] >= wilson(monty["correct_percent"], monty["episodes"])[0]
-        assert variant not in ("improved", "fast") or monty["seconds_per_episode"] >= 1000 * each
+        ratios[variant] = monty["seconds_per_episode"] / each
+    assert min(ratios["improved"], ratios["fast"]) >= 1000
 
 
 def test_objects_with_stickers(benchmark, say, tmp_path):

@@ -150,6 +150,9 @@ def pairs(settings: dict[str, Any], variant: str, match_count: int | None = None
         found |= CORRECTED | _tuning(settings, variant, settles)
     if settings["learner.scales"]:  # Each hypothesis is tried at a few, between which refinement finds the right one.
         found |= {"learner.refine_pose": (False, True), "learner.sampling_multiplier": (0.4, 0.25)}
+        found.pop(
+            "learner.rename_by_views", None
+        )  # Resized, any object passes for part of another until it is seen whole.
     if settings["experiment"] == "survey":
         found |= OF_SURVEYS
     is_improved = variant == "improved" and settings["learner.burst_sampling"]

@@ -30,7 +30,9 @@ from monty_sim.world.values import Vec
 
 CELLS_PER_REACH = 2  # Finer cells list fewer nodes, but the lists then leave the processor's cache.
 MOST_CELLS = 128  # Along a graph's longest side.
-SKIN_CELLS = 8192  # Or more, where they would be coarser than the graph's own.
+# A skin's grid has so many cells, or more where they would be coarser than the graph's own. One check at the end needs
+# fine cells to tell near twins apart. Repeated checks add up their leads, and need cells that stay in the cache.
+FINE_CELLS, COARSE_CELLS = 2**16, 2**13
 ROUND = 0.06  # The most by which the radius of a ball varies.
 FAR = 1e9  # Where padding lies.
 WHOLE = 0.6  # Of a parent's nodes. A child's object that it has stored near more of them is no mere part.
@@ -42,7 +44,7 @@ class Use(NamedTuple):
     reach: float
     neighbors: int
     features: tuple[str, ...]  # In the order of its channel's table.
-    is_fitted: bool = False  # Whether poses are refined, or checked against views.
+    skin_cells: int = 0  # 0 unless poses are refined, or checked against views.
     bounds: tuple[Vec, Vec] | None = None  # Of all its object's channels, where there are several.
 
 
@@ -64,7 +66,7 @@ def _spheres(locations: np.ndarray) -> np.ndarray:
     return spheres
 
 
-def _skin(graph: Graph, order: np.ndarray, locations: np.ndarray, reach: float) -> Layout:
+def _skin(graph: Graph, order: np.ndarray, locations: np.ndarray, reach: float, cells: int) -> Layout:
     """Lanes are in order of place, so steps of the golden ratio through them spread any first few evenly."""
     stride = next(each for each in itertools.count(int(0.618 * len(order)) + 1) if math.gcd(each, len(order)) == 1)
     lanes = np.arange(min(len(order) + -len(order) % LANES, MOST_POINTS)) * stride % len(order)
@@ -76,7 +78,7 @@ def _skin(graph: Graph, order: np.ndarray, locations: np.ndarray, reach: float) 
     looks = rgb @ TO_CHROMA / brightest, np.log(brightest)
     sample[:, : LOOK + DETAIL] = np.hstack([locations[lanes], graph.pose_vectors[order[lanes], 0], *looks])
     sides = np.maximum(extent := np.ptp(locations, axis=0), extent.max() / 32 or reach)
-    cell_size = max(min((sides.prod() / SKIN_CELLS) ** (1 / 3), reach / 2), sides.max() / MOST_CELLS)
+    cell_size = max(min((sides.prod() / cells) ** (1 / 3), reach / 2), sides.max() / MOST_CELLS)
     return skin_layout(sample, cell_size, 1, reach)
 
 
@@ -118,7 +120,7 @@ def _principal_frame(locations: np.ndarray, reach: float) -> dict[str, Any]:
 
 
 def _lay_out(graph: Graph, use: Use) -> Layout:
-    (reach, neighbors, _, is_fitted, bounds), order = use, np.arange(len(graph), dtype=np.int32)
+    (reach, neighbors, _, skin_cells, bounds), order = use, np.arange(len(graph), dtype=np.int32)
     sort_into_blocks(np.ascontiguousarray(graph.location.T), order)
     stored = graph.location[order].astype(np.float64)
     low, high = (stored.min(axis=0), stored.max(axis=0)) if bounds is None else np.array(bounds)
@@ -131,8 +133,8 @@ def _lay_out(graph: Graph, use: Use) -> Layout:
     longest = np.diff(starts).max()
 
     arrays: dict[str, Any] = _node_arrays(graph, order, stored - origin, use)
-    arrays["outlines"] = _outlines(stored) if is_fitted else np.zeros(1)
-    arrays["skin"] = _skin(graph, order, stored - origin, reach) if is_fitted else np.zeros(1, SKIN)
+    arrays["outlines"] = _outlines(stored) if skin_cells else np.zeros(1)
+    arrays["skin"] = _skin(graph, order, stored - origin, reach, skin_cells) if skin_cells else np.zeros(1, SKIN)
     arrays |= {"starts": starts, "entries": np.pad(entries, (0, longest + 2 * QUAD))}
     counts = {"node_count": len(graph), "block_count": -(-len(graph) // LANES), "entry_count": len(arrays["entries"])}
     counts["object_id"] = counts["is_redundant"] = 0  # A graph knows neither its name nor its parent.
@@ -188,9 +190,8 @@ class PackedMemory:
         self.network, places = network, dict[tuple[int, int], tuple[Graph, Use]]()
         for channel, (module, memory) in enumerate(zip(network.modules, memories, strict=True)):
             learner, features = module.settings.learner, tuple(row.name for row in (*BUILT_IN, *module.table))
-            use = Use(
-                learner.max_match_distance, learner.neighbors, features, learner.refine_pose or learner.check_views
-            )
+            cells = (COARSE_CELLS if learner.check_every else FINE_CELLS) * (learner.refine_pose or learner.check_views)
+            use = Use(learner.max_match_distance, learner.neighbors, features, cells)
             for i, graph in ((i, memory[name]) for i, name in enumerate(self.names) if name in memory):
                 own = use._replace(bounds=_shared_bounds(graph))
                 places[channel, i] = graph, own
@@ -198,7 +199,7 @@ class PackedMemory:
                     read = tuple(row.name for row in message_features(network.modules[child].settings))
                     places[len(memories) + network.links.index((channel, child)), i] = (
                         heard,
-                        own._replace(features=read, is_fitted=False),
+                        own._replace(features=read, skin_cells=0),
                     )
         self._held = _laid_out(list(places.values()))
         self.graphs = np.zeros((len(memories) + len(network.links), max(1, len(self.names))), GRAPH)

@@ -1,7 +1,6 @@
 """A surface's points as the kernels that fit poses read them."""
 
 import numpy as np
-from scipy import ndimage
 
 from monty_kernels.jit.simd import LANES
 from monty_kernels.match.surfaces import SIDES, SKIN
@@ -20,6 +19,8 @@ def skin_layout(sample: np.ndarray, cell_size: float, margin: float, gap: float)
 
     Its grid reaches `margin` cells past the points, which lie about a `gap` apart.
     """
+    from scipy import ndimage  # Importing it takes a while.
+
     location, (centre, radius) = sample[:, :3], bounding_ball(sample[:, :3])
     corner = location.min(axis=0) - margin * cell_size
     homes = ((location - corner) / cell_size).astype(int)

@@ -234,7 +234,7 @@ def one_round(graphs, points, anchor, pose, fit):
 def test_a_round_of_fitting_to_a_graph_equals_its_plain_twin(seed):
     random, fit = np.random.default_rng(seed), Fit(0.01, 0.7, 0.0025, 0.1, 0.003, True, 0.15, np.inf, 1.0, False)
     graph = ball_graph(0.05, 300)
-    layout = _lay_out(graph, Use(0.01, 1, ("hsv", "principal_curvatures_log"), is_fitted=True))
+    layout = _lay_out(graph, Use(0.01, 1, ("hsv", "principal_curvatures_log"), skin_cells=2**13))
     skin = layout.targets[0, "skin"]
     grid, (nodes, normals) = skin.records[0], np.hsplit(skin.targets[0, "points"].astype(float), 2)
     assert cdist(graph.location - layout.records["origin"][0], nodes).min(axis=1).max() < 1e-6

@@ -15,7 +15,7 @@ from monty_sim.learner.packing import Use, _lay_out
 pytestmark = pytest.mark.slow
 
 RED, GREEN = (0.0, 1.0, 1.0), (1 / 3, 1.0, 1.0)
-FITTED = Use(0.01, 1, ("hsv", "principal_curvatures_log"), is_fitted=True)
+FITTED = Use(0.01, 1, ("hsv", "principal_curvatures_log"), skin_cells=2**13)
 SMALL = {"objects": ["mug", "banana"], "epochs": 3, "pretraining.settings": {"limits.max_exploratory_steps": 250}}
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monty_kernels.frames.gaze import add_surface_noise, cut_patch
-from monty_kernels.jit.compile import Array, Record, aligned_empty, allocating, inner
+from monty_kernels.jit.compile import Array, Record, aligned_empty, allocating, bundling, inner
 from monty_kernels.jit.parts import POINT, deferred
 from monty_kernels.jit.simd import LANES
 from monty_kernels.kinematics.body import world_pose
@@ -62,7 +62,7 @@ def make_buffers(canvas: Canvas, sensing: Array) -> Buffers:
     return Buffers(canvas, np.empty(QUADRIC_SCRATCH), custom.make_images(pixels), aligned_empty(2 * rays, np.float32))
 
 
-@allocating
+@bundling
 def pixels_of(buffers: Buffers, rules: Rules, sensor: int) -> Pixels:
     """A patch of a frame has other rays wherever it is cut, so it is given room for those."""
     start, tables = rules.sensing[sensor].pixel_start, rules.pixels
