@@ -120,9 +120,8 @@ def _tuning(settings: dict[str, Any], variant: str, settles: bool) -> Pairs:
         return found
     if settles and _may_settle(settings):
         return found | BY_VIEWS[variant]
-    return (
-        found | BY_PERCEPTS[variant] | (IMPROVED_STICKERS if variant == "improved" and _has_2d_module(settings) else {})
-    )
+    stickers = IMPROVED_STICKERS if variant == "improved" and _has_2d_module(settings) else {}
+    return found | BY_PERCEPTS[variant] | stickers
 
 
 def _of_version_1(settings: dict[str, Any], variant: str) -> Pairs:
@@ -150,9 +149,8 @@ def pairs(settings: dict[str, Any], variant: str, match_count: int | None = None
         found |= CORRECTED | _tuning(settings, variant, settles)
     if settings["learner.scales"]:  # Each hypothesis is tried at a few, between which refinement finds the right one.
         found |= {"learner.refine_pose": (False, True), "learner.sampling_multiplier": (0.4, 0.25)}
-        found.pop(
-            "learner.rename_by_views", None
-        )  # Resized, any object passes for part of another until it is seen whole.
+        # Resized, any object passes for part of another until it is seen whole.
+        found.pop("learner.rename_by_views", None)
     if settings["experiment"] == "survey":
         found |= OF_SURVEYS
     is_improved = variant == "improved" and settings["learner.burst_sampling"]

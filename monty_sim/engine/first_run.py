@@ -17,7 +17,7 @@ from monty_sim.engine.workspace import Workspace
 from monty_sim.learner.state import LearningModules
 from monty_sim.positioning import CompiledProcedures, are_compiled
 
-MOST_HELPERS = 3  # More would only wait for the loop. Each takes about 300 MB.
+MOST_HELPERS = 3  # More would only wait for the loop.
 
 
 def load_and_compile(task: Task) -> None:

@@ -12,15 +12,8 @@ from monty_sim.learner.state import LearningModules
 from monty_sim.planning.setup import Setup
 
 # The fields of a module that describe one segment: its verdict, and what is counted for its row.
-_CLEARED: tuple[str, ...] = (
-    "state",
-    "has_detected",
-    "prediction_errors",
-    "predictions",
-    "goals_attempted",
-    "goals_achieved",
-)
-_CLEARED += "view_lead", "views_checked", "has_vantage"  # Each segment has views of its own.
+_CLEARED = ("state", "has_detected", "prediction_errors", "predictions", "goals_attempted", "goals_achieved")
+_OF_VIEWS = ("view_lead", "views_checked", "has_vantage")  # Each segment has views of its own too.
 
 
 class _Carried(NamedTuple):
@@ -56,7 +49,7 @@ class Swap(Evaluate):
                 workspace.motors[name] = 0
             workspace.motors["is_motor_only"], workspace.motors["waited"] = self.rules.policy["follows_surface"], 0
             modules = workspace.lms.modules
-            for name in _CLEARED:
+            for name in _CLEARED + _OF_VIEWS:
                 modules[name] = 0
             modules["timer_start"] = modules["updates"] + 1  # The timer starts at the segment's first percept.
 
