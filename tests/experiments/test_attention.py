@@ -5,12 +5,13 @@ from dataclasses import replace
 import numba
 import numpy as np
 import pytest
+from scipy.spatial import KDTree
 
 import monty_sim as ms
+from monty_kernels.loop import joints
 from monty_kernels.match.views import FOREIGN
 from monty_kernels.policy import attention
 from monty_kernels.policy.attention import ATTENDED, NONE, REMEMBERED, SEGMENTED_VIEW
-from monty_kernels.policy.state import MOTOR_STATE
 
 FIVE = {"agent.patch_offsets": [[0, 0, 0], [0.01, 0, 0], [0, 0.01, 0], [-0.01, 0, 0], [0, -0.01, 0]]}
 AMONG = {"objects": ["mug", "dice", "banana", "strawberry"], "epochs": 3, "distractors": 3}
@@ -18,16 +19,15 @@ SURFACE = {"config": "randrot_noise_10distinctobj_surf_agent", "variant": "corre
 
 
 @numba.njit
-def label_and_keep(views, index, motors):
-    shows = attention.label(views[REMEMBERED], views, motors[0], 0.01, 0.0)
+def label_and_keep(views, index):
+    attention.label(views[REMEMBERED], views, attention.Joining(0.01, 0.0))
     views[index] = views[REMEMBERED]
     views[index].step = index + 1
-    return shows
 
 
-def labels_of(*images):
+def labels_of(*images, views=None):
     """Each is a camera's position on the z axis, from which it faces the origin, and balls as (centre, radius)."""
-    views, motors, found = np.zeros(REMEMBERED + 1, SEGMENTED_VIEW), np.zeros(1, MOTOR_STATE), []
+    views, found = np.zeros(REMEMBERED + 1, SEGMENTED_VIEW) if views is None else views, []
     for index, (z, balls) in enumerate(images):
         view, turn = views[REMEMBERED:], np.diag([np.sign(z), 1, np.sign(z)])
         view[["height", "width", "focal", "centre_row", "centre_column"]] = 64, 64, 32, 31.5, 31.5
@@ -38,8 +38,8 @@ def labels_of(*images):
             way, square = np.subtract(centre, (0, 0, z)), np.square(rays).sum(axis=2)
             inside = (rays @ way) ** 2 - square * (way @ way - radius**2)
             depths.append(np.where(inside > 0, (rays @ way - np.sqrt(np.abs(inside))) / square, 1))
-        view["depth"] = np.min(depths, axis=0)
-        assert label_and_keep(views, index, motors)
+        view["depth"], view["labels"] = np.min(depths, axis=0), NONE
+        label_and_keep(views, index)
         shown = np.where(view["depth"][0] < 1, np.argmin(depths, axis=0), -1)
         assert (view["labels"][0][shown < 0] == NONE).all()
         found.append([np.median(view["labels"][0][shown == ball]) for ball in range(len(balls))])
@@ -47,17 +47,29 @@ def labels_of(*images):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_the_far_side_of_the_central_ball_is_attended_and_no_side_of_another(seed):
+def test_the_central_ball_is_attended_from_nearer_too_and_another_never(seed):
     rng = np.random.default_rng(seed)
     own, other, angle = *rng.uniform(0.02, 0.04, 2), rng.uniform(0, 2 * np.pi)
-    apart = (own + other + 0.02) * np.array([np.cos(angle), np.sin(angle), 0])
-    balls = [((0, 0, 0), own), (apart, other)]
-    assert labels_of((0.15, balls), (-0.15, balls)) == [[ATTENDED, FOREIGN]] * 2
+    way = np.array([np.cos(angle), np.sin(angle), 0])
+    balls, views = [((0, 0, 0), own), ((own + other + 0.02) * way, other)], np.zeros(REMEMBERED + 1, SEGMENTED_VIEW)
+    assert labels_of((0.15, balls), (0.12, balls), views=views) == [[ATTENDED, FOREIGN]] * 2
+    assert views["is_in_doubt"][:2].all()
+
+    (centre, radius), (middle, width) = numba.njit(lambda v: (joints.bounding_ball(v), joints.narrowest_gap(v)))(views)
+    rows, columns = (np.indices((64, 64)) - 31.5) / 32
+    points = views["depth"][:2, ..., None] * np.dstack([columns, -rows, -np.ones_like(rows)])
+    points += views["position"][:2, None, None]
+    attended, foreign = (points[views["labels"][:2] == each] for each in (ATTENDED, FOREIGN))
+    np.testing.assert_allclose(centre, (attended.min(axis=0) + attended.max(axis=0)) / 2, atol=1e-9)
+    assert radius == pytest.approx(np.linalg.norm(np.ptp(attended, axis=0)) / 2)
+    assert width == pytest.approx(KDTree(foreign).query(attended)[0].min(), rel=0.1)
+    assert KDTree(attended).query(middle)[0] == pytest.approx(width / 2, rel=0.1)
 
 
-def test_a_ball_that_lay_beyond_the_first_image_is_foreign():
-    own, other = ((0, 0, 0), 0.02), ((0.13, 0, 0), 0.03)
-    assert labels_of((0.06, [own]), (-0.2, [own, other])) == [[ATTENDED], [ATTENDED, FOREIGN]]
+def test_a_surface_that_touches_nothing_attended_is_foreign_until_it_does():
+    own, behind, between = ((0, 0, 0), 0.03), ((0, 0, -0.09), 0.03), ((0.02, 0, -0.03), 0.05)
+    assert labels_of((0.15, [own]), (-0.25, [behind])) == [[ATTENDED], [FOREIGN]]
+    assert labels_of((0.15, [own]), (0.15, [own, between])) == [[ATTENDED], [ATTENDED, ATTENDED]]
 
 
 def test_balls_within_the_gap_are_one_object():
@@ -122,6 +134,36 @@ def test_rows_depend_neither_on_the_batch_nor_on_the_threads(monkeypatch):
 def test_a_convex_object_alone_is_explored_as_without_attention():
     alone = {"objects": ["dice", "strawberry"], "epochs": 4}
     assert ms.run(**alone).rows == ms.run(**alone, **{"policy.attention": False}).rows
+
+
+def end_on(rod):
+    """A small cube before a large one, both on the line of sight, with a rod of this width between them."""
+    cube, parts = ms.ObjectLibrary()["box"].mesh, [((0.02,) * 3, 0.03), ((0.07, 0.07, 0.03), -0.05)]
+    parts += [((rod, rod, 0.06), -0.005)] * (rod > 0)
+    unit = (cube.vertices - cube.vertices.mean(axis=0)) / np.ptp(cube.vertices, axis=0)
+    vertices = np.vstack([unit * size + (0, 0, z) for size, z in parts])
+    return ms.Mesh(vertices, np.vstack([cube.faces + k * len(unit) for k in range(len(parts))]))
+
+
+@pytest.mark.parametrize(("rod", "is_one"), [(0.01, True), (0.002, True), (0.0, False)])
+def test_a_hidden_joint_is_found_and_the_agent_comes_back(rod, is_one):
+    """The thinner rod falls between the pixels of all but a close look."""
+
+    class EndOn(ms.MontyObjectRecognitionExperiment):
+        def pre_episode(self, episode):
+            thing = ms.WorldObject("dice", lambda: end_on(rod))
+            episode.world = episode.world.with_scene(ms.Scene([ms.Placement(thing, episode.target.position)]))
+
+        def post_step(self, step):
+            seen.append((step.percepts["location"][0, 0].tolist(), bool(step.percepts["on_object"][0, 0])))
+
+    found = []
+    for attends in (True, False):
+        seen, limits = [], {"max_total_steps": 15}
+        EndOn(objects=["dice"], epochs=1, positioning=[], policy={"attention": attends}, limits=limits).run()
+        found.append(seen)
+    depths = [[place[2] for place, is_on in each if is_on] for each in found]
+    assert min(depths[1]) < -0.03 and (found[0] == found[1] if is_one else min(depths[0]) > 0)
 
 
 def test_only_monty_goes_without():

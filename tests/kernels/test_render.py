@@ -9,7 +9,7 @@ from monty_kernels.jit.compile import kernel
 from monty_kernels.maths.geometry import put
 from monty_kernels.render.raster import CENTRE, HITS, draw
 from monty_kernels.render.scene import make_canvas, tile_index
-from monty_kernels.render.shading import color_at
+from monty_kernels.render.shading import color_at, read_colors
 from tests import naive
 from tests.worlds import LIBRARY, look, wall
 
@@ -165,6 +165,13 @@ def pixel_by_pixel(canvas, worlds, out):
         put(out[row, column], color_at(canvas, body, sensor, scene, row, column))
 
 
+@kernel
+def every_other_pixel(canvas, worlds, out):
+    body, sensor, scene = worlds[0][0], worlds[1][0, 0], worlds[2][0]
+    draw(canvas, body, sensor, scene, HITS, np.inf)
+    read_colors(canvas, body, sensor, scene, 2, out)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("resolution", [(64, 64), (37, 21), (1, 1), (200, 256)])
 @pytest.mark.parametrize("seed", range(4))
@@ -190,3 +197,6 @@ def test_an_image_has_the_colours_of_its_pixels(resolution, seed):
     gaps = np.abs(image[..., :3] - expected)
     assert gaps.max() <= 1 and gaps.mean() < 0.01 and not gaps[resolution[0] // 2, resolution[1] // 2].any()
     assert (image[..., 3] == 255).all() and (expected.any() or resolution == (1, 1))
+    fewer = np.zeros_like(expected[::2, ::2])
+    every_other_pixel(make_canvas(*resolution), tuple(world._arrays()), fewer)
+    assert (fewer == expected[::2, ::2]).all()

@@ -12,6 +12,8 @@ BODY = record(
     head_rotation=("f8", 4),
 )
 
+Stance = tuple[Vec, Quat, Quat]  # What actions change of a body: its position, its rotation and its head's.
+
 SENSOR = record(
     position=("f8", 3),  # The mount, relative to the head.
     rotation=("f8", 4),
@@ -19,6 +21,18 @@ SENSOR = record(
     width="i8",
     half_width="f8",  # Of the image plane at unit distance: tan(hfov / 2) / zoom.
 )
+
+
+@inner
+def stance_of(body: Record) -> Stance:
+    return vec(body.position), quat(body.rotation), quat(body.head_rotation)
+
+
+@inner
+def set_stance(body: Record, stance: Stance) -> None:
+    put(body.position, stance[0])
+    put(body.rotation, stance[1])
+    put(body.head_rotation, stance[2])
 
 
 @inner

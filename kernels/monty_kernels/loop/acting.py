@@ -7,7 +7,7 @@ import numpy as np
 
 from monty_kernels.jit.compile import Array, allocating, bundling, inner
 from monty_kernels.kinematics.body import world_pose
-from monty_kernels.loop.attending import hide_others
+from monty_kernels.loop.labelling import hide_others
 from monty_kernels.loop.perceiving import capture
 from monty_kernels.loop.state import RENDERING, Agent, charge
 from monty_kernels.policy import distant, heading, saccades, salience, surface

@@ -39,7 +39,7 @@ def _oldest(views: Array) -> int:
 
 @inner
 def take_depth(view: Record, canvas: Canvas, finder: SceneCamera) -> int:
-    """Copy the view finder's pose, and its depth from the canvas. Return the stride of the pixels that are kept."""
+    """Copy the view finder's pose, and its depth from the canvas, with no labels. Return the stride of the pixels."""
     sensor, (position, rotation) = finder.sensor, world_pose(finder.body, finder.sensor)
     stride = -(-max(sensor.height, sensor.width) // SIDE)
     view.height, view.width = -(-sensor.height // stride), -(-sensor.width // stride)
@@ -50,6 +50,7 @@ def take_depth(view: Record, canvas: Canvas, finder: SceneCamera) -> int:
     for row in range(view.height):
         for column in range(view.width):
             view.depth[row, column] = canvas.depth[(row * sensor.width + column) * stride]
+            view.labels[row, column] = 0
     return stride
 
 
@@ -97,7 +98,6 @@ def keep_view(canvas: Canvas, finder: SceneCamera, rules: Record, progress: Reco
     view.step, stride = step, take_depth(view, canvas, finder)
     for row in range(view.height):
         for column in range(view.width):
-            view.labels[row, column] = 0
             put(view.rgb[row, column], (0, 0, 0))
     read_colors(canvas, body, sensor, scene, stride, view.rgb[: view.height, : view.width])
     if rules.depth_noise:

@@ -7,8 +7,8 @@ from monty_kernels.jit.parts import deferred
 from monty_kernels.kinematics.actions import act, clear
 from monty_kernels.kinematics.motion import drift
 from monty_kernels.loop import state
-from monty_kernels.loop.attending import go_round, take_view
 from monty_kernels.loop.inference import check_in_loop, infer
+from monty_kernels.loop.labelling import go_round, take_view
 from monty_kernels.loop.matching import has_room
 from monty_kernels.loop.parts import run_attention, run_policy
 from monty_kernels.loop.perceiving import Buffers, SensorModule, make_buffers, perceive, pixels_of

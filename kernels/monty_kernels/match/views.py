@@ -140,14 +140,19 @@ def way_to(view: Record, row: int, column: int) -> Vec:
 
 
 @inner
+def place_at(view: Record, row: int, column: int) -> Vec:
+    """What a pixel shows, in the world."""
+    return add(vec(view.position), way_to(view, row, column))
+
+
+@inner
 def seen_through(view: Record, other: Record, reach: float) -> float:
     """The share of the surface in one view that lies where another view shows empty space."""
     to_other, through, total = transpose(axes_of(other)), 0, 0
     for row in range(1, view.height, 3):
         for column in range(1, view.width, 3):
             if view.depth[row, column] < FARTHEST:
-                place = add(vec(view.position), way_to(view, row, column))
-                point = apply(to_other, sub(place, vec(other.position)))
+                point = apply(to_other, sub(place_at(view, row, column), vec(other.position)))
                 i, j = pixel_of(camera_of(other), point)
                 through += bool(i >= 0 and _clear_to(other, i, j) - point[2] > MOVED * reach)
                 total += i >= 0

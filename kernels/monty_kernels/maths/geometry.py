@@ -123,6 +123,13 @@ def compose(a: Quat, b: Quat) -> Quat:
 
 
 @inner
+def facing(way: Vec) -> Quat:
+    """The rotation that turns -Z to this unit vector, and keeps X level."""
+    x, y, z = way
+    return compose(about(Y, math.atan2(-x, -z)), about(X, math.asin(min(max(y, -1.0), 1.0))))
+
+
+@inner
 def matrix(q: Quat) -> Mat:
     w, x, y, z = q
     return (

@@ -1,10 +1,8 @@
 """Jumping to a learning module's goal, and back if there is nothing there."""
 
-import math
-
 from monty_kernels.jit.compile import Array, Record, inner
 from monty_kernels.kinematics.actions import SET_AGENT_POSE, SET_SENSOR_ROTATION, issue
-from monty_kernels.maths.geometry import IDENTITY, X, Y, about, compose, put, quat, vec
+from monty_kernels.maths.geometry import IDENTITY, facing, put, quat, vec
 
 
 @inner
@@ -31,9 +29,7 @@ def jump(motor: Record, body: Record, modules: Array, actions: Array) -> bool:
     best = best_goal(modules)
     if best < 0:
         return False
-    x, y, z = vec(modules[best].goal_direction)
-    rotation = compose(about(Y, math.atan2(-x, -z)), about(X, math.asin(min(max(y, -1.0), 1.0))))
-    issue(actions[0], SET_AGENT_POSE, vec(modules[best].goal_location) + rotation)
+    issue(actions[0], SET_AGENT_POSE, vec(modules[best].goal_location) + facing(vec(modules[best].goal_direction)))
     issue(actions[1], SET_SENSOR_ROTATION, IDENTITY)
     save_pose(motor, body)
     return True

@@ -1,9 +1,9 @@
 """A region of space to attend to: marked voxels, above a plane. A survey marks one for each thing that it has seen."""
 
 from monty_kernels.jit.compile import Record, inner, record
-from monty_kernels.match.views import FARTHEST, FOREIGN, KEPT, way_to
+from monty_kernels.match.views import FARTHEST, FOREIGN, KEPT, place_at
 from monty_kernels.maths.geometry import Vec, add, dot, norm, scale, sub, vec
-from monty_kernels.policy.attention import ATTENDED, NONE
+from monty_kernels.policy.attention import ATTENDED
 
 VOXELS = 64  # Along each side.
 
@@ -35,7 +35,5 @@ def far_side(region: Record, eye: Vec) -> float:
 def label_by_region(view: Record, region: Record) -> None:
     for row in range(view.height):
         for column in range(view.width):
-            view.labels[row, column] = NONE
             if view.depth[row, column] < FARTHEST:
-                place = add(vec(view.position), way_to(view, row, column))
-                view.labels[row, column] = ATTENDED if is_marked(region, place) else FOREIGN
+                view.labels[row, column] = ATTENDED if is_marked(region, place_at(view, row, column)) else FOREIGN

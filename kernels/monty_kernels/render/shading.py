@@ -163,11 +163,15 @@ def color_at(canvas: Canvas, body: Record, sensor: Record, scene: Array, row: in
 @inner
 def read_colors(canvas: Canvas, body: Record, sensor: Record, scene: Array, stride: int, out: Array) -> None:
     """`color_at` for every `stride`-th pixel. `out` is (rows, columns, 3); where nothing shows, it is left as it is."""
-    for shown in range(len(scene)):
-        frame = shading_frame(body, sensor, scene[shown]) if scene[shown].mesh else ((X, X, X), X, X)
-        for i in range(out.shape[0] if scene[shown].mesh else 0):
-            for j in range(out.shape[1]):
-                index, lane = hit_at(canvas, sensor, scene, i * stride, j * stride)
-                if index == shown:
-                    face = open_face(scene[index], lane, frame)
-                    put(out[i, j], _shade(face, scene[index].ambient, frame[2], i * stride, j * stride))
+    index, first, end, frame = 0, 0, 0, ((X, X, X), X, X)  # The last instance that showed, and the range of its hits.
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            pixel = tile_index(sensor, i * stride, j * stride)
+            if canvas.nearness[pixel] != 0:
+                hit = canvas.hits[pixel]
+                if not first <= hit < end:
+                    index, lane = instance_of(scene, hit)
+                    first, frame = hit - lane, shading_frame(body, sensor, scene[index])
+                    end = first + mesh_at(scene[index].mesh).block_count * LANES
+                face = open_face(scene[index], hit - first, frame)
+                put(out[i, j], _shade(face, scene[index].ambient, frame[2], i * stride, j * stride))
