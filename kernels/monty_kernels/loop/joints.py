@@ -14,11 +14,12 @@ from monty_kernels.loop.labelling import joining_of, label_canvas, remember
 from monty_kernels.loop.perceiving import capture
 from monty_kernels.loop.state import Agent
 from monty_kernels.match.views import FOREIGN, axes_of, place_at
-from monty_kernels.maths.geometry import IDENTITY, Vec, add, apply, facing, norm, put, scale, sub, vec
+from monty_kernels.maths.geometry import IDENTITY, Vec, add, apply, facing, norm, put, scale, sub, unit, vec
 from monty_kernels.policy.attention import ATTENDED, CLOSE_LOOKS, REMEMBERED, SIDES, label
 from monty_kernels.render.raster import DEPTHS
 
 MARGIN = 1.1  # An image from the side shows a ball of so many times the radius of what was attended by then.
+SLANT = 0.35  # By turns from behind and from before, since a flat end shows nothing from straight beside it.
 CLOSEST = 5.0  # In gaps: the least radius of what a close look shows.
 
 
@@ -64,7 +65,11 @@ def narrowest_gap(views: Array) -> tuple[Vec, float]:
 def _stand_aside(agent: Agent, side: int, centre: Vec, distance: float) -> None:
     """Face a place from one of four sides of the first image's line of sight, or last of all from behind."""
     angle, (body, sensor, _) = math.pi * (side / 2 + 0.25), agent.finder
-    way = (0.0, 0.0, -1.0) if side == SIDES - 1 else (math.cos(angle), math.sin(angle), 0.0)
+    way = (
+        (0.0, 0.0, -1.0)
+        if side == SIDES - 1
+        else unit((math.cos(angle), math.sin(angle), SLANT * (2 * (side % 2) - 1)))
+    )
     ahead = apply(axes_of(agent.attended[0]), way)
     set_stance(body, ((0.0, 0.0, 0.0), facing(ahead), IDENTITY))
     put(body.position, sub(sub(centre, scale(ahead, distance)), world_pose(body, sensor)[0]))
