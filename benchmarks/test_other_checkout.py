@@ -38,6 +38,14 @@ runs = [experiment.run() for _ in range(4)]
 print(json.dumps([min(run.summary["seconds"] for run in runs), runs[0].rows]))
 """
 
+COMPILING = """
+import monty_sim as ms
+from monty_sim.config.presets import BENCHMARKS
+
+for name in BENCHMARKS:
+    ms.run(name, objects=["dice"], epochs=1, pretraining={"objects": ["dice"], "settings": {"epochs": 1}})
+"""
+
 ALL = """
 import json, os, resource, sys, time
 import monty_sim as ms
@@ -92,7 +100,9 @@ def test_montys_benchmarks_give_the_same_rows_in_no_more_time(say, scans, tmp_pa
 
 
 def test_all_17_benchmarks_with_their_pretraining(say, scans, tmp_path):
-    """On all cores, with nothing in the cache but the kernels."""
+    """On all cores, with nothing in the cache but the kernels. Compiling those would add to the peak."""
+    for variables in checkouts():
+        python("-c", COMPILING, cwd=tmp_path, **variables)
     (ours, our_peak, our_rows), (theirs, their_peak, their_rows) = (
         json.loads(python("-c", ALL, SHARED.resolve() / "ycb", tmp_path / str(index), cwd=tmp_path, **variables).stdout)
         for index, variables in enumerate(checkouts())

@@ -8,16 +8,18 @@ from monty_sim.config.presets import OBJECT_SETS, YCB_77
 
 OTHERS = [name for name in YCB_77 if name not in OBJECT_SETS["10distinctobj"]]
 SETS = [OTHERS[first::7] for first in range(7)]  # Each has guided the design of attention, with other seeds.
+HELD_OUT = [OBJECT_SETS["10distinctobj"]]  # The preset's own.
 UNSEEN = YCB_77[1::2]  # Only the others guided the design of surveys.
 
 
 def experiment(agent, objects, epochs, **settings):
-    settings |= {"folders": [SHARED / "ycb"], "objects": objects, "epochs": epochs, "variant": "corrected", "seed": 501}
+    settings |= {"folders": [SHARED / "ycb"], "objects": objects, "epochs": epochs, "variant": "corrected", "seed": 601}
     return ms.MontyObjectRecognitionExperiment(f"randrot_noise_10distinctobj_{agent}_agent", **settings)
 
 
-def correct_percent(agent, **settings):
-    runs = [experiment(agent, objects, 2 if "5lms" in agent else 5, **settings).run().summary for objects in SETS]
+def correct_percent(agent, sets, **settings):
+    epochs = (2 if "5lms" in agent else 5) * (len(SETS) // len(sets))
+    runs = [experiment(agent, objects, epochs, **settings).run().summary for objects in sets]
     return sum(run["correct_percent"] * run["episodes"] for run in runs) / sum(run["episodes"] for run in runs)
 
 
@@ -25,18 +27,25 @@ def correct_percent(agent, **settings):
     ("agent", "distractors", "least"), [("dist", 2, 95), ("dist", 10, 90), ("surf", 2, 90), ("5lms_dist", 2, 90)]
 )
 def test_among_distractors(say, scans, agent, distractors, least):
-    on, off = (correct_percent(agent, distractors=distractors, policy={"attention": each}) for each in (True, False))
-    say(f"{agent} among {distractors}: {on:.1f}% correct with attention, {off:.1f}% without")
-    assert on >= least
+    for sets in (HELD_OUT, SETS):
+        on, off = (
+            correct_percent(agent, sets, distractors=distractors, policy={"attention": on}) for on in (True, False)
+        )
+        say(f"{agent} among {distractors}, {len(sets)} set(s): {on:.1f}% correct with attention, {off:.1f}% without")
+        assert on >= least
 
 
 @pytest.mark.parametrize("agent", ["dist", "surf"])
-def test_alone(say, scans, agent):
-    on, off = (correct_percent(agent, policy={"attention": each}) for each in (True, False))
-    runs = [experiment(agent, objects, 2, policy={"attention": each}) for objects in SETS for each in (True, False)]
+@pytest.mark.parametrize("sets", [HELD_OUT, SETS], ids=["held-out", "others"])
+def test_alone(say, scans, agent, sets):
+    on, off = (correct_percent(agent, sets, policy={"attention": each}) for each in (True, False))
+    epochs = 14 // len(sets)
+    runs = [experiment(agent, objects, epochs, policy={"attention": on}) for objects in sets for on in (True, False)]
     with using_threads(1):
         with_it, without = best_seconds(*(each.run for each in runs), rounds=3).reshape(-1, 2).sum(axis=0)
-    say(f"{agent} alone: {on:.1f}% correct with attention, {off:.1f}% without, in {with_it / without:.2f}x the time")
+    say(
+        f"{agent}, {len(sets)} set(s): {on:.1f}% correct with attention, {off:.1f}% without, in {with_it / without:.2f}x the time"
+    )
     assert on >= off and with_it <= 1.1 * without
 
 
@@ -47,7 +56,11 @@ def survey(preset, objects, epochs, **settings):
 @pytest.mark.parametrize("objects", [UNSEEN[1::4], UNSEEN], ids=["10", "38"])
 @pytest.mark.parametrize(("preset", "least"), [("survey", (95, 95)), ("survey_table", (85, 90))])
 def test_surveys(say, scans, preset, least, objects):
-    known, with_one_unknown = (survey(preset, objects, 100, unknown=count).run().summary for count in (0, 1))
+    """A scene has one unknown object, so that share takes more scenes."""
+    known, with_one_unknown = (
+        survey(preset, objects, 100).run().summary,
+        survey(preset, objects, 300, unknown=1).run().summary,
+    )
     figures, named = (known["found_percent"], known["right_answers_percent"]), with_one_unknown["unknown_named_percent"]
     say(f"{preset} among {len(objects)}: {figures[0]:.1f}% found, and {figures[1]:.1f}% of the names are right")
     say(f"  {named:.1f}% of unknown objects named; {known['seconds'] / 100:.2f} s a scene")

@@ -26,9 +26,8 @@ CORRECTED: Pairs = (
 
 # Monty has no benchmark with several agents to reproduce, and its votes go astray between patches that are far apart.
 OF_AGENTS = _fixes("vote_rotation", "weights", "majority_label")
-OF_AGENTS |= {
-    "learner.vote_evidence_threshold": (0.8, 0.5)
-}  # Or else two modules talk each other into an early leader.
+# At Monty's threshold, two modules talk each other into an early leader.
+OF_AGENTS |= {"learner.vote_evidence_threshold": (0.8, 0.5)}
 # Nor has it a survey, which needs these in every variant.
 OF_SURVEYS: Pairs = POSE_CHECKS | {"policy.attention": (False, True), "learner.rename_by_views": (True, True)}
 

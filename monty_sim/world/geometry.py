@@ -81,6 +81,7 @@ def _lay_out(mesh: Mesh) -> Layout:
     arrays |= {"blocks": blocks, "order": order, "materials": _materials(mesh)}
     arrays |= {"block_bounds": _bounds(lanes, LANES), "group_bounds": _bounds(lanes, LANES * LANES)}
     counts = {"face_count": len(corners), "vertex_count": len(mesh.vertices), "material_count": len(mesh.materials)}
-    layout = Layout.of_one(MESH, arrays, block_count=block_count, has_colors=(mesh.colors != 1).any(), **counts)
+    whole = {"radius": np.linalg.norm(np.abs(mesh.bounds).max(axis=0)), "has_colors": (mesh.colors != 1).any()}
+    layout = Layout.of_one(MESH, arrays, block_count=block_count, **whole, **counts)
     _by_address[layout.records.ctypes.data] = layout
     return layout

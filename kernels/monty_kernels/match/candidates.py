@@ -101,6 +101,12 @@ def frame_about(normal: Vec, angle: float) -> Mat:
     return normal, u, cross(normal, u)
 
 
+@inner
+def _laid_on(stored: Mat, sensed: Mat, size: float) -> Mat:
+    """The scaled rotation that takes a frame in the world to one on the graph."""
+    return times(product(transpose(stored), sensed), 1 / size)
+
+
 @allocating
 def fresh(sample: Array, normal: Vec, size: float) -> Array:
     """The last percept, which has this normal, laid on evenly spread nodes and turned about the normal."""
@@ -108,9 +114,7 @@ def fresh(sample: Array, normal: Vec, size: float) -> Array:
     for k in range(len(candidates)):
         node = sample[:, k // FRESH_TURNS]
         stored = frame_about(vec(node[3:]), 2 * math.pi * k / FRESH_TURNS)
-        set_candidate(
-            candidates[k], (vec(node), times(product(transpose(stored), sensed), 1 / size)), size, NEW_STANDING
-        )
+        set_candidate(candidates[k], (vec(node), _laid_on(stored, sensed, size)), size, NEW_STANDING)
     return candidates
 
 
@@ -131,7 +135,7 @@ def lengthwise(graph: Record, points: Array, anchor: Vec, size: float) -> Array:
     seen, arm = frame_about(unit(add(sub(tip, butt), (1e-9, 0.0, 0.0))), 0.0), sub(anchor, scale(add(tip, butt), 0.5))
     for k in range(len(candidates)):
         stored = frame_about(scale(vec(graph.axes[2]), 1.0 - 2 * (k % 2)), 2 * math.pi * (k // 2) / ROLLS)
-        rotation = times(product(transpose(stored), seen), 1 / size)
+        rotation = _laid_on(stored, seen, size)
         set_candidate(candidates[k], (add(vec(graph.centre), apply(rotation, arm)), rotation), size, NEW_STANDING)
     return candidates
 
@@ -194,6 +198,12 @@ def cheapest(candidates: Array) -> int:
         if candidates[i].cost < least:
             best, least = i, candidates[i].cost
     return best
+
+
+@inner
+def best_of(candidates: Array) -> int:
+    """The cheapest, or the first if all have been taken."""
+    return max(cheapest(candidates), 0)
 
 
 @allocating

@@ -18,7 +18,7 @@ from monty_kernels.match.surfaces import LOOK, sample_of, skin_of
 from monty_kernels.match.verifying import unproject
 from monty_kernels.match.views import FOREIGN, camera_of, is_own, shade_free, spread_pixel
 from monty_kernels.maths.geometry import scale, vec
-from monty_kernels.sense.features import HSV
+from monty_kernels.sense.features import weighs_chroma
 
 OUTLINES, BEARINGS = 4 * LANES, 8  # A graph is looked at from so many sides, and each outline measured so many ways.
 PIXELS, NODES = 8, 8 * LANES  # The pixels whose colours are looked for, and the nodes among which.
@@ -94,11 +94,10 @@ def glance(learners: Learners, view: Record) -> None:
         if count == PIXELS:
             break
     for own in range(len(learners.modules) if count else 0):
-        weight, is_scaled = learners.features[own].weight, learners.rules[own].scale_count > 0
+        has_color, is_scaled = weighs_chroma(learners.features[own]), learners.rules[own].scale_count > 0
         for index in range(learners.beliefs.shape[1] if can_check(learners, own) else 0):
             graph = learners.graphs[own, index]
             if graph.node_count:
-                by_color = color_fit(skin_of(graph), chromas[:count]) if weight[HSV] + weight[HSV + 1] else 0.0
-                learners.beliefs[own, index].prior = WEIGHT * (
-                    by_color + (0.0 if is_scaled else size_fit(graph, outline))
-                )
+                by_color = color_fit(skin_of(graph), chromas[:count]) if has_color else 0.0
+                by_size = 0.0 if is_scaled else size_fit(graph, outline)
+                learners.beliefs[own, index].prior = WEIGHT * (by_color + by_size)

@@ -8,6 +8,7 @@ import numpy as np
 from monty_kernels.jit.compile import Array, Record, allocating, bundling, inner
 from monty_kernels.match.candidates import (
     CANDIDATE,
+    best_of,
     cheapest,
     fresh,
     pose_of,
@@ -22,7 +23,7 @@ from monty_kernels.match.state import RECENT, Learners, nearest_rotation
 from monty_kernels.match.surfaces import sample_of, skin_of
 from monty_kernels.match.views import HEIGHT_SPREAD, KEPT, MOST_NODES, POINTS, KeptViews, Misfit, misfit
 from monty_kernels.maths.geometry import Vec, apply, sub, times, vec
-from monty_kernels.sense.features import HSV
+from monty_kernels.sense.features import HSV, weighs_chroma
 
 ROUNDS, TURN_SPREAD = 6, 0.2  # The second is in radians a round.
 ABSENT, CHROMA, BRIGHTNESS, HEIGHT = 2.0, 1.0, 0.5, 0.7  # Weights, where unexplained surface has 1.
@@ -69,9 +70,8 @@ class PoseSearch(NamedTuple):
 
 @bundling
 def start_search(learners: Learners, own: int, kept: KeptViews) -> PoseSearch:
-    module, rules, weight = learners.modules[own], learners.rules[own:], learners.features[own].weight
-    by_chroma = CHROMA * (weight[HSV] + weight[HSV + 1] > 0)  # As the learner may ignore colour.
-    weights = Misfit(ABSENT, 1.0, by_chroma, BRIGHTNESS * (weight[HSV + 2] > 0), HEIGHT)
+    module, rules, table = learners.modules[own], learners.rules[own:], learners.features[own]
+    weights = Misfit(ABSENT, 1.0, CHROMA * weighs_chroma(table), BRIGHTNESS * (table.weight[HSV + 2] > 0), HEIGHT)
     normal = vec(module.recent[module.updates % RECENT, 3:])
     return PoseSearch(kept, vec(module.anchor), normal, rules, rules[0].max_match_distance, weights, make_room())
 
@@ -130,12 +130,12 @@ def fit_best(search: PoseSearch, skin: Record, candidates: Array, effort: FitEff
 def finalists(search: PoseSearch, graph: Record, rough: Array, breadth: Breadth, first: int) -> Array:
     """A few poses, fitted with care; `first` is as for `fit_best`. `rough` holds the first ones, and room for more."""
     skin, held, found = skin_of(graph), breadth.first, np.empty(breadth.finalists, CANDIDATE)
-    if breadth.fresh and rough[max(cheapest(rough[:held]), 0)].misfit[0] > DOUBTFUL:
+    if breadth.fresh and rough[best_of(rough[:held])].misfit[0] > DOUBTFUL:
         candidates = fresh(sample_of(skin), search.normal, rough[0].size)
         screen(search, skin, candidates)
         fit_best(search, skin, candidates, ROUGH, -1, rough[held : held + breadth.fresh])
         held += breadth.fresh
-    best = rough[max(cheapest(rough[:held]), 0)]
+    best = rough[best_of(rough[:held])]
     candidates = turned(graph, best, breadth.ball_turns)
     for i in range(len(candidates)):
         _weigh(search, skin, candidates[i], UNFITTED)

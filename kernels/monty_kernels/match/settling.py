@@ -12,7 +12,7 @@ from monty_kernels.jit.compile import Array, Record, allocating, inner
 from monty_kernels.match.candidates import (
     CANDIDATE,
     LEADERS_STANDING,
-    cheapest,
+    best_of,
     frame_about,
     fresh,
     from_hypotheses,
@@ -92,7 +92,7 @@ def _propose(search: PoseSearch, module: Record, belief: Record, graph: Record, 
 
 @inner
 def _least(candidates: Array) -> float:
-    return candidates[cheapest(candidates)].cost if cheapest(candidates) >= 0 else np.inf
+    return candidates[best_of(candidates)].cost if len(candidates) else np.inf
 
 
 @allocating
@@ -116,7 +116,7 @@ def _best_poses(search: PoseSearch, module: Record, beliefs: Array, graphs: Arra
         if cost < least + BEHIND_FITTED:
             breadth = FAVOURITE if cost == least else RIVAL
             found = finalists(search, graphs[index], rough[k], Breadth(held[k], *breadth[1:]), -1)
-            best[k] = found[max(cheapest(found), 0)]
+            best[k] = found[best_of(found)]
     return best
 
 

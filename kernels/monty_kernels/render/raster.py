@@ -5,10 +5,12 @@ import numpy as np
 from monty_kernels.jit import simd
 from monty_kernels.jit.compile import Array, Record, array_at, inlined, inner
 from monty_kernels.jit.simd import LANES, Vector, element, fma, load, maximum, minimum, store
+from monty_kernels.kinematics.body import world_pose
+from monty_kernels.maths.geometry import rotate
 from monty_kernels.render import tiles
 from monty_kernels.render.scene import BLOCK, NEAR, NODE, QUEUE, REGIONS, SETUP, Canvas, mesh_at, tile_stride
 from monty_kernels.render.tiles import NO_WORK, Ends, drain, fetch_lines
-from monty_kernels.render.view import Tiles, View, along, make_view, may_show, through_pixel
+from monty_kernels.render.view import Tiles, View, along, is_in_sight, make_view, may_show, through_pixel
 
 CLIPPED = QUEUE * SETUP
 AHEAD = 6  # Blocks are fetched this many before their turn.
@@ -174,10 +176,13 @@ def draw(canvas: Canvas, body: Record, sensor: Record, scene: Array, detail: int
     wanted = Tiles(tile_stride(sensor), (sensor.width // 8, sensor.height // 8), detail == HITS, np.float32(far))
     for tile in range(wanted.stride * ((sensor.height + 3) >> 2)):
         store(canvas.nearness, tile * LANES, simd.floats(0.0))
-    first_hit = 0
+    (eye, rotation), first_hit = world_pose(body, sensor), 0
+    ahead = rotate(rotation, (0.0, 0.0, -1.0))
     for index in range(len(scene)):
         if scene[index].mesh:
-            mesh, view = mesh_at(scene[index].mesh), make_view(body, sensor, scene[index], wanted)
-            window = through_pixel(view, sensor.height // 2, sensor.width // 2) if detail == CENTRE else view
-            _draw_mesh(canvas, view, window, mesh, first_hit)
+            mesh = mesh_at(scene[index].mesh)
+            if is_in_sight(eye, ahead, sensor, scene[index]):
+                view = make_view(body, sensor, scene[index], wanted)
+                window = through_pixel(view, sensor.height // 2, sensor.width // 2) if detail == CENTRE else view
+                _draw_mesh(canvas, view, window, mesh, first_hit)
             first_hit += mesh.block_count * LANES

@@ -20,6 +20,7 @@ MESH = record(
     face_count="i8",
     vertex_count="i8",
     material_count="i8",
+    radius="f8",  # Of the ball round its origin that holds it.
     has_colors="?",  # Whether any vertex is not white.
     # The rest are addresses.
     blocks="i8",  # (blocks, BLOCK) float32

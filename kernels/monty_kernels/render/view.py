@@ -1,5 +1,6 @@
 """A camera as one instance sees it, and the culling of bounding spheres and cones against it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,22 @@ from monty_kernels.jit import simd
 from monty_kernels.jit.compile import Array, Record, inlined, inner
 from monty_kernels.jit.simd import LANES, Vector, fma, load
 from monty_kernels.kinematics.body import world_pose
-from monty_kernels.maths.geometry import Mat, Vec, apply, matrix, norm, product, quat, scale, sub, transpose, vec
-from monty_kernels.render.scene import NEAR
+from monty_kernels.maths.geometry import (
+    Mat,
+    Vec,
+    apply,
+    cross,
+    dot,
+    matrix,
+    norm,
+    product,
+    quat,
+    scale,
+    sub,
+    transpose,
+    vec,
+)
+from monty_kernels.render.scene import NEAR, mesh_at
 
 SPECK = 0.7  # Pixels. Spheres of a smaller radius are worth testing for whether they lie between pixel centres.
 
@@ -57,6 +72,15 @@ def projection(body: Record, sensor: Record, instance: Record) -> tuple[Mat, Vec
     linear = product(from_world, product(to_world, sizing))
     eye = apply(transpose(to_world), scale(offset, -1.0))
     return linear, apply(from_world, offset), (eye[0] / size[0], eye[1] / size[1], eye[2] / size[2])
+
+
+@inner
+def is_in_sight(eye: Vec, ahead: Vec, sensor: Record, instance: Record) -> bool:
+    """Whether an instance's ball meets the cone round the view. It spares a large scene most of its `make_view`s."""
+    offset, size = sub(vec(instance.position), eye), vec(instance.scale)
+    radius = 1.001 * mesh_at(instance.mesh).radius * max(abs(size[0]), abs(size[1]), abs(size[2]))
+    slope = sensor.half_width * math.sqrt(1 + (sensor.height / sensor.width) ** 2)
+    return norm(cross(offset, ahead)) <= dot(offset, ahead) * slope + radius * math.sqrt(1 + slope * slope)
 
 
 @inner

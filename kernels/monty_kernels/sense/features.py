@@ -27,3 +27,9 @@ FEATURES = record(
 @inner
 def gap_between(table: Record, row: int, a: float, b: float) -> float:
     return min(abs(a - b), abs(table.period[row] - abs(a - b)))
+
+
+@inner
+def weighs_chroma(table: Record) -> bool:
+    """A learner may ignore hue and saturation."""
+    return table.weight[HSV] + table.weight[HSV + 1] > 0
