@@ -43,9 +43,8 @@ def test_alone(say, scans, agent, sets):
     runs = [experiment(agent, objects, epochs, policy={"attention": on}) for objects in sets for on in (True, False)]
     with using_threads(1):
         with_it, without = best_seconds(*(each.run for each in runs), rounds=3).reshape(-1, 2).sum(axis=0)
-    say(
-        f"{agent}, {len(sets)} set(s): {on:.1f}% correct with attention, {off:.1f}% without, in {with_it / without:.2f}x the time"
-    )
+    say(f"{agent} alone, {len(sets)} set(s): {on:.1f}% correct with attention, {off:.1f}% without")
+    say(f"  in {with_it / without:.2f}x the time")
     assert on >= off and with_it <= 1.1 * without
 
 
