@@ -86,7 +86,7 @@ def _grow(view: Record, queue: Array, first: int, is_taken: Array, joining: Join
         most = (max(STEP * width, joining.gap) + SIGMAS * joining.noise) ** 2
         for i, j in ((row, column + 1), (row, column - 1), (row + 1, column), (row - 1, column)):
             if 0 <= i < view.height and 0 <= j < view.width:
-                is_joined = (view.depth[i, j] - depth) ** 2 + width**2 < most and view.depth[i, j] < FARTHEST
+                is_joined = (view.depth[i, j] - depth) ** 2 + width**2 < most
                 is_inside &= is_joined
                 if is_joined and not is_taken[i * SIDE + j]:
                     queue[end], is_taken[i * SIDE + j], end = i * SIDE + j, True, end + 1
@@ -95,7 +95,7 @@ def _grow(view: Record, queue: Array, first: int, is_taken: Array, joining: Join
         for i in range(max(row - BRIDGE, 0), min(row + BRIDGE + 1, view.height)):
             for j in range(max(column - BRIDGE, 0), min(column + BRIDGE + 1, view.width)):
                 square = (view.depth[i, j] - depth) ** 2 + ((i - row) ** 2 + (j - column) ** 2) * width**2
-                if square < joining.gap**2 and view.depth[i, j] < FARTHEST and not is_taken[i * SIDE + j]:
+                if square < joining.gap**2 and not is_taken[i * SIDE + j]:
                     queue[end], is_taken[i * SIDE + j], end = i * SIDE + j, True, end + 1
     return end
 
@@ -104,11 +104,14 @@ def _grow(view: Record, queue: Array, first: int, is_taken: Array, joining: Join
 def _pieces(view: Record, joining: Joining) -> tuple[Array, Array]:
     """The pixels (row * SIDE + column) of the pieces that are not attended, and where each one's start."""
     queue, starts = np.empty(SIDE * SIDE, np.int32), np.zeros(SIDE * SIDE + 1, np.int32)
-    is_taken, count = np.zeros(SIDE * SIDE, np.bool_), 0
+    is_taken, count = np.empty(SIDE * SIDE, np.bool_), 0
     for row in range(view.height):
         for column in range(view.width):
-            is_open = view.depth[row, column] < FARTHEST and view.labels[row, column] != ATTENDED
-            if is_open and not is_taken[row * SIDE + column]:
+            is_empty = not view.depth[row, column] < FARTHEST
+            is_taken[row * SIDE + column] = is_empty or view.labels[row, column] == ATTENDED
+    for row in range(view.height):
+        for column in range(view.width):
+            if not is_taken[row * SIDE + column]:
                 first = starts[count]
                 queue[first], is_taken[row * SIDE + column] = row * SIDE + column, True
                 starts[count + 1], count = _grow(view, queue, first, is_taken, joining), count + 1
