@@ -44,9 +44,8 @@ class Matcher:
             return found
         radii, mask = self.skins["radius"][skins], self.region if self.is_mask else None
         found["in_the_noise"] = candidates["noise"] / radii
-        found["among"] = np.full(
-            len(skins), np.log(len(self.shapes.memory))
-        )  # The more there are, the more fit by chance.
+        # The more candidates there are, the more fit by chance.
+        found["among"] = np.full(len(skins), np.log(len(self.shapes.memory)))
         found |= evidence.of_support(candidates, self.shapes.outlines[skins], radii, self.cells.supports)
         found |= evidence.of_mask(candidates, mask, LOOSE * self.cloud.camera.width)
         return found | evidence.of_outline(candidates)

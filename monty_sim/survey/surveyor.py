@@ -14,6 +14,7 @@ from monty_sim.world.values import number
 
 # The most of each part of a misfit with which a name is accepted.
 LIMITS = {"absent": 0.12, "unexplained": 0.35, "chroma": 0.85, "brightness": 1.0, "height": 0.35}
+OF_SHAPE, ROUGH = ("unexplained", "height"), 0.5  # Roughness adds to these limits. So many spacings count half.
 NODE_REACH, NODE_HEIGHT, BESIDE = 3.0, 0.75, 5.0  # In spacings. The first two bound the points that a node explains.
 MOST_SUNK = 0.05  # The share of an object's nodes that may lie under the floor.
 LEAST_SHOWN, MOST_TOUCHING, NEARLY_ALL = 0.4, 0.2, 0.8  # Shares.
@@ -41,7 +42,8 @@ class Answer:
 class Surveyor:
     """Leads one survey of what is `seen`, with the graphs in `memory`. Subclasses may replace any of its methods.
 
-    `limits` replace the most of each part of an answer's misfit that `accepts` allows.
+    `limits` replace the most of each part of an answer's misfit that `accepts` allows. Those for `unexplained` and
+    `height` are up to twice as much for a graph that is rough.
     """
 
     def __init__(self, seen: SceneMap, memory: Mapping[str, Graph], limits: Mapping[str, float] | None = None) -> None:
@@ -54,6 +56,7 @@ class Surveyor:
         self._widths: dict[str | None, float] = {
             name: 2 * ball_round(each.location)[1] for name, each in memory.items()
         }
+        self._roughnesses: dict[str | None, float] = {}
         self._is_by_a_name = np.zeros(len(seen.points), bool)
 
     def survey(self) -> Generator[np.ndarray, Answer, list[Answer]]:
@@ -100,8 +103,11 @@ class Surveyor:
 
     def accepts(self, answer: Answer) -> bool:
         """Return whether an answer's name and pose are to be believed."""
-        if answer.misfit is None or any(answer.misfit[part] > most for part, most in self.limits.items()):
+        if answer.misfit is None:
             return False
+        for part, most in self.limits.items():
+            if answer.misfit[part] > most * (self._roughness(answer) if part in OF_SHAPE else 1):
+                return False
         if (floor := self.seen.floor) is None:
             return True
         heights = self._nodes(answer)[0] @ floor[:3] + floor[3]
@@ -120,7 +126,8 @@ class Surveyor:
         (nodes, normals), points, spacing = self._nodes(answer), self.seen.points[chosen], self.seen.spacing
         distances, nearest = KDTree(nodes, balanced_tree=False).query(points)
         heights = np.abs(np.vecdot(points - nodes[nearest], normals[nearest]))
-        return (distances < NODE_REACH * spacing) & (heights < NODE_HEIGHT * spacing), distances
+        highest = NODE_HEIGHT * spacing * self._roughness(answer) ** 2
+        return (distances < NODE_REACH * spacing) & (heights < highest), distances
 
     def _standing_apart(self, answer: Answer, piece: np.ndarray) -> np.ndarray:
         """The points that a refused answer explains, if they make most of its object and barely touch the others."""
@@ -143,6 +150,15 @@ class Surveyor:
             return False
         distances = KDTree(self._nodes(other)[0]).query(self._nodes(answer)[0])[0]
         return bool(np.median(distances) < LINK * self.seen.spacing)
+
+    def _roughness(self, answer: Answer) -> float:
+        """Of its graph, from 1 to 2. Where nodes lie off each other's planes, as on a chain, so does the surface."""
+        if answer.object not in self._roughnesses:
+            nodes, normals = self._nodes(answer)
+            nearest = KDTree(nodes, balanced_tree=False).query(nodes[::4], [min(2, len(nodes))])[1][:, 0]
+            squares = (np.vecdot(nodes[::4] - nodes[nearest], normals[nearest]) / (ROUGH * self.seen.spacing)) ** 2
+            self._roughnesses[answer.object] = 1 + float(np.mean(squares / (squares + 1)))
+        return self._roughnesses[answer.object]
 
     def _nodes(self, answer: Answer) -> tuple[np.ndarray, np.ndarray]:
         """The places and normals of its graph's nodes, in the world."""

@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 import monty_sim as ms
 from monty_sim.metrics.answers import judged
 from monty_sim.results.summary import RunTally
+from monty_sim.survey.scene_map import SceneMap
 from tests.commands import monty_sim
 from tests.worlds import LIBRARY
 
@@ -93,6 +94,22 @@ class Logging(ms.SurveyExperiment):
     def post_step(self, step):
         for episode, actions, position in zip(step.episodes, step.actions, step.positions, strict=True):
             episode.row.setdefault("moves", []).append((list(actions), position.tolist()))
+
+
+@pytest.mark.parametrize(("step", "roughness"), [(0.0, 1.0), (0.002, 1.5), (0.004, 1.8)])
+def test_a_rough_graph_may_fit_its_object_less_well(step, roughness):
+    """Nodes that face up lie in a row, every other one a step higher."""
+    count, turn = 16, np.eye(3)[[2, 0, 1]]
+    places = np.c_[0.005 * np.arange(count), np.zeros(count), step * (np.arange(count) % 2)]
+    graph = ms.Graph(places, [turn] * count, [1] * count, np.zeros((count, 3)), np.zeros((count, 2)))
+    surveyor = ms.Surveyor(SceneMap(places, places, 0.004, None, np.eye(3), np.ones((count, 3), bool)), {"it": graph})
+
+    def accepts(part, share):
+        misfit = dict.fromkeys(surveyor.limits, 0.0) | {part: share * surveyor.limits[part]}
+        return surveyor.accepts(ms.Answer("it", places[0], np.eye(3), np.zeros(3), 1.0, misfit))
+
+    for part, most in {"unexplained": roughness, "height": roughness, "absent": 1.0, "chroma": 1.0}.items():
+        assert accepts(part, most - 0.01) and not accepts(part, most + 0.01)
 
 
 def test_scrambled_semantic_ids_change_no_action_and_no_answer():
