@@ -1,7 +1,7 @@
 """Vocus2 salience (Frintrop, Werner and García, 2015): centre-surround contrast of colour and depth.
 
-Planes are float32 (height, stride), and columns past the width are junk. The stride leaves room for a CHUNK at any
-vector, and is an odd number of those, so that the rows fall into different sets of the cache.
+Planes are float32 (height, stride), and columns past the width are junk. The stride is whole CHUNKs and one vector, so
+that the rows fall into different sets of the cache.
 The image's sides are multiples of 16, so that every octave halves evenly.
 """
 
@@ -18,13 +18,13 @@ from monty_kernels.sense.surface import BACKGROUND
 
 OCTAVES, CENTRE_SIGMA, SURROUND_SIGMA, DEPTH_WEIGHT = 5, 1.0, 6.5, 0.1
 CHUNK = 4 * LANES  # Four sums at once hide the latency of each.
-MARGIN = 48  # More than any blur's reach and one vector.
+MARGIN = 32  # More than any blur's reach.
 
 
 @allocating
 def _plane(height: int, width: int) -> Array:
     """Only its junk is zero."""
-    stride = ((width + CHUNK - 1) // LANES | 1) * LANES
+    stride = (width + CHUNK - 1) // CHUNK * CHUNK + LANES
     plane = aligned_empty(height * stride, np.float32)
     for row in range(height):
         for column in range(width // LANES * LANES, stride, LANES):
@@ -58,87 +58,47 @@ def _put_with_borders(row: Array, width: int, line: Array) -> None:
         store(line, MARGIN + width + k, simd.floats(row[width - 1]))
 
 
-@allocating
-def _extents(plane: Array, width: int) -> Array:
-    """For each row, the columns from and up to which its vectors are not all 0.
+@inner
+def _near_anything(plane: Array, width: int, reach: int) -> tuple[int, int, int, int]:
+    """The top, bottom, left and right of a box that holds all within `reach` of a value other than 0.
 
-    The background is 0 in every channel, so a small object leaves little to blur.
+    It begins at a CHUNK. The background is 0 in every channel, so a small object leaves little to blur.
     """
-    extents = np.empty((len(plane), 2), np.int64)
+    top, bottom, left, right = len(plane), 0, width, 0
     for row in range(len(plane)):
-        left, right = width, 0
         for column in range(0, width, LANES):
             if simd.bits((simd.absolute(load(plane, row * plane.shape[1] + column)) > 0.0) & within(column, width)):
-                left, right = min(left, column), column + LANES
-        extents[row, 0], extents[row, 1] = left, right
-    return extents
-
-
-@inlined
-def _sum_taps(data: Array, at: int, weights: Array) -> tuple:
-    """For the CHUNK that begins here, with taps a vector apart."""
-    sums = simd.floats(0.0), simd.floats(0.0), simd.floats(0.0), simd.floats(0.0)
-    for k in range(len(weights)):
-        sums = _tap(sums, data, at - k * LANES, at + k * LANES, simd.element(weights, k))
-    return sums
-
-
-@inner
-def _blur_down(plane: Array, rows: range, columns: range, weights: Array, out: Array) -> None:
-    (height, stride), zero = plane.shape, simd.floats(0.0)
-    for column in columns:
-        for row in rows:
-            sums = zero, zero, zero, zero
-            for k in range(len(weights)):
-                above, below = max(row - k, 0) * stride, min(row + k, height - 1) * stride
-                sums = _tap(sums, plane, above + column, below + column, simd.element(weights, k))
-            _store_chunk(out, row * stride + column, sums)
-
-
-@inner
-def _blur_across(band: Array, width: int, columns: range, weights: Array, turned: Array) -> None:
-    """In place, for up to 16 rows. They are `turned` into a vector a column, so no load straddles cache lines."""
-    (height, stride), lanes = band.shape, simd.lane_numbers()
-    for column in range(max(columns.start - 2 * LANES, 0), min(columns.stop + MARGIN, width), QUAD):
-        _store_chunk(
-            turned, (MARGIN + column) * LANES, simd.gather(band, column, simd.minimum(lanes, height - 1) * stride, 0)
-        )
-    first, last = load(turned, MARGIN * LANES), load(turned, (MARGIN + width - 1) * LANES)
-    for k in range(MARGIN):
-        store(turned, k * LANES, first)
-        store(turned, (MARGIN + width + k) * LANES, last)
-    for column in columns:
-        at = (2 * MARGIN + width) * LANES  # Room for the sums.
-        for quad in range(0, LANES, QUAD):
-            _store_chunk(turned, at + quad * LANES, _sum_taps(turned, (MARGIN + column + quad) * LANES, weights))
-        for quad in range(0, height, QUAD):
-            rows = simd.gather(turned, at + quad, lanes * LANES, 0)
-            for k in range(QUAD):
-                if quad + k < height:
-                    store(band, (quad + k) * stride + column, rows[k])
+                top, bottom, left, right = min(top, row), row + 1, min(left, column), max(right, column + LANES)
+    left = max(left - reach, 0) // CHUNK * CHUNK
+    return max(top - reach, 0), min(bottom + reach, len(plane)), left, min(right + reach, width)
 
 
 @allocating
 def _blur(plane: Array, width: int, sigma: float, out: Array) -> None:
-    """A Gaussian blur that repeats the borders. It takes a band of rows at a time, which stays in the cache."""
+    """A Gaussian blur that repeats the borders."""
+    (height, stride), zero = plane.shape, simd.floats(0.0)
     weights, total = np.empty((int(np.rint(5 * sigma + 1)) | 1) // 2 + 1, np.float32), 0.0
     for k in range(len(weights)):
         weights[k] = math.exp(-0.5 * (k / sigma) ** 2) / (1 if k else 2)  # The centre tap is added twice.
         total += 2 * weights[k]
     for k in range(len(weights)):
         weights[k] /= total
-    reach, turned = len(weights) - 1, aligned_empty((width + 2 * MARGIN + LANES) * LANES, np.float32)
-    extents = _extents(plane, width)
-    for first in range(0, len(plane), LANES):
-        band, left, right = out[first : first + LANES], width, 0
-        for at in range(0, band.size, LANES):
-            store(band, at, simd.floats(0.0))
-        for row in range(max(first - reach, 0), min(first + LANES + reach, len(plane))):
-            left, right = min(left, extents[row, 0]), max(right, extents[row, 1])
-        if left < right:
-            _blur_down(plane, range(first, first + len(band)), range(left, right, CHUNK), weights, out)
-            wider = range(max(left - reach, 0) // LANES * LANES, min(right + reach, width), LANES)
-            _blur_across(band, width, wider, weights, turned)
+    top, bottom, left, right = _near_anything(plane, width, len(weights) - 1)
+    for column in range(0, width, CHUNK):  # A strip's rows stay in the cache while they are needed.
+        for row in range(height):
+            sums = zero, zero, zero, zero
+            for k in range(len(weights) if top <= row < bottom and left <= column < right else 0):
+                above, below = max(row - k, 0) * stride, min(row + k, height - 1) * stride
+                sums = _tap(sums, plane, above + column, below + column, weights[k])
+            _store_chunk(out, row * stride + column, sums)
+    line = _plane(1, stride + 2 * MARGIN)[0]
+    for row in range(top, bottom):
+        _put_with_borders(out[row], width, line)
+        for column in range(MARGIN + left, MARGIN + right, CHUNK):
+            sums = zero, zero, zero, zero
+            for k in range(len(weights)):
+                sums = _tap(sums, line, column - k, column + k, weights[k])
+            _store_chunk(out, row * stride + column - MARGIN, sums)
 
 
 @allocating
