@@ -147,8 +147,6 @@ def end_on(rod):
 
 @pytest.mark.parametrize(("rod", "is_one"), [(0.01, True), (0.002, True), (0.0, False)])
 def test_a_hidden_joint_is_found_and_the_agent_comes_back(rod, is_one):
-    """The thinner rod falls between the pixels of all but a close look."""
-
     class EndOn(ms.MontyObjectRecognitionExperiment):
         def pre_episode(self, episode):
             thing = ms.WorldObject("dice", lambda: end_on(rod))
