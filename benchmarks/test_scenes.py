@@ -1,5 +1,6 @@
 """Attention, surveys and several agents, on YCB scans."""
 
+import numpy as np
 import pytest
 from workloads import SHARED, best_seconds, using_threads
 
@@ -48,8 +49,9 @@ def test_alone(say, scans, agent, sets):
     assert on >= off and with_it <= 1.1 * without
 
 
-def survey(preset, objects, epochs, **settings):
-    return ms.SurveyExperiment(preset, folders=[SHARED / "ycb"], objects=objects, epochs=epochs, survey=settings)
+def survey(preset, objects, epochs, others=(), **settings):
+    given = {"folders": [SHARED / "ycb"], "objects": objects, "epochs": epochs, "seed": 601, **dict(others)}
+    return ms.SurveyExperiment(preset, **given, survey=settings)
 
 
 @pytest.mark.parametrize("objects", [UNSEEN[1::4], UNSEEN], ids=["10", "38"])
@@ -68,9 +70,15 @@ def test_surveys(say, scans, preset, least, objects):
 
 @pytest.mark.parametrize("preset", ["survey", "survey_table"])
 def test_a_surveys_time_follows_its_objects(say, scans, preset):
-    runs = [survey(preset, UNSEEN[1::4], 200 // count, count=count) for count in (5, 50, 200)]
+    """Every scene has five objects equally often, so all sizes have the same work. Short runs take turns."""
+    known, runs = UNSEEN[1::4], []
+    for objects in (known[::2], known[1::2]):
+        for seed, count in enumerate([5, 50, 5, 50, 200, 5, 50, 5, 50], 601):
+            others = {"seed": seed, "pretraining": {"objects": known}}
+            runs.append(survey(preset, objects, max(50 // count, 1), others, count=count))
     with using_threads(1):
-        few, many, most = best_seconds(*(each.run for each in runs), rounds=2) / 200
+        seconds, counts = best_seconds(*(each.run for each in runs), rounds=3), [x.config.survey.count for x in runs]
+    few, many, most = (seconds[np.equal(counts, count)].sum() / 400 for count in (5, 50, 200))
     say(f"{preset}, ms an object: {1e3 * few:.0f} among 5, {1e3 * many:.0f} among 50, {1e3 * most:.0f} among 200")
     assert many <= few
 

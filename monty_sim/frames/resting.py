@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import ConvexHull
@@ -16,7 +17,17 @@ WIDEST_GAP = 0.08  # Metres.
 ON_END = 0.5  # The chance that an object is set down on one end, where it stays if it can, rather than dropped.
 FLAT = 0.005  # Metres by which a flat top may be uneven.
 
-_corners: weakref.WeakKeyDictionary[Mesh, np.ndarray] = weakref.WeakKeyDictionary()
+
+class Solid(NamedTuple):
+    """A convex hull."""
+
+    corners: np.ndarray
+    centre: np.ndarray  # Of its mass.
+    planes: np.ndarray  # Of its facets, round that centre.
+    longest: np.ndarray  # Its axis.
+
+
+_solids: weakref.WeakKeyDictionary[Mesh, Solid] = weakref.WeakKeyDictionary()
 
 
 def _hull(points: np.ndarray) -> ConvexHull:
@@ -42,13 +53,17 @@ def _centre_of_mass(hull: ConvexHull) -> np.ndarray:
     return inside + np.average(corners.sum(axis=1) / 4, axis=0, weights=np.abs(np.linalg.det(corners)) + 1e-30)
 
 
-def rest(points: np.ndarray, random: np.random.Generator) -> tuple[Rotation, np.ndarray]:
-    """The rotation and position in which the points' convex hull, set down at random, comes to rest over the origin."""
-    hull = _hull(points)
+def solid(corners: np.ndarray) -> Solid:
+    hull = _hull(corners)
     centre, planes = _centre_of_mass(hull), hull.equations.copy()
     planes[:, 3] += planes[:, :3] @ centre
-    longest = np.linalg.eigh(np.cov(points.T))[1][:, -1] * random.choice([-1, 1])
-    base = _fall(planes, longest if random.random() < ON_END else random.normal(size=3))
+    return Solid(corners, centre, planes, np.linalg.eigh(np.cov(corners.T))[1][:, -1])
+
+
+def rest(body: Solid, random: np.random.Generator) -> tuple[Rotation, np.ndarray]:
+    """The rotation and position in which a solid, set down at random, comes to rest over the origin."""
+    (_, centre, planes, longest), sign = body, random.choice([-1, 1])
+    base = _fall(planes, sign * longest if random.random() < ON_END else random.normal(size=3))
     for _ in range(NUDGES):
         base = max(base, _fall(planes, base[:3] + random.normal(0, NUDGE, 3)), key=lambda plane: plane[3])
     turn = Rotation.from_rotvec([0, 0, random.uniform(0, 2 * np.pi)]) * Rotation.align_vectors([0, 0, -1], base[:3])[0]
@@ -84,11 +99,11 @@ def arrange(shapes: Sequence[np.ndarray], touching: float, random: np.random.Gen
     return shifts
 
 
-def _hull_corners(mesh: Mesh) -> np.ndarray:
-    if mesh not in _corners:
+def _solid_of(mesh: Mesh) -> Solid:
+    if mesh not in _solids:
         points = np.unique(mesh.vertices[np.unique(mesh.faces)], axis=0).astype(np.float64)
-        _corners[mesh] = points[_hull(points).vertices] if len(points) > 4 else np.tile(points, (2, 1))
-    return _corners[mesh]
+        _solids[mesh] = solid(points[_hull(points).vertices] if len(points) > 4 else np.tile(points, (2, 1)))
+    return _solids[mesh]
 
 
 def _can_carry(mesh: Mesh, turn: Rotation, shape: np.ndarray, load: np.ndarray) -> bool:
@@ -105,9 +120,11 @@ def set_out(
 ) -> tuple[list[Placement], list[np.ndarray]]:
     """The things at rest round the origin, some on top of others, and the corners of each one's convex hull there."""
     scales = scales or [1.0] * len(things)
-    corners = [_hull_corners(thing.mesh) * scale for thing, scale in zip(things, scales, strict=True)]
-    turns, rests = zip(*(rest(points, random) for points in corners), strict=True)
-    shapes = [turn.apply(points) + at for turn, at, points in zip(turns, rests, corners, strict=True)]
+    solids = [_solid_of(thing.mesh) for thing in things]
+    turns, rests = zip(*(rest(each, random) for each in solids), strict=True)
+    shapes = [
+        s * (turn.apply(each.corners) + at) for turn, at, each, s in zip(turns, rests, solids, scales, strict=True)
+    ]
     piles: list[list[int]] = []
     shifts = np.zeros((len(things), 3))
     for index in random.permutation(len(things)):
@@ -125,7 +142,7 @@ def set_out(
     for pile, shift in zip(piles, arrange(together, touching, random), strict=True):
         shifts[pile] += shift
     placed = [
-        Placement(thing, at + shift, turn.as_quat(scalar_first=True), (scale,) * 3)
+        Placement(thing, scale * at + shift, turn.as_quat(scalar_first=True), (scale,) * 3)
         for thing, turn, at, shift, scale in zip(things, turns, rests, shifts, scales, strict=True)
     ]
     return placed, [shape + shift for shape, shift in zip(shapes, shifts, strict=True)]

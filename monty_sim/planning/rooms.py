@@ -15,7 +15,7 @@ from monty_sim.world.scene import Placement
 from monty_sim.world.values import Pose
 
 GAPS, DEPTHS = (0.02, 0.08), 0.05  # Metres at scale 1: between bounding boxes, and before and behind the middle.
-GROUP = 6  # The most objects that crowd together on a table.
+GROUP = 5  # The most objects that crowd together on a table: as many as the preset has, so more are no more crowded.
 ELEVATIONS = (35, 60)  # Degrees, of the agent over a table.
 STANDING_BACK = 1.5  # In radii of the scene.
 SCENERY = 0  # The semantic id of what is no object to be found.

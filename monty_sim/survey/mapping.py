@@ -1,9 +1,11 @@
 """Finding out what is in a scene, by depth alone.
 
 The agent looks once from where it stands. Then, while it has glimpsed some surface that it has not been round, it makes
-that place a *station* and looks at it from eight sides. So the work follows the surfaces, however far they spread.
+that place a *station* and looks at it from eight sides. A station is a ball that holds as much of what was glimpsed as
+the camera can resolve, since stations that overlap would map the same surface again.
 """
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -11,24 +13,29 @@ from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
+from monty_kernels.jit.simd import LANES
+from monty_kernels.match.verifying import Pinhole
+from monty_kernels.sense.cells import CELL, DepthImages, sum_in_cells
 from monty_sim.frames.planes import dominant_plane
-from monty_sim.objects.geometry.normals import unit
 from monty_sim.planning.staging import facing
+from monty_sim.survey.focusing import ball_round
 from monty_sim.survey.scene_map import SceneMap
 from monty_sim.world.values import Camera, Pose
 
 Look = Callable[[Sequence[Pose], Camera], np.ndarray]  # Returns the depth image from each pose, with 0 for nothing.
 
 # These are in matching distances.
-SPACING, STATION_RADIUS, STATION_DISTANCE = 0.4, 15.0, 45.0
+SPACING, GLIMPSE_SPACING, PIXEL_PITCH = 0.4, 2.0, 0.22
+RADII, MARGIN = (15.0, 120.0), 6.0  # Of a station: the least and the greatest, and its room for unseen far sides.
 FLOOR_THICKNESS, STEP = 0.15, 1.0  # What is this near the floor is of it. A greater step in depth gives no normal.
 FARTHEST = 1000.0  # From the start. A wall or a landscape beyond is not explored.
 
-FIRST_CAMERA, STATION_CAMERA = Camera((256, 256)), Camera((160, 160), zoom=2.6)
+FIRST_CAMERA, STATION_ZOOM, STATION_DISTANCE = Camera((256, 256)), 2.6, 3.0  # The last is in a station's radii.
+LEAST_FOUND = 0.8  # A station that shows less of what was glimpsed there is blocked, as by walls, and is made smaller.
 SIGMAS = 4.0  # Of depth noise, which add to the floor's thickness and to a step.
 FLOOR_SPAN, MOST_BELOW = 2.0, 0.05  # A floor is so many times as wide as any known object, and has this share below it.
-JUDGES = 800  # Points that choose the floor.
-MOST_STATIONS = 2000
+JUDGES = 800  # Points that choose the floor, or that tell whether a station is blocked.
+MOST_STATIONS = 500
 AZIMUTHS = np.radians([45, 135, 225, 315, 0, 90, 180, 270])
 ZENITHS = np.radians([50] * 4 + [130] * 4), np.radians([35] * 4 + [70] * 4)  # In the open, and over a floor.
 
@@ -39,20 +46,39 @@ def _directions(axis: np.ndarray, has_floor: bool) -> np.ndarray:
     return Rotation.align_vectors(axis, [0, 0, 1])[0].apply(about_z)
 
 
-def surface_points(depth: np.ndarray, pose: Pose, camera: Camera, floor: np.ndarray, step: float) -> np.ndarray:
-    """(n, 6): the place and the normal of each pixel above the floor. On an outline, the normal is zero."""
-    (height, width), turn = depth.shape, Rotation.from_quat(pose.rotation, scalar_first=True).as_matrix()
-    pitch = 2 * camera.half_width / width
-    x, y = (np.arange(width) - (width - 1) / 2) * pitch, ((height - 1) / 2 - np.arange(height)) * pitch
-    up = floor[:3] @ turn
-    heights = depth * (up[0] * x + up[1] * y[:, None] - up[2]) + floor[:3] @ pose.position + floor[3]
-    rows, columns = np.nonzero(((depth > 0) & (heights >= 0))[1:-1, 1:-1])
-    rows, columns = rows + 1, columns + 1
-    z, (x, y) = depth[rows, columns], (x[columns], y[rows])
-    rises = np.array([depth[rows + i, columns + j] - z for i, j in ((0, 1), (0, -1), (-1, 0), (1, 0))])
-    by_x, by_y = (rises[::2] - rises[1::2]) / (2 * pitch)
-    normals = unit(np.c_[by_x, by_y, z + x * by_x + y * by_y]) * (np.abs(rises).max(axis=0) < step)[:, None]
-    return np.c_[np.c_[x * z, y * z, -z] @ turn.T + pose.position, normals @ turn.T]
+def cells_in_view(
+    depths: np.ndarray, poses: Sequence[Pose], camera: Camera, floor: np.ndarray, size: float, step: float
+) -> np.ndarray:
+    """A CELL for each cube of this size in which the images show something above the floor."""
+    (height, width), focal = camera.resolution, camera.resolution[1] / (2 * camera.half_width)
+    turns = Rotation.from_quat([pose.rotation for pose in poses], scalar_first=True).as_matrix()
+    pinhole = Pinhole(height, width, focal, focal, (width - 1) / 2, (height - 1) / 2, 0.0)
+    places = np.array([pose.position for pose in poses])
+    images = DepthImages(pinhole, np.asarray(depths, np.float32), places, turns * [1, -1, -1])
+    room = 1 << max(depths.size // 32, 2**15).bit_length()
+    while True:
+        cells = np.zeros(room, CELL)
+        if (count := sum_in_cells(images, floor, size, step, np.zeros(2 * room, np.int32), cells)) >= 0:
+            return cells[1 : count + 1]
+        room *= 4
+
+
+def _merged(cells: np.ndarray) -> np.ndarray:
+    """One for each key, in their order."""
+    cells = cells.take(np.argsort(cells["key"], kind="stable"))
+    starts = np.unique(cells["key"], return_index=True)[1]
+    merged = cells.take(starts)
+    for name in ("places", "normals", "pixel_count", "normal_count", "seen_from") if len(starts) < len(cells) else ():
+        merged[name] = (np.bitwise_or if name == "seen_from" else np.add).reduceat(cells[name], starts)
+    return merged
+
+
+def _places(cells: np.ndarray) -> np.ndarray:
+    return cells["places"] / cells["pixel_count"][:, None]
+
+
+def _normals(cells: np.ndarray) -> np.ndarray:
+    return cells["normals"] / cells["normal_count"].clip(1)[:, None]
 
 
 def _floor(seen: np.ndarray, thickness: float, widest: float) -> np.ndarray | None:
@@ -68,55 +94,58 @@ def _floor(seen: np.ndarray, thickness: float, widest: float) -> np.ndarray | No
     return plane - [0, 0, 0, thickness] if is_wide and (heights < -thickness).mean() < MOST_BELOW else None
 
 
-def _cells(points: np.ndarray, size: float) -> np.ndarray:
-    """A number for each cube of a grid."""
-    return np.floor(points / size).astype(np.int64) @ [2**42, 2**21, 1]
-
-
 def _thinned(points: np.ndarray, size: float) -> np.ndarray:
-    return points[np.unique(_cells(points, size), return_index=True)[1]]
+    """The first point in each cube of a grid."""
+    return points[np.unique(np.floor(points / size).astype(np.int64) @ [2**42, 2**21, 1], return_index=True)[1]]
 
 
 def _is_within(points: np.ndarray, centre: ArrayLike, radius: float) -> np.ndarray:
     return np.einsum("ij,ij->i", offsets := points - centre, offsets) < radius**2
 
 
-def _next_station(glimpsed: np.ndarray, radius: float) -> np.ndarray:
-    """A place within the radius of the first point, and of as much else as may be."""
-    near = glimpsed[_is_within(glimpsed, glimpsed[0], 2 * radius)]
-    way = near.mean(axis=0) - glimpsed[0]
-    return glimpsed[0] + way * min(1, 0.9 * radius / max(float(np.linalg.norm(way)), 1e-12))
+def _next_station(glimpsed: np.ndarray, most: float, reach: float) -> tuple[np.ndarray, float]:
+    """The centre and the radius, up to the `most`, of a ball that holds the first point and as much else as may be."""
+    centre, radius = ball_round(glimpsed[_is_within(glimpsed, glimpsed[0], 2 * most)])
+    radius, way = min(max(radius + MARGIN * reach, RADII[0] * reach), most), centre - glimpsed[0]
+    return glimpsed[0] + way * min(1, (radius - reach) / max(float(np.linalg.norm(way)), 1e-12)), radius
+
+
+def _share_found(glimpsed: np.ndarray, places: np.ndarray, gap: float) -> float:
+    """Of a few glimpsed points, those that some of the places lie near."""
+    some = glimpsed[:: len(glimpsed) // JUDGES + 1]
+    return float(np.isfinite(KDTree(places[::4], balanced_tree=False).query(some, distance_upper_bound=gap)[0]).mean())
 
 
 def map_scene(look: Look, start: Pose, reach: float, widest: float, noise: float) -> SceneMap:
     """`reach` is the matching distance, `widest` the largest known object's size, and `noise` that of the depth."""
-    step, radius, spacing = STEP * reach + SIGMAS * noise, STATION_RADIUS * reach, SPACING * reach
-    first = surface_points(look([start], FIRST_CAMERA)[0], start, FIRST_CAMERA, np.zeros(4), 4 * step)
+    step, spacing, coarse = STEP * reach + SIGMAS * noise, SPACING * reach, GLIMPSE_SPACING * reach
+    first = cells_in_view(look([start], FIRST_CAMERA), [start], FIRST_CAMERA, np.zeros(4), spacing, 4 * step)
+    first = np.c_[_places(first), _normals(first)]
     first = first[_is_within(first[:, :3], start.position, FARTHEST * reach)]
     floor = _floor(first, FLOOR_THICKNESS * reach + SIGMAS * noise, widest)
     backwards = Rotation.from_quat(start.rotation, scalar_first=True).apply([0, 0, 1])
     directions = _directions(backwards if floor is None else floor[:3], floor is not None)
     plane = np.zeros(4) if floor is None else floor
-    glimpsed = _thinned(first[first[:, :3] @ plane[:3] + plane[3] >= 0, :3], 2 * reach)
-    stations, found, sides = np.zeros((0, 3)), [np.zeros((0, 6))], [np.zeros(0, int)]
+    glimpsed = _thinned(first[first[:, :3] @ plane[:3] + plane[3] >= 0, :3], coarse)
+    stations, found, most = list[tuple[np.ndarray, float]](), [np.zeros(0, CELL)], RADII[1] * reach
     while len(glimpsed) and len(stations) < MOST_STATIONS:
-        station = _next_station(glimpsed, radius)
-        poses = [facing(station + STATION_DISTANCE * reach * way, station) for way in directions]
-        images = zip(look(poses, STATION_CAMERA), poses, strict=True)
-        views = [surface_points(depth, pose, STATION_CAMERA, plane, step) for depth, pose in images]
-        seen, side = np.vstack(views), np.repeat(np.arange(len(views)), list(map(len, views)))
-        is_near = _is_within(seen[:, :3], station, radius + 2 * reach)
-        found, sides, stations = [*found, seen[is_near]], [*sides, side[is_near]], np.vstack([stations, station])
-        fresh = _thinned(seen[~is_near, :3], 2 * reach)
-        is_in_range = _is_within(fresh, start.position, FARTHEST * reach)
-        fresh = fresh[is_in_range & (KDTree(stations).query(fresh)[0] >= radius)]
-        glimpsed = _thinned(np.vstack([glimpsed[~_is_within(glimpsed, station, radius)], fresh]), 2 * reach)
+        centre, radius = _next_station(glimpsed, most, reach)
+        width = 2 * STATION_DISTANCE * radius / STATION_ZOOM
+        camera = Camera((LANES * math.ceil(width / (PIXEL_PITCH * reach) / LANES),) * 2, zoom=STATION_ZOOM)
+        poses = [facing(centre + STATION_DISTANCE * radius * way, centre) for way in directions]
+        cells = cells_in_view(look(poses, camera), poses, camera, plane, spacing, step)
+        places, is_covered = _places(cells), _is_within(glimpsed, centre, radius)
+        if radius > RADII[0] * reach and _share_found(glimpsed[is_covered], places, coarse) < LEAST_FOUND:
+            most = max(radius / 2, RADII[0] * reach)
+            continue
+        is_near = _is_within(places, centre, radius + coarse)
+        found, stations = [*found, cells[is_near]], [*stations, (centre, radius)]
+        fresh = _thinned(places[~is_near], coarse)
+        for station in stations:
+            fresh = fresh[~_is_within(fresh, *station)]
+        fresh = fresh[_is_within(fresh, start.position, FARTHEST * reach)]
+        glimpsed = _thinned(np.vstack([glimpsed[~is_covered], fresh]), coarse)
 
-    seen = np.vstack(found)
-    _, cell, counts = np.unique(_cells(seen[:, :3], spacing), return_inverse=True, return_counts=True)
-    sums = np.column_stack([np.bincount(cell, column, len(counts)) for column in seen.T])
-    with_normals = np.bincount(cell, seen[:, 3:].any(axis=1), len(counts)).clip(1)
-    seen_from = np.zeros((len(counts), len(directions)), bool)
-    seen_from[cell, np.concatenate(sides)] = True
-    points, normals = sums[:, :3] / counts[:, None], sums[:, 3:] / with_normals[:, None]
-    return SceneMap(points, normals, spacing, floor, directions, seen_from)
+    cells = _merged(np.concatenate(found))
+    seen_from = (cells["seen_from"][:, None] & 1 << np.arange(len(directions))) > 0
+    return SceneMap(_places(cells), _normals(cells), spacing, floor, directions, seen_from)

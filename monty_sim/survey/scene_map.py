@@ -49,6 +49,10 @@ class SceneMap:
         """Return the points within a ball."""
         return np.sort(np.array(self._tree.query_ball_point(centre, radius), np.int64))
 
+    def has_point_near(self, places: np.ndarray, distance: float) -> np.ndarray:
+        """Return, for each of these (n, 3) places, whether some point lies within this distance of it."""
+        return self._tree.query(places, distance_upper_bound=distance)[0] < distance
+
     def clumps(self, chosen: np.ndarray) -> list[np.ndarray]:
         """Return these points in groups that have gaps between them, the largest first. Specks are left out."""
         return _split(chosen, components(len(chosen), *self._neighbours(chosen))) if len(chosen) else []

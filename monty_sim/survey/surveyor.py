@@ -1,6 +1,6 @@
 """Choosing what to attend to, what to believe, and when a survey is over."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +17,7 @@ LIMITS = {"absent": 0.12, "unexplained": 0.35, "chroma": 0.85, "brightness": 1.0
 OF_SHAPE, ROUGH = ("unexplained", "height"), 0.5  # Roughness adds to these limits. So many spacings count half.
 NODE_REACH, NODE_HEIGHT, BESIDE = 3.0, 0.75, 5.0  # In spacings. The first two bound the points that a node explains.
 MOST_SUNK = 0.05  # The share of an object's nodes that may lie under the floor.
+MOST_UNMAPPED, FACING = 0.12, 0.8  # The share that the map may lack, of those that face its camera by this cosine.
 LEAST_SHOWN, MOST_TOUCHING, NEARLY_ALL = 0.4, 0.2, 0.8  # Shares.
 MOST_PIECES = 4  # Of one clump, that are tried.
 
@@ -81,8 +82,8 @@ class Surveyor:
 
     def _identify(self, clump: np.ndarray) -> Generator[np.ndarray, Answer, Answer]:
         """Try the whole clump, and then its pieces. Return the first accepted answer, or else one with no name."""
-        pieces, refused = self.seen.pieces(clump), []
-        for piece in [clump, *pieces[:MOST_PIECES]] if len(pieces) > 1 else [clump]:
+        refused = []
+        for piece in self._whole_and_pieces(clump):
             answer = yield piece
             if not self.accepts(answer) and len(part := self._standing_apart(answer, piece)):
                 refused.append(answer)
@@ -93,6 +94,11 @@ class Surveyor:
                 return answer
             refused.append(answer)
         return replace(refused[0], object=None, rotation=None, position=None)
+
+    def _whole_and_pieces(self, clump: np.ndarray) -> Iterator[np.ndarray]:
+        yield clump
+        if len(pieces := self.seen.pieces(clump)) > 1:
+            yield from pieces[:MOST_PIECES]
 
     def choose(self, clumps: list[np.ndarray], answers: list[Answer]) -> int:
         """Return which of the waiting clumps is next: the largest at first, and then the nearest to the last answer."""
@@ -108,10 +114,11 @@ class Surveyor:
         for part, most in self.limits.items():
             if answer.misfit[part] > most * (self._roughness(answer) if part in OF_SHAPE else 1):
                 return False
-        if (floor := self.seen.floor) is None:
-            return True
-        heights = self._nodes(answer)[0] @ floor[:3] + floor[3]
-        return bool((heights < -2 * self.seen.spacing).mean() <= MOST_SUNK)
+        (nodes, normals), seen = self._nodes(answer), self.seen
+        heights = np.ones(len(nodes)) if seen.floor is None else nodes @ seen.floor[:3] + seen.floor[3]
+        in_view = nodes[((normals @ seen.directions.T).max(axis=1) > FACING) & (heights > 0)][::4]
+        unmapped = len(in_view) - seen.has_point_near(in_view, NODE_REACH * seen.spacing).sum()
+        return bool((heights < -2 * seen.spacing).mean() <= MOST_SUNK and unmapped <= MOST_UNMAPPED * len(in_view))
 
     def inhibit(self, answer: Answer) -> None:
         """Set `is_inhibited` for the points that an accepted answer explains."""

@@ -112,6 +112,19 @@ def test_a_rough_graph_may_fit_its_object_less_well(step, roughness):
         assert accepts(part, most - 0.01) and not accepts(part, most + 0.01)
 
 
+@pytest.mark.parametrize(
+    ("mapped", "faces_us", "is_accepted"), [(100, 1, True), (90, 1, True), (70, 1, False), (70, -1, True)]
+)
+def test_a_name_needs_the_map_to_hold_what_would_have_shown(mapped, faces_us, is_accepted):
+    """So a piece of a small object does not pass for a large one whose rest lies outside the views."""
+    places, turn = 0.005 * np.arange(100)[:, None] * [1, 0, 0], faces_us * np.eye(3)[[2, 0, 1]]
+    graph = ms.Graph(places, [turn] * 100, [1] * 100, np.zeros((100, 3)), np.zeros((100, 2)))
+    seen = SceneMap(places[:mapped], places[:mapped], 0.004, None, np.eye(3), np.ones((mapped, 3), bool))
+    surveyor = ms.Surveyor(seen, {"it": graph})
+    answer = ms.Answer("it", places[0], np.eye(3), np.zeros(3), 1.0, dict.fromkeys(surveyor.limits, 0.0))
+    assert surveyor.accepts(answer) == is_accepted
+
+
 def test_scrambled_semantic_ids_change_no_action_and_no_answer():
     class Scrambled(Logging):
         def pre_episode(self, episode):

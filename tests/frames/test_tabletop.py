@@ -13,7 +13,7 @@ from monty_sim.frames.ideal_images import Viewpoint, lit
 from monty_sim.frames.loose_masks import loosened
 from monty_sim.frames.props import made_up
 from monty_sim.frames.recognition import Recognition
-from monty_sim.frames.resting import arrange, rest, set_out
+from monty_sim.frames.resting import arrange, rest, set_out, solid
 from monty_sim.objects import Mesh, WorldObject
 from monty_sim.objects.geometry.normals import area_vectors
 from monty_sim.objects.shapes.surfaces import rounded_box
@@ -120,7 +120,7 @@ def test_things_stand_on_flat_tops_but_not_on_bowls_or_when_none_touch():
 def test_a_brick_rests_on_a_face_and_touches_without_overlap():
     for seed in range(10):
         random = np.random.default_rng(seed)
-        shapes = [turn.apply(BRICK) + at for turn, at in (rest(BRICK, random) for _ in range(2))]
+        shapes = [turn.apply(BRICK) + at for turn, at in (rest(solid(BRICK), random) for _ in range(2))]
         assert all(np.abs(np.sort(shape[:, 2])[:4]).max() < 1e-6 for shape in shapes)
         first, second = np.array(shapes) + arrange(shapes, 1.0, random)[:, None]
         edges = np.vstack([shape[[1, 2, 4]] - shape[0] for shape in shapes])

@@ -166,10 +166,10 @@ def pixel_by_pixel(canvas, worlds, out):
 
 
 @kernel
-def every_other_pixel(canvas, worlds, out):
+def every_other_pixel(canvas, worlds, labels, out):
     body, sensor, scene = worlds[0][0], worlds[1][0, 0], worlds[2][0]
     draw(canvas, body, sensor, scene, HITS, np.inf)
-    read_colors(canvas, body, sensor, scene, 2, out)
+    read_colors(canvas, body, sensor, scene, 2, labels, out)
 
 
 @pytest.mark.slow
@@ -198,5 +198,6 @@ def test_an_image_has_the_colours_of_its_pixels(resolution, seed):
     assert gaps.max() <= 1 and gaps.mean() < 0.01 and not gaps[resolution[0] // 2, resolution[1] // 2].any()
     assert (image[..., 3] == 255).all() and (expected.any() or resolution == (1, 1))
     fewer = np.zeros_like(expected[::2, ::2])
-    every_other_pixel(make_canvas(*resolution), tuple(world._arrays()), fewer)
-    assert (fewer == expected[::2, ::2]).all()
+    labels = rng.integers(-1, 2, fewer.shape[:2])
+    every_other_pixel(make_canvas(*resolution), tuple(world._arrays()), labels, fewer)
+    assert (fewer == expected[::2, ::2] * (labels[..., None] >= 0)).all()

@@ -16,12 +16,13 @@ from tests.worlds import LIBRARY, look
 RADIUS = 0.03
 
 
-def mapped(centres, start, table=False, noise=0.0):
+def mapped(centres, start, table=False, noise=0.0, room=np.inf):
     balls = [ms.Placement(LIBRARY["sphere"], centre, scale=RADIUS) for centre in centres]
     scene, rng = balls + [ms.Placement(TABLE)] * table, np.random.default_rng(0)
 
     def depths(poses, camera):
         images = np.array([look(scene, camera, pose)["depth"] for pose in poses])
+        images[[np.linalg.norm(pose.position) > room for pose in poses]] = 0
         return images + (images > 0) * rng.normal(0, noise, images.shape)
 
     seen = map_scene(depths, facing(start, centres[0]), 0.01, 2 * RADIUS, noise)
@@ -48,6 +49,20 @@ def test_a_map_holds_all_sides_of_each_ball_even_of_one_that_is_hidden_or_out_of
         [2],
         [3],
     ]
+
+
+def test_a_scene_that_is_wider_than_a_station_is_mapped_once():
+    centres = np.array([(x, 0, 0) for x in (0, -1.5, -0.75, 0.75, 1.19, 1.5)])
+    seen, distances, owners = mapped(centres, (0, 0, 1.8))
+    counts = np.bincount(owners)
+    assert np.abs(distances - RADIUS).max() < 0.0005 and len(counts) == 6 and counts.max() < 1.15 * counts.min()
+
+
+def test_balls_are_mapped_from_nearer_where_walls_hide_them_from_afar():
+    centres = np.array([(0, 0, 0), (0.25, 0, 0), (-0.25, 0, 0)])
+    seen, _, owners = mapped(centres, (0, 0, 0.4), room=0.85)
+    for index, centre in enumerate(centres):
+        assert np.linalg.norm(seen.points[owners == index].mean(axis=0) - centre) < 0.1 * RADIUS
 
 
 @pytest.mark.parametrize("noise", [0, 0.001])

@@ -6,13 +6,11 @@ The view finder is drawn only when a part reads it.
 import numpy as np
 
 from monty_kernels.jit.compile import Array, allocating, bundling, inner
-from monty_kernels.kinematics.body import world_pose
-from monty_kernels.loop.labelling import hide_others
+from monty_kernels.loop.labelling import hide_others, range_of
 from monty_kernels.loop.perceiving import capture
 from monty_kernels.loop.state import RENDERING, Agent, charge
 from monty_kernels.policy import distant, heading, saccades, salience, surface
 from monty_kernels.policy.jump import jump, save_pose, undo
-from monty_kernels.policy.region import far_side
 from monty_kernels.policy.vocus import vocus2
 from monty_kernels.render.colors import read_rgba
 from monty_kernels.render.raster import CENTRE, DEPTHS, HITS
@@ -58,12 +56,7 @@ def jump_to_goal(agent: Agent) -> bool:
 @bundling
 def _fixate(agent: Agent, detail: int) -> salience.FinderImage:
     (body, finder, _), depth = agent.finder, agent.canvas.depth
-    far = (
-        far_side(agent.regions[0], world_pose(body, finder)[0])
-        if len(agent.regions) and agent.rules.attends
-        else np.inf
-    )
-    capture(agent.canvas, agent.finder, agent.finder_rules, agent.progress, detail, far)
+    capture(agent.canvas, agent.finder, agent.finder_rules, agent.progress, detail, range_of(agent))
     if agent.motor.knows_others:
         hide_others(agent)
     view = salience.FinderImage(depth, surface_span(depth, finder, BACKGROUND), agent.pixels, body, finder)

@@ -6,8 +6,8 @@ from monty_kernels.jit.compile import Array, Record, allocating, inner
 from monty_kernels.jit.parts import INTEGER, deferred
 from monty_kernels.kinematics.body import world_pose
 from monty_kernels.loop.perceiving import capture
-from monty_kernels.loop.state import RENDERING, SceneCamera, charge, checks_views
-from monty_kernels.match.views import SIDE, VIEW, contradict
+from monty_kernels.loop.state import RENDERING, Agent, SceneCamera, charge, checks_views
+from monty_kernels.match.views import FARTHEST, VIEW, contradict, stride_of
 from monty_kernels.maths.geometry import Vec, matrix, norm, put, put_mat, sub, vec
 from monty_kernels.render.raster import HITS
 from monty_kernels.render.scene import Canvas
@@ -41,7 +41,7 @@ def _oldest(views: Array) -> int:
 def take_depth(view: Record, canvas: Canvas, finder: SceneCamera) -> int:
     """Copy the view finder's pose, and its depth from the canvas, with no labels. Return the stride of the pixels."""
     sensor, (position, rotation) = finder.sensor, world_pose(finder.body, finder.sensor)
-    stride = -(-max(sensor.height, sensor.width) // SIDE)
+    stride = stride_of(sensor)
     view.height, view.width = -(-sensor.height // stride), -(-sensor.width // stride)
     view.focal = sensor.width / (2 * sensor.half_width * stride)
     view.centre_row, view.centre_column = (sensor.height - 1) / (2 * stride), (sensor.width - 1) / (2 * stride)
@@ -79,28 +79,35 @@ def _still_holds(view: Record, canvas: Canvas, finder: SceneCamera) -> bool:
 
 @deferred(checks_views, INTEGER)
 @allocating
-def keep_view(canvas: Canvas, finder: SceneCamera, rules: Record, progress: Record, views: Array) -> int:
-    """`rules` are the view finder's. Return the view that was taken, whose depth is still on the canvas; or -1.
+def keep_depth(agent: Agent, views: Array, far: float) -> int:
+    """Return the view whose depth was taken, up to `far`, and whose image is still on the canvas; or -1.
 
     None is taken near another, but before a check, when it tells whether the others still hold.
     """
-    body, sensor, scene = finder
+    canvas, finder, rules, progress = agent.canvas, agent.finder, agent.finder_rules, agent.progress
+    body, sensor, _ = finder
     step = progress.monty_step + (not progress.done)  # A step is counted once it has been matched.
     near = _view_near(views, world_pose(body, sensor)[0])
     if near >= 0 and (views[near].step == step or not (progress.is_check_due or progress.done)):
         return -1
-    capture(canvas, finder, rules, progress, HITS, np.inf)
+    capture(canvas, finder, rules, progress, HITS, far)
+    for pixel in range(sensor.height * sensor.width if far < FARTHEST else 0):
+        canvas.depth[pixel] = min(canvas.depth[pixel], far)
     if near >= 0 and not progress.done and _still_holds(views[near], canvas, finder):
         views[near].step = step
         return -1
     index = near if near > 0 else _oldest(views)
     view = views[index]
     view.step, stride = step, take_depth(view, canvas, finder)
-    for row in range(view.height):
-        for column in range(view.width):
-            put(view.rgb[row, column], (0, 0, 0))
-    read_colors(canvas, body, sensor, scene, stride, view.rgb[: view.height, : view.width])
     if rules.depth_noise:
         _smooth(view, canvas.depth, (sensor.width * stride, stride), rules.depth_noise)
-    charge(progress, RENDERING)
     return index
+
+
+@deferred(checks_views)
+@allocating
+def keep_colors(agent: Agent, view: Record) -> None:
+    """Of a view whose image is still on the canvas. Those of other objects are not needed."""
+    (body, sensor, scene), rgb = agent.finder, view.rgb[: view.height, : view.width]
+    read_colors(agent.canvas, body, sensor, scene, stride_of(sensor), view.labels, rgb)
+    charge(agent.progress, RENDERING)

@@ -1,20 +1,29 @@
 """Labelling the view finder's images by what is attended, for attention itself, the policies and the check."""
 
+import numpy as np
+
 from monty_kernels.jit.compile import Array, Record, allocating, inner
 from monty_kernels.jit.parts import BOOLEAN, deferred
-from monty_kernels.kinematics.body import set_stance, stance_of
-from monty_kernels.loop.keyframes import keep_view, take_depth
+from monty_kernels.kinematics.body import set_stance, stance_of, world_pose
+from monty_kernels.loop.keyframes import keep_colors, keep_depth, take_depth
 from monty_kernels.loop.state import Agent
-from monty_kernels.match.views import SIDE
+from monty_kernels.match.views import stride_of
 from monty_kernels.maths.geometry import IDENTITY, quat, vec
 from monty_kernels.policy.attention import ATTENDED, REMEMBERED, Joining, label
-from monty_kernels.policy.region import label_by_region
+from monty_kernels.policy.region import far_side, label_by_region
 from monty_kernels.sense.surface import BACKGROUND
 
 
 @inner
 def joining_of(agent: Agent) -> Joining:
     return Joining(agent.rules.attention_gap, agent.finder_rules.depth_noise)
+
+
+@inner
+def range_of(agent: Agent) -> float:
+    """The depth beyond which the view finder can show nothing that is attended."""
+    eye = world_pose(agent.finder.body, agent.finder.sensor)[0]
+    return far_side(agent.regions[0], eye) if len(agent.regions) and agent.rules.attends else np.inf
 
 
 @inner
@@ -27,7 +36,7 @@ def remember(agent: Agent, index: int) -> None:
 @deferred(lambda rules: rules.policy["attends"].any(), BOOLEAN)
 @allocating
 def label_canvas(agent: Agent) -> bool:
-    """Label the view finder's image, which is on the canvas, in the working view. Return whether any is attended."""
+    """Label the view finder's image, which is on the canvas, in the working view. Return whether it may be of use."""
     view = agent.attended[REMEMBERED]
     take_depth(view, agent.canvas, agent.finder)
     if len(agent.regions):
@@ -41,7 +50,7 @@ def hide_others(agent: Agent) -> None:
     """Make all but the attended object background in the view finder's image, which is on the canvas."""
     sensor, labels = agent.finder.sensor, agent.attended[REMEMBERED].labels
     label_canvas(agent)
-    stride = -(-max(sensor.height, sensor.width) // SIDE)
+    stride = stride_of(sensor)
     for row in range(sensor.height):
         for column in range(sensor.width):
             if labels[row // stride, column // stride] != ATTENDED:
@@ -60,9 +69,11 @@ def _mark_others(agent: Agent, view: Record) -> None:
 @inner
 def take_view(agent: Agent, views: Array) -> None:
     """Keep the view finder's image for the check at the end, unless one was taken near here."""
-    index = keep_view(agent.canvas, agent.finder, agent.finder_rules, agent.progress, views)
-    if index >= 0 and agent.motor.knows_others:
-        _mark_others(agent, views[index])
+    index = keep_depth(agent, views, range_of(agent))
+    if index >= 0:
+        if agent.motor.knows_others:
+            _mark_others(agent, views[index])
+        keep_colors(agent, views[index])
 
 
 @deferred(lambda rules: rules.policy["surveys"][0] and rules.matching["check_views"].any())

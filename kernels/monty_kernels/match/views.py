@@ -14,6 +14,7 @@ from monty_kernels.match.surfaces import BRIGHTNESS, sample_of
 from monty_kernels.match.verifying import (
     CLEAR,
     DEPTH,
+    NEAREST,
     PIXEL,
     PIXEL_LOOK,
     Pinhole,
@@ -92,6 +93,18 @@ class Misfit(NamedTuple):
 
 
 @inner
+def stride_of(sensor: Record) -> int:
+    """How many of a sensor's pixels lie from one of its view's to the next."""
+    return -(-max(sensor.height, sensor.width) // SIDE)
+
+
+@inner
+def is_own(view: Record, row: int, column: int) -> bool:
+    """Whether a pixel shows the attended object."""
+    return view.depth[row, column] < FARTHEST and view.labels[row, column] != FOREIGN
+
+
+@inner
 def shade_free(rgb: Vec) -> Vec:
     """Hue and saturation as a point in a hexagon, which shading leaves alone; then the logarithm of the brightness."""
     (red, green, blue), value = rgb, max(rgb) + DARK
@@ -109,16 +122,16 @@ def _clear_to(view: Record, row: int, column: int) -> np.float32:
 
 @inner
 def _prepare(view: Record, pixels: Array, least: Array) -> None:
-    """`least` is room for a row and two more."""
+    """`least` is room for a row and two more. No node shows on another object, but one may be seen through there."""
     for row in range(view.height):
         above, below = max(row - 1, 0), min(row + 1, view.height - 1)
         for column in range(view.width):
             least[column + 1] = min(view.depth[above, column], view.depth[row, column], view.depth[below, column])
         least[0] = least[view.width + 1] = FARTHEST
         for column in range(view.width):
-            pixels[row, column, DEPTH] = view.depth[row, column]
+            pixels[row, column, DEPTH] = NEAREST if view.labels[row, column] == FOREIGN else view.depth[row, column]
             pixels[row, column, CLEAR] = min(least[0], least[column], least[column + 1], least[column + 2])
-            if view.depth[row, column] < FARTHEST:
+            if is_own(view, row, column):
                 put(pixels[row, column, PIXEL_LOOK:], shade_free(scale(vec(view.rgb[row, column]), 1 / 255)))
 
 
@@ -195,12 +208,6 @@ def _facing(view: Record, row: int, column: int, way: Vec) -> Vec:
     across, down = _tangent(view, row, column, 0, 1), _tangent(view, row, column, 1, 0)
     is_smooth = 0 < norm(across) * norm(down) < (STEEPEST * view.depth[row, column] / view.focal) ** 2
     return unit(cross(down, across) if is_smooth else scale(way, -1.0))
-
-
-@inner
-def is_own(view: Record, row: int, column: int) -> bool:
-    """Whether a pixel shows the attended object."""
-    return view.depth[row, column] < FARTHEST and view.labels[row, column] != FOREIGN
 
 
 @inner

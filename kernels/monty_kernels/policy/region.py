@@ -1,8 +1,11 @@
 """A region of space to attend to: marked voxels, above a plane. A survey marks one for each thing that it has seen."""
 
-from monty_kernels.jit.compile import Record, inner, record
-from monty_kernels.match.views import FARTHEST, FOREIGN, KEPT, place_at
-from monty_kernels.maths.geometry import Vec, add, dot, norm, scale, sub, vec
+import numpy as np
+
+from monty_kernels.jit.compile import Record, inlined, inner, record
+from monty_kernels.match.verifying import unproject
+from monty_kernels.match.views import FARTHEST, FOREIGN, KEPT, axes_of, camera_of
+from monty_kernels.maths.geometry import Vec, add, apply, dot, norm, scale, sub, vec
 from monty_kernels.policy.attention import ATTENDED
 
 VOXELS = 64  # Along each side.
@@ -17,7 +20,7 @@ REGION = record(
 )
 
 
-@inner
+@inlined
 def is_marked(region: Record, place: Vec) -> bool:
     x, y, z = scale(sub(place, vec(region.origin)), 1 / region.voxel_size)
     is_inside = min(x, y, z) >= 0 and max(x, y, z) < VOXELS and dot(vec(region.floor), place) + region.floor[3] >= 0
@@ -33,7 +36,12 @@ def far_side(region: Record, eye: Vec) -> float:
 
 @inner
 def label_by_region(view: Record, region: Record) -> None:
+    camera, axes, eye = camera_of(view), axes_of(view), vec(view.position)
+    across, far = apply(axes, (1 / camera.fx, 0.0, 0.0)), np.float32(far_side(region, eye))
     for row in range(view.height):
+        first = apply(axes, unproject(camera, row, 0, 1.0))
         for column in range(view.width):
-            if view.depth[row, column] < FARTHEST:
-                view.labels[row, column] = ATTENDED if is_marked(region, place_at(view, row, column)) else FOREIGN
+            depth = view.depth[row, column]
+            if depth < FARTHEST:
+                is_in = depth < far and is_marked(region, add(eye, scale(add(first, scale(across, column)), depth)))
+                view.labels[row, column] = ATTENDED if is_in else FOREIGN

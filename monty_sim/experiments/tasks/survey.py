@@ -42,6 +42,7 @@ class _Surveying:
     seen: SceneMap
     course: Generator[np.ndarray, Answer, list[Answer]]
     counts: Counter[str]
+    indices: np.ndarray  # Of all the map's points.
     place: np.ndarray = field(default_factory=lambda: np.zeros(3))  # Of the present fixation.
     answers: list[Answer] = field(default_factory=list)
 
@@ -113,7 +114,9 @@ class Survey(Evaluate):
         for slot in slots.tolist():
             seen = self._mapped(workspace, slot, counts := Counter[str]())
             course = guarded(lambda: self._surveyor(seen, self._known(workspace, slot)).survey())  # noqa: B023
-            self._running[workspace.episodes[slot].number] = _Surveying(seen, course, counts)
+            self._running[workspace.episodes[slot].number] = _Surveying(
+                seen, course, counts, np.arange(len(seen.points))
+            )
             self._fixate_next(workspace, slot, None)
 
     def _fixate_next(self, workspace: Workspace, slot: int, answer: Any) -> bool:
@@ -177,7 +180,7 @@ class Survey(Evaluate):
 def _resumed(survey: _Surveying, answer: Any) -> np.ndarray | None:
     """The points that the surveyor attends to next; or None, once it has left its answers."""
     try:
-        chosen = np.arange(len(survey.seen.points))[survey.course.send(answer)].ravel()
+        chosen = survey.indices[survey.course.send(answer)].ravel()
     except StopIteration as end:
         if not (isinstance(end.value, list) and all(isinstance(each, Answer) for each in end.value)):
             raise InputError(
