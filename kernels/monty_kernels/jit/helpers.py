@@ -25,7 +25,7 @@ PATIENCE = 0.05  # Seconds between looks at whether the types of some part have 
 
 def serve() -> None:
     """In a helper: compile each job that comes in, and write a line when it is in the cache."""
-    while True:  # It ends with an EOFError.
+    while True:  # Until it is killed, or meets an EOFError because the run has died.
         name, signature = pickle.load(sys.stdin.buffer)
         importlib.import_module(name.rpartition(".")[0])
         importlib.import_module("monty_kernels.loop.parts")
@@ -65,6 +65,7 @@ class Helpers:
                     process.stdin.flush()
                     if not process.stdout.readline():
                         return
+            process.kill()  # It is idle, and would take seconds to collect numba's objects on its way out.
 
     def join_in(self) -> None:
         """Compile here what no helper has begun."""

@@ -6,24 +6,32 @@ six calls deep goes through LLVM seven times. Here an inner function stays plain
 
 import gc
 from collections import deque
+from functools import partial
 from typing import Any
 
 from llvmlite import binding
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
+from numba.core.targetconfig import ConfigStack
 from numba.core.typed_passes import NativeLowering, NopythonRewrites
 from numba.core.types.misc import unliteral
+from numba.core.typing.templates import _OverloadFunctionTemplate
 from numba.core.untyped_passes import InlineClosureLikes
 
-from monty_kernels.jit.shortcuts import QuickLowering, take_shortcuts
+from monty_kernels.jit.shortcuts import QuickFlags, QuickLowering, take_shortcuts
+
+WITHOUT_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
-class _InnerLibrary(JITCodeLibrary):
-    """The IR of a function that Python never calls."""
-
+class _Library(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
+        """They are optimised once, after linking."""
         module.data_layout = self._codegen._data_layout
+
+
+class _InnerLibrary(_Library):
+    """The IR of a function that Python never calls."""
 
     def finalize(self) -> None:
         self._finalized = True
@@ -75,7 +83,7 @@ class _NoEngine:
         pass
 
 
-class _Whole(JITCodeLibrary):
+class _Whole(_Library):
     """The IR of a kernel."""
 
     _linking_libraries: list[Any]
@@ -128,6 +136,20 @@ class InnerFunction(CPUDispatcher):
 
     def get_call_template(self, arguments: Any, keywords: Any) -> Any:
         return super().get_call_template([unliteral(each) for each in arguments], keywords)
+
+
+_SMALL = {"ol_min", "ol_max", "ol_int", "ol_np_empty", "ol_np_zeros", "ol_array_zero_fill"}
+_usual_decorator = _OverloadFunctionTemplate._get_jit_decorator
+
+
+def _decorator_for(template: Any) -> Any:
+    """numba compiles its own `min`, `np.empty` and the like for each type. In kernels they are inner functions too."""
+    if isinstance(ConfigStack.top_or_none(), QuickFlags) and template._overload_func.__name__ in _SMALL:
+        return lambda **options: partial(InnerFunction, options=options | WITHOUT_WRAPPERS)
+    return _usual_decorator(template)
+
+
+_OverloadFunctionTemplate._get_jit_decorator = _decorator_for  # type: ignore[method-assign, assignment]
 
 
 class OuterFunction(CPUDispatcher):

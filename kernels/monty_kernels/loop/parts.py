@@ -95,13 +95,16 @@ POLICY = Role(
     takes_first=True,
 )
 
+# To compile. The first draws, which is quick only in the process that has just compiled positioning.
+SLOWEST = ("capture", "check_poses", "score_and_sample", "keep_to_surface")
 LEARNER_ROLES = UPDATE, GOAL, VOTE, VERDICT
 run_update, run_goal, run_vote, run_verdict = (role.run for role in LEARNER_ROLES)
 run_attention, run_policy = ATTENTION.run, POLICY.run
 
 
 def chosen_parts(rules: Rules) -> list[Callee]:
-    """Those that take longest to compile come first, roughly."""
+    """Those that take longest to compile come first, so that no core waits for another at the end."""
     roles = LEARNER_ROLES if rules.limits["matches"][0] else ()
     of_learners = [part for role in roles for part in role.chosen(rules.matching)]
-    return [*needed_helpers(rules), *of_learners, *ATTENTION.chosen(rules.policy), *POLICY.chosen(rules.policy)]
+    of_agents = *ATTENTION.chosen(rules.policy), *POLICY.chosen(rules.policy)
+    return sorted([*needed_helpers(rules), *of_learners, *of_agents], key=lambda part: not part.name.endswith(SLOWEST))
