@@ -19,7 +19,8 @@ from numba.core.types.misc import unliteral
 from numba.core.typing.templates import _OverloadFunctionTemplate
 from numba.core.untyped_passes import InlineClosureLikes
 
-from monty_kernels.jit.shortcuts import QuickFlags, QuickLowering, take_shortcuts
+from monty_kernels.jit.lowering import QuickLowering
+from monty_kernels.jit.shortcuts import QuickFlags, take_shortcuts
 
 WITHOUT_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
@@ -104,28 +105,31 @@ class _Whole(_Library):
         super().finalize()
 
 
-class _WholeCompiler(Compiler):
+class _QuickCompiler(Compiler):
+    library_class: type
+    left_out: tuple[type, ...] = ()  # Of numba's passes.
+
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         take_shortcuts(self.state)
-        self.state.library = _Whole(self.state.targetctx.codegen(), "kernel")
+        self.state.library = self.library_class(self.state.targetctx.codegen(), "kernel")
         self.state.library.enable_object_caching()
 
-
-class _PartCompiler(Compiler):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        take_shortcuts(self.state)
-        self.state.library = _InnerLibrary(self.state.targetctx.codegen(), "part")
-
     def define_pipelines(self) -> Any:
-        """Inner functions have no comprehensions, closures or array expressions."""
         (pipeline,) = super().define_pipelines()
-        pipeline.passes = [each for each in pipeline.passes if each[0] not in (InlineClosureLikes, NopythonRewrites)]
-        pipeline.passes = [
-            (QuickLowering, name) if kind is NativeLowering else (kind, name) for kind, name in pipeline.passes
-        ]
+        kept = [each for each in pipeline.passes if each[0] not in self.left_out]
+        pipeline.passes = [(QuickLowering if kind is NativeLowering else kind, name) for kind, name in kept]
         return [pipeline]
+
+
+class _WholeCompiler(_QuickCompiler):
+    library_class = _Whole
+
+
+class _PartCompiler(_QuickCompiler):
+    """Inner functions have no comprehensions, closures or array expressions."""
+
+    library_class, left_out = _InnerLibrary, (InlineClosureLikes, NopythonRewrites)
 
 
 class InnerFunction(CPUDispatcher):

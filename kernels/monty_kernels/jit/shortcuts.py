@@ -3,21 +3,18 @@
 None of it changes what a kernel computes, or how any other code is compiled.
 """
 
-from collections import defaultdict
+from functools import cache
 from typing import Any
 
 from numba import types
 from numba.core import ir
-from numba.core.analysis import compute_cfg_from_blocks, compute_use_defs, must_use_alloca
 from numba.core.compiler import Flags
-from numba.core.compiler_machinery import register_pass
 from numba.core.datamodel import default_manager, models
 from numba.core.errors import TypingError
-from numba.core.lowering import Lower
-from numba.core.runtime.context import NRTContext
 from numba.core.targetconfig import ConfigStack
-from numba.core.typed_passes import NativeLowering
 from numba.core.types.functions import BaseFunction
+
+from monty_kernels.jit.lowering import QuickCounts
 
 
 class QuickFlags(Flags):
@@ -35,49 +32,9 @@ class QuickFlags(Flags):
 _DEFAULT_FLAGS, _HASH_OF_FLAGS = Flags().values(), hash(Flags())
 
 
-class QuickCounts(NRTContext):
-    """To count a value's references, numba takes all of it apart, down to every stride of every array."""
-
-    def get_meminfos(self, builder: Any, kind: Any, value: Any) -> list[Any]:
-        manager = self._context.data_model_manager
-        found = [(kind, manager[kind].get_nrt_meminfo(builder, value))] if manager[kind].has_nrt_meminfo() else []
-        for member, get in manager[kind].traverse(builder):
-            found += self.get_meminfos(builder, member, get(value)) if manager[member].contains_nrt_meminfo() else []
-        return found
-
-
 def take_shortcuts(state: Any) -> None:
     """In the compilation of one function."""
     state.flags, state.targetctx.nrt = QuickFlags(state.flags), QuickCounts(state.targetctx, state.flags.nrt)
-
-
-class _QuickLower(Lower):
-    def _find_singly_assigned_variable(self) -> None:
-        """Such a variable needs no place on the stack. numba leaves out those that a later block reads."""
-        super()._find_singly_assigned_variable()
-        if self.context.enable_nrt:
-            return
-        blocks, dominators = self.blocks, compute_cfg_from_blocks(self.blocks).dominators()
-        homes = defaultdict[str, list[int]](list)
-        for label, block in blocks.items():
-            for statement in block.find_insts(ir.Assign):
-                homes[statement.target.name].append(label)
-        found = {name for name, labels in homes.items() if len(labels) == 1} - must_use_alloca(blocks)
-        for label, names in compute_use_defs(blocks).usemap.items():
-            found -= {
-                name for name in names & found if homes[name][0] >= label or homes[name][0] not in dominators[label]
-            }
-        self._singly_assigned_vars |= found
-
-    def delvar(self, name: str) -> None:
-        """Without reference counts, there is nothing to give up."""
-        if self.context.enable_nrt:
-            super().delvar(name)
-
-
-@register_pass(mutates_CFG=True, analysis_only=False)
-class QuickLowering(NativeLowering):
-    _name, lowering_class = "quick_lowering", _QuickLower
 
 
 class _BundleModel(models.TupleModel):
@@ -122,3 +79,18 @@ def _resolve_once(function: Any, context: Any, arguments: Any, keywords: Any) ->
 
 
 BaseFunction.get_call_type = _resolve_once  # type: ignore[method-assign, assignment]
+
+
+def _variables_in(statement: Any, parts: Any) -> list[Any]:
+    """numba's own makes a call for every field of a statement, and asks dozens of times about each statement."""
+    found = []
+    for part in parts.values() if isinstance(parts, dict) else parts:
+        if isinstance(part, ir.Var):
+            found.append(part)
+        elif isinstance(part, (ir.Inst, list, tuple, dict)):
+            found += part.list_vars() if isinstance(part, ir.Inst) else _variables_in(statement, part)
+    return found
+
+
+ir.Inst._rec_list_vars = _variables_in  # type: ignore[method-assign, assignment]
+types.Record.__repr__ = cache(types.Record.__repr__)  # type: ignore[method-assign, assignment]
