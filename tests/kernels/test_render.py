@@ -6,10 +6,11 @@ from scipy.spatial.transform import Rotation
 
 import monty_sim as ms
 from monty_kernels.jit.compile import kernel
-from monty_kernels.maths.geometry import put
+from monty_kernels.maths.geometry import put, vec
 from monty_kernels.render.raster import CENTRE, HITS, draw
 from monty_kernels.render.scene import make_canvas, tile_index
 from monty_kernels.render.shading import color_at, read_colors
+from monty_kernels.render.view import is_in_sight
 from tests import naive
 from tests.worlds import LIBRARY, look, wall
 
@@ -201,3 +202,25 @@ def test_an_image_has_the_colours_of_its_pixels(resolution, seed):
     labels = rng.integers(-1, 2, fewer.shape[:2])
     every_other_pixel(make_canvas(*resolution), tuple(world._arrays()), labels, fewer)
     assert (fewer == expected[::2, ::2] * (labels[..., None] >= 0)).all()
+
+
+@kernel
+def are_in_sight(worlds, eyes, aheads, out):
+    for k in range(len(out)):
+        out[k] = is_in_sight(vec(eyes[k]), vec(aheads[k]), worlds[1][0, 0], worlds[2][0, 0])
+
+
+@pytest.mark.slow
+def test_an_instance_is_in_sight_where_its_ball_meets_the_cone_round_the_view():
+    rng, ball = np.random.default_rng(0), ms.Placement(ms.ObjectLibrary()["sphere"], scale=0.1)
+    world = ms.Environment(["eye"], ms.Scene([ball]), views={"eye": ms.Camera((30, 40), zoom=2)})
+    eyes, aheads, found = (
+        Rotation.random(2000, rng=rng).apply([0, 0, 1]),
+        np.tile([0, 0, -1.0], (2000, 1)),
+        np.zeros(2000, bool),
+    )
+    are_in_sight(tuple(world._arrays()), eyes, aheads, found)
+    beyond = np.arccos(eyes[:, 2]) - np.arctan(0.5 * 1.25)  # Radians, from the cone to the ball's centre.
+    assert (
+        found[beyond < np.arcsin(0.1)].all() and not found[beyond > np.arcsin(0.18)].any() and 100 < found.sum() < 500
+    )

@@ -78,12 +78,11 @@ class Helpers:
         return self
 
     def __exit__(self, kind: Any, *_: Any) -> None:
+        self._is_over.set()
         try:
-            self._is_over.set()
             with global_compiler_lock:  # So that the wait counts as compiling.
                 for feeder in self._feeders if kind is None else ():
                     feeder.join()
         finally:
-            self._is_over.set()
             for process in self._processes:
                 process.kill()

@@ -153,7 +153,7 @@ def _decorator_for(template: Any) -> Any:
     return _usual_decorator(template)
 
 
-_OverloadFunctionTemplate._get_jit_decorator = _decorator_for  # type: ignore[method-assign, assignment]
+_OverloadFunctionTemplate._get_jit_decorator = _decorator_for
 
 
 class OuterFunction(CPUDispatcher):

@@ -1,6 +1,6 @@
 """Shorter LLVM IR from numba, since all later work grows with its length. This leans on private parts of numba.
 
-What is left out here, LLVM would have optimised away.
+What is left out here, LLVM would have optimised away. Other code changes only where it calls an inner function.
 """
 
 from collections import defaultdict
@@ -32,7 +32,7 @@ def _pass_on(calls: Any, builder: Any, status: Any) -> None:
         _propagate(calls, builder, status)
 
 
-CPUCallConv._get_return_status, CPUCallConv.return_status_propagate = _status_of, _pass_on  # type: ignore[method-assign, assignment]
+CPUCallConv._get_return_status, CPUCallConv.return_status_propagate = _status_of, _pass_on
 
 
 class QuickCounts(NRTContext):
@@ -72,31 +72,24 @@ class _QuickLower(Lower):
     def lower_normal_function(self, description: Any) -> None:
         super().lower_normal_function(description)
         ends = [block.terminator for block in self.function.blocks]
-        codes = [end.return_value for end in ends if isinstance(end, llvm.Ret)]
-        if all(code is RETCODE_OK or code is RETCODE_NONE for code in codes) and not isinstance(
-            description.restype, types.Optional
-        ):
+        codes = {id(end.return_value) for end in ends if isinstance(end, llvm.Ret)}
+        if codes <= {id(RETCODE_OK), id(RETCODE_NONE)} and not isinstance(description.restype, types.Optional):
             _INFALLIBLE.add(self.function.name)
 
     def _element(self, array: Any, index: Any) -> Any:
         """The address of one element, or None for any other indexing. numba would first copy the array to the stack."""
         kind, given, builder = self.typeof(array.name), self.typeof(index.name), self.builder
         kinds = tuple(given) if isinstance(given, types.BaseTuple) else (given,)
-        if not (
-            isinstance(kind, types.Array)
-            and len(kinds) == kind.ndim
-            and all(isinstance(each, types.Integer) for each in kinds)
-        ):
+        are_integers = all(isinstance(each, types.Integer) for each in kinds)
+        if not (isinstance(kind, types.Array) and len(kinds) == kind.ndim and are_integers):
             return None
         whole, value, model = self.loadvar(array.name), self.loadvar(index.name), self.context.data_model_manager[kind]
         indices = cgutils.unpack_tuple(builder, value, kind.ndim) if isinstance(given, types.BaseTuple) else [value]
         indices = [self.context.cast(builder, *each, types.intp) for each in zip(indices, kinds)]
         shape = cgutils.unpack_tuple(builder, model.get(builder, whole, "shape"))
         strides = kind.layout == "A" and cgutils.unpack_tuple(builder, model.get(builder, whole, "strides"))
-        data, is_checked = model.get(builder, whole, "data"), self.context.enable_boundscheck
-        return cgutils.get_item_pointer2(
-            self.context, builder, data, shape, strides, kind.layout, indices, True, is_checked
-        )
+        place = model.get(builder, whole, "data"), shape, strides, kind.layout, indices
+        return cgutils.get_item_pointer2(self.context, builder, *place, True, self.context.enable_boundscheck)
 
     def lower_getitem(self, wanted: Any, expression: Any, array: Any, index: Any, signature: Any) -> Any:
         if (address := self._element(array, index)) is None:
@@ -114,11 +107,8 @@ class _QuickLower(Lower):
     def lower_expr(self, wanted: Any, expression: Any) -> Any:
         """An array in a record is a constant, but for its address."""
         owner = expression.op == "getattr" and self.typeof(expression.value.name)
-        if not (
-            isinstance(owner, types.Record)
-            and isinstance(wanted, types.NestedArray)
-            and owner.typeof(expression.attr) == wanted
-        ):
+        field = isinstance(owner, types.Record) and owner.typeof(expression.attr)
+        if not isinstance(wanted, types.NestedArray) or field != wanted:
             return super().lower_expr(wanted, expression)
         fields = [None, None, wanted.nitems, wanted.size, None, wanted.shape, wanted.strides]
         offset, element = owner.offset(expression.attr), self.context.get_data_type(wanted.dtype)

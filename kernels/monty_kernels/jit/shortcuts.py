@@ -1,6 +1,6 @@
 """Less work for numba's front end, which takes two thirds of the time to compile. This leans on private parts of it.
 
-None of it changes what a kernel computes, or how any other code is compiled.
+None of it changes what a kernel computes, or what any other code is compiled to.
 """
 
 from functools import cache
@@ -92,5 +92,5 @@ def _variables_in(statement: Any, parts: Any) -> list[Any]:
     return found
 
 
-ir.Inst._rec_list_vars = _variables_in  # type: ignore[method-assign, assignment]
-types.Record.__repr__ = cache(types.Record.__repr__)  # type: ignore[method-assign, assignment]
+ir.Inst._rec_list_vars = _variables_in
+types.Record.__repr__ = cache(types.Record.__repr__)  # It goes into messages that numba seldom shows.

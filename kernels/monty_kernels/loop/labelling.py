@@ -36,7 +36,7 @@ def remember(agent: Agent, index: int) -> None:
 @deferred(lambda rules: rules.policy["attends"].any(), BOOLEAN)
 @allocating
 def label_canvas(agent: Agent) -> bool:
-    """Label the view finder's image, which is on the canvas, in the working view. Return whether it may be of use."""
+    """Label the image on the canvas in the working view. Return False if it shows none of the attended surface."""
     view = agent.attended[REMEMBERED]
     take_depth(view, agent.canvas, agent.finder)
     if len(agent.regions):
