@@ -1,6 +1,5 @@
 """The `monty-sim` command. Commands import what they need when they run, so that `--help` is quick."""
 
-import gc
 import io
 import sys
 import warnings
@@ -55,5 +54,3 @@ def main() -> None:
     except (InputError, OSError, MemoryError) as error:
         print(f"error: {str(error) or 'out of memory'}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
-    finally:
-        gc.freeze()  # After compiling, Python would take seconds on its way out to collect numba's objects.

@@ -1,5 +1,6 @@
 """The commands that run episodes."""
 
+import gc
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -67,6 +68,8 @@ def run(
         results = experiment.run(out, overwrite=overwrite, episodes=episode or None, progress=progress)
     _print_summary(results.summary, config.fixes.equal_rotation_error)
     print(f"Results are in {results.folder}")
+    if not config.users_classes:  # Those may hold open files, which Python flushes as it collects them.
+        gc.freeze()  # After compiling, it would take seconds on its way out to collect numba's objects.
     if results.summary["failed_episodes"] == results.summary["episodes"]:
         raise typer.Exit(1)
 

@@ -104,7 +104,9 @@ class Survey(Evaluate):
                 np.hstack(list(map(body_array, poses)), dtype=BODY), sensors, scenes[[slot] * len(poses)]
             )
             depth = worlds.observe(0, ["depth"])["depth"]
-            return depth + (depth > 0) * random.normal(0, noise, depth.shape) if noise else depth
+            if noise:
+                depth[depth > 0] += random.normal(0, noise, np.count_nonzero(depth))
+            return depth
 
         widest = max((2 * focusing.ball_round(each.location)[1] for each in self._graphs().values()), default=0.0)
         start = Pose(bodies["position"][slot], bodies["rotation"][slot])
@@ -114,9 +116,8 @@ class Survey(Evaluate):
         for slot in slots.tolist():
             seen = self._mapped(workspace, slot, counts := Counter[str]())
             course = guarded(lambda: self._surveyor(seen, self._known(workspace, slot)).survey())  # noqa: B023
-            self._running[workspace.episodes[slot].number] = _Surveying(
-                seen, course, counts, np.arange(len(seen.points))
-            )
+            indices = np.arange(len(seen.points))
+            self._running[workspace.episodes[slot].number] = _Surveying(seen, course, counts, indices)
             self._fixate_next(workspace, slot, None)
 
     def _fixate_next(self, workspace: Workspace, slot: int, answer: Any) -> bool:
