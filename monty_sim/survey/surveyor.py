@@ -58,6 +58,7 @@ class Surveyor:
             name: 2 * ball_round(each.location)[1] for name, each in memory.items()
         }
         self._roughnesses: dict[str | None, float] = {}
+        self._trees: dict[str, KDTree] = {}  # Of each graph's nodes.
         self._is_by_a_name = np.zeros(len(seen.points), bool)
 
     def survey(self) -> Generator[np.ndarray, Answer, list[Answer]]:
@@ -131,7 +132,7 @@ class Surveyor:
     def _explains(self, answer: Answer, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Whether each of these points lies on the answer's surface, and its distance from the nearest node."""
         (nodes, normals), points, spacing = self._nodes(answer), self.seen.points[chosen], self.seen.spacing
-        distances, nearest = KDTree(nodes, balanced_tree=False).query(points)
+        distances, nearest = self._nearest_nodes(answer, points)
         heights = np.abs(np.vecdot(points - nodes[nearest], normals[nearest]))
         highest = NODE_HEIGHT * spacing * self._roughness(answer) ** 2
         return (distances < NODE_REACH * spacing) & (heights < highest), distances
@@ -155,17 +156,27 @@ class Surveyor:
             or np.linalg.norm(answer.place - other.place) > answer.scale * self._widths[answer.object]
         ):
             return False
-        distances = KDTree(self._nodes(other)[0]).query(self._nodes(answer)[0])[0]
+        distances = self._nearest_nodes(other, self._nodes(answer)[0])[0]
         return bool(np.median(distances) < LINK * self.seen.spacing)
 
     def _roughness(self, answer: Answer) -> float:
         """Of its graph, from 1 to 2. Where nodes lie off each other's planes, as on a chain, so does the surface."""
         if answer.object not in self._roughnesses:
             nodes, normals = self._nodes(answer)
-            nearest = KDTree(nodes, balanced_tree=False).query(nodes[::4], [min(2, len(nodes))])[1][:, 0]
+            nearest = self._nearest_nodes(answer, nodes[::4], min(2, len(nodes)))[1]
             squares = (np.vecdot(nodes[::4] - nodes[nearest], normals[nearest]) / (ROUGH * self.seen.spacing)) ** 2
             self._roughnesses[answer.object] = 1 + float(np.mean(squares / (squares + 1)))
         return self._roughnesses[answer.object]
+
+    def _nearest_nodes(self, answer: Answer, places: np.ndarray, rank: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """For each place in the world, the distance and the index of the answer's node of this rank in nearness."""
+        assert answer.object is not None
+        graph = self.memory[answer.object]
+        if answer.object not in self._trees:
+            self._trees[answer.object] = KDTree(graph.location - graph.origin, balanced_tree=False)
+        local = (places - answer.position) @ answer.rotation / answer.scale
+        distances, indices = self._trees[answer.object].query(local, [rank])
+        return answer.scale * distances[:, 0], indices[:, 0]
 
     def _nodes(self, answer: Answer) -> tuple[np.ndarray, np.ndarray]:
         """The places and normals of its graph's nodes, in the world."""

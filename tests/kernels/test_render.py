@@ -7,10 +7,11 @@ from scipy.spatial.transform import Rotation
 import monty_sim as ms
 from monty_kernels.jit.compile import kernel
 from monty_kernels.maths.geometry import put, vec
+from monty_kernels.render.images import read_depth
 from monty_kernels.render.raster import CENTRE, HITS, draw
 from monty_kernels.render.scene import make_canvas, tile_index
 from monty_kernels.render.shading import color_at, read_colors
-from monty_kernels.render.view import is_in_sight
+from monty_kernels.render.view import WHOLE, is_in_sight, window_on
 from tests import naive
 from tests.worlds import LIBRARY, look, wall
 
@@ -137,7 +138,7 @@ def test_extreme_but_legal_numbers_draw_without_a_crash():
 @kernel
 def centre_alone(canvas, worlds):
     body, sensor, scene = worlds[0][0], worlds[1][0, 0], worlds[2][0]
-    draw(canvas, body, sensor, scene, CENTRE, np.inf)
+    draw(canvas, body, sensor, scene, CENTRE, WHOLE)
     return canvas.nearness[tile_index(sensor, sensor.height // 2, sensor.width // 2)]
 
 
@@ -161,7 +162,7 @@ def test_the_centre_drawn_alone_is_that_of_the_image():
 @kernel
 def pixel_by_pixel(canvas, worlds, out):
     body, sensor, scene = worlds[0][0], worlds[1][0, 0], worlds[2][0]
-    draw(canvas, body, sensor, scene, HITS, np.inf)
+    draw(canvas, body, sensor, scene, HITS, WHOLE)
     for row, column in np.ndindex(out.shape[:2]):
         put(out[row, column], color_at(canvas, body, sensor, scene, row, column))
 
@@ -169,7 +170,7 @@ def pixel_by_pixel(canvas, worlds, out):
 @kernel
 def every_other_pixel(canvas, worlds, labels, out):
     body, sensor, scene = worlds[0][0], worlds[1][0, 0], worlds[2][0]
-    draw(canvas, body, sensor, scene, HITS, np.inf)
+    draw(canvas, body, sensor, scene, HITS, WHOLE)
     read_colors(canvas, body, sensor, scene, 2, labels, out)
 
 
@@ -224,3 +225,27 @@ def test_an_instance_is_in_sight_where_its_ball_meets_the_cone_round_the_view():
     assert (
         found[beyond < np.arcsin(0.1)].all() and not found[beyond > np.arcsin(0.18)].any() and 100 < found.sum() < 500
     )
+
+
+@kernel
+def depth_of_ball(canvas, worlds, centre, radius, out):
+    body, sensor, scene = worlds[0][0], worlds[1][0, 0], worlds[2][0]
+    draw(canvas, body, sensor, scene, HITS, window_on(body, sensor, vec(centre), radius))
+    read_depth(canvas, sensor, 0.0, out)
+
+
+@pytest.mark.slow
+def test_a_window_holds_what_is_in_its_ball_or_hides_it_and_leaves_much_else_out():
+    rng, camera, left_out, kept = np.random.default_rng(0), ms.Camera((40, 56)), 0, 0
+    rays = np.stack([*np.meshgrid((np.arange(56) - 27.5) / 28, (19.5 - np.arange(40)) / 28), -np.ones((40, 56))], -1)
+    for _ in range(40):
+        places = rng.uniform(-0.3, 0.3, (12, 3)) - [0, 0, 0.35]
+        scene = ms.Scene(ms.Placement(LIBRARY["mug"], at, tuple(rng.normal(size=4))) for at in places)
+        world, radius = ms.Environment(["eye"], scene, views={"eye": camera}), rng.uniform(0.03, 0.15)
+        whole, part = ms.Batch([world]).render("eye")["depth"][0], np.zeros((40, 56), np.float32)
+        depth_of_ball(make_canvas(40, 56), tuple(world._arrays()), places[0], radius, part.ravel())
+        is_on_ball = np.linalg.norm(np.cross(rays, places[0]), axis=2) < radius * np.linalg.norm(rays, axis=2)
+        is_wanted = is_on_ball & (whole < radius - places[0, 2])
+        assert (part == whole)[is_wanted].all()
+        kept, left_out = kept + np.count_nonzero(whole[is_wanted]), left_out + np.count_nonzero(part != whole)
+    assert left_out > kept > 1000

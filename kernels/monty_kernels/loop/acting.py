@@ -6,7 +6,7 @@ The view finder is drawn only when a part reads it.
 import numpy as np
 
 from monty_kernels.jit.compile import Array, allocating, bundling, inner
-from monty_kernels.loop.labelling import hide_others, range_of
+from monty_kernels.loop.labelling import attended_window, hide_others
 from monty_kernels.loop.perceiving import capture
 from monty_kernels.loop.state import RENDERING, Agent, charge
 from monty_kernels.policy import distant, heading, saccades, salience, surface
@@ -14,6 +14,7 @@ from monty_kernels.policy.jump import jump, save_pose, undo
 from monty_kernels.policy.vocus import vocus2
 from monty_kernels.render.colors import read_rgba
 from monty_kernels.render.raster import CENTRE, DEPTHS, HITS
+from monty_kernels.render.view import WHOLE, up_to
 from monty_kernels.sense.surface import BACKGROUND, centre_pixel, surface_span
 
 MOST_STEPS_OFF = 5
@@ -56,7 +57,15 @@ def jump_to_goal(agent: Agent) -> bool:
 @bundling
 def _fixate(agent: Agent, detail: int) -> salience.FinderImage:
     (body, finder, _), depth = agent.finder, agent.canvas.depth
-    capture(agent.canvas, agent.finder, agent.finder_rules, agent.progress, detail, range_of(agent))
+    window = attended_window(agent)  # Vocus2 reads the colours round the attended object too.
+    capture(
+        agent.canvas,
+        agent.finder,
+        agent.finder_rules,
+        agent.progress,
+        detail,
+        up_to(window.far) if detail == HITS else window,
+    )
     if agent.motor.knows_others:
         hide_others(agent)
     view = salience.FinderImage(depth, surface_span(depth, finder, BACKGROUND), agent.pixels, body, finder)
@@ -150,7 +159,7 @@ def follow_surface(agent: Agent) -> bool:
     (body, finder, _), progress, motor, percept = agent.finder, agent.progress, agent.motor, agent.percept
     actions, ahead = _actions(agent), BACKGROUND
     if motor.has_jumped or surface.is_lost(motor, percept):
-        capture(agent.canvas, agent.finder, agent.finder_rules, progress, CENTRE, np.inf)
+        capture(agent.canvas, agent.finder, agent.finder_rules, progress, CENTRE, WHOLE)
         ahead = np.float64(agent.canvas.depth[centre_pixel(finder)])
     if motor.last_move == surface.FACED:
         heading.remember(motor, percept)

@@ -1,6 +1,5 @@
 """The built-in parts of attention. The view finder is drawn only for a place that no remembered image shows."""
 
-import numpy as np
 
 from monty_kernels.jit.compile import Record, allocating, inner
 from monty_kernels.kinematics.body import world_pose
@@ -14,6 +13,7 @@ from monty_kernels.maths.geometry import Vec, norm, sub, vec
 from monty_kernels.policy.attention import ATTENDED, LATEST, NONE, REMEMBERED, SIGMAS, look_up
 from monty_kernels.policy.region import is_marked
 from monty_kernels.render.raster import DEPTHS
+from monty_kernels.render.view import WHOLE
 
 SAME_PLACE = 0.001  # Metres. An image from so near to the last replaces that one.
 MOST_MOVED = 0.5  # Of an image's surface.
@@ -45,7 +45,7 @@ def _has_scene_changed(agent: Agent) -> bool:
 @allocating
 def _look(agent: Agent) -> None:
     views, motor = agent.attended, agent.motor
-    capture(agent.canvas, agent.finder, agent.finder_rules, agent.progress, DEPTHS, np.inf)
+    capture(agent.canvas, agent.finder, agent.finder_rules, agent.progress, DEPTHS, WHOLE)
     take_depth(views[REMEMBERED], agent.canvas, agent.finder)
     if _has_scene_changed(agent):
         _start_anew(agent)

@@ -17,6 +17,7 @@ from monty_kernels.match.views import FOREIGN, axes_of, place_at
 from monty_kernels.maths.geometry import IDENTITY, Vec, add, apply, facing, norm, put, scale, sub, unit, vec
 from monty_kernels.policy.attention import ATTENDED, CLOSE_LOOKS, REMEMBERED, SIDES, label
 from monty_kernels.render.raster import DEPTHS
+from monty_kernels.render.view import WHOLE
 
 MARGIN = 1.1  # An image from the side shows a ball of so many times the radius of what was attended by then.
 SLANT = 0.35  # By turns from behind and from before, since a flat end shows nothing from straight beside it.
@@ -80,7 +81,7 @@ def _look_from(agent: Agent, side: int, centre: Vec, distance: float, index: int
     """Remember the image at this index, and label all anew. Return whether it made more of the others attended."""
     views, rounds = agent.attended, 0
     _stand_aside(agent, side, centre, distance)
-    capture(agent.canvas, agent.finder, agent.finder_rules, agent.progress, DEPTHS, np.inf)
+    capture(agent.canvas, agent.finder, agent.finder_rules, agent.progress, DEPTHS, WHOLE)
     has_grown = label_canvas(agent)
     remember(agent, index)
     while has_grown:

@@ -12,6 +12,7 @@ from monty_kernels.maths.geometry import Vec, matrix, norm, put, put_mat, sub, v
 from monty_kernels.render.raster import HITS
 from monty_kernels.render.scene import Canvas
 from monty_kernels.render.shading import read_colors
+from monty_kernels.render.view import up_to
 
 APART = 0.02  # Metres.
 USUAL_REACH = 0.01  # Metres. It only decides whether a view is taken again.
@@ -90,7 +91,7 @@ def keep_depth(agent: Agent, views: Array, far: float) -> int:
     near = _view_near(views, world_pose(body, sensor)[0])
     if near >= 0 and (views[near].step == step or not (progress.is_check_due or progress.done)):
         return -1
-    capture(canvas, finder, rules, progress, HITS, far)
+    capture(canvas, finder, rules, progress, HITS, up_to(far))
     for pixel in range(sensor.height * sensor.width if far < FARTHEST else 0):
         canvas.depth[pixel] = min(canvas.depth[pixel], far)
     if near >= 0 and not progress.done and _still_holds(views[near], canvas, finder):

@@ -1,16 +1,16 @@
 """Labelling the view finder's images by what is attended, for attention itself, the policies and the check."""
 
-import numpy as np
 
 from monty_kernels.jit.compile import Array, Record, allocating, inner
 from monty_kernels.jit.parts import BOOLEAN, deferred
-from monty_kernels.kinematics.body import set_stance, stance_of, world_pose
+from monty_kernels.kinematics.body import set_stance, stance_of
 from monty_kernels.loop.keyframes import keep_colors, keep_depth, take_depth
 from monty_kernels.loop.state import Agent
 from monty_kernels.match.views import stride_of
 from monty_kernels.maths.geometry import IDENTITY, quat, vec
 from monty_kernels.policy.attention import ATTENDED, REMEMBERED, Joining, label
-from monty_kernels.policy.region import far_side, label_by_region
+from monty_kernels.policy.region import label_by_region, middle_of
+from monty_kernels.render.view import WHOLE, Window, window_on
 from monty_kernels.sense.surface import BACKGROUND
 
 
@@ -20,10 +20,11 @@ def joining_of(agent: Agent) -> Joining:
 
 
 @inner
-def range_of(agent: Agent) -> float:
-    """The depth beyond which the view finder can show nothing that is attended."""
-    eye = world_pose(agent.finder.body, agent.finder.sensor)[0]
-    return far_side(agent.regions[0], eye) if len(agent.regions) and agent.rules.attends else np.inf
+def attended_window(agent: Agent) -> Window:
+    """Of the view finder's image. Outside it, nothing is attended."""
+    if not (len(agent.regions) and agent.rules.attends):
+        return WHOLE
+    return window_on(agent.finder.body, agent.finder.sensor, middle_of(agent.regions[0]), agent.regions[0].radius)
 
 
 @inner
@@ -69,7 +70,7 @@ def _mark_others(agent: Agent, view: Record) -> None:
 @inner
 def take_view(agent: Agent, views: Array) -> None:
     """Keep the view finder's image for the check at the end, unless one was taken near here."""
-    index = keep_depth(agent, views, range_of(agent))
+    index = keep_depth(agent, views, attended_window(agent).far)
     if index >= 0:
         if agent.motor.knows_others:
             _mark_others(agent, views[index])

@@ -16,6 +16,7 @@ from monty_kernels.render.images import read_depth
 from monty_kernels.render.raster import DEPTHS, HITS, draw
 from monty_kernels.render.scene import Canvas
 from monty_kernels.render.shading import color_at, hit_at
+from monty_kernels.render.view import WHOLE, Window, up_to
 from monty_kernels.sense import custom, flat
 from monty_kernels.sense.blur import blur
 from monty_kernels.sense.channel import add_depth_noise, add_noise
@@ -77,10 +78,10 @@ def pixels_of(buffers: Buffers, rules: Rules, sensor: int) -> Pixels:
 
 @deferred(lambda rules: True)  # So that the parts that draw share one copy of the rasteriser.
 @inner
-def capture(canvas: Canvas, camera: SceneCamera, rules: Record, progress: Record, detail: int, reach: float) -> None:
-    """Draw what is within reach, in this `detail`, and leave the depth on the canvas."""
+def capture(canvas: Canvas, camera: SceneCamera, rules: Record, progress: Record, detail: int, window: Window) -> None:
+    """Draw what is in the window, in this `detail`, and leave the depth on the canvas."""
     body, sensor, scene = camera
-    draw(canvas, body, sensor, scene, detail, np.inf if rules.depth_noise else reach)
+    draw(canvas, body, sensor, scene, detail, WHOLE if rules.depth_noise else window)
     read_depth(canvas, sensor, BACKGROUND, canvas.depth)
     charge(progress, RENDERING)
     if rules.depth_noise:
@@ -149,7 +150,7 @@ def perceive(buffers: Buffers, sm: SensorModule, progress: Record, is_read: bool
     if rules.is_cut_out:
         color = cut_out(buffers, sm, progress)
     else:
-        capture(canvas, sm.camera, rules, progress, HITS if in_color else DEPTHS, rules.reach)
+        capture(canvas, sm.camera, rules, progress, HITS if in_color else DEPTHS, up_to(rules.reach))
         color = color_at(canvas, body, sensor, scene, row, column)
     if in_color and canvas.depth[centre_pixel(sensor)] < rules.reach:
         color = _take_colors(buffers, sm, progress, color)

@@ -5,7 +5,7 @@ import numpy as np
 from monty_kernels.jit.compile import Record, inlined, inner, record
 from monty_kernels.match.verifying import unproject
 from monty_kernels.match.views import FARTHEST, FOREIGN, KEPT, axes_of, camera_of
-from monty_kernels.maths.geometry import Vec, add, apply, dot, norm, scale, sub, vec
+from monty_kernels.maths.geometry import Vec, Z, add, apply, dot, scale, sub, vec
 from monty_kernels.policy.attention import ATTENDED
 
 VOXELS = 64  # Along each side.
@@ -28,16 +28,17 @@ def is_marked(region: Record, place: Vec) -> bool:
 
 
 @inner
-def far_side(region: Record, eye: Vec) -> float:
-    """The distance beyond which nothing is marked."""
-    middle = add(vec(region.origin), scale((1.0, 1.0, 1.0), region.voxel_size * VOXELS / 2))
-    return norm(sub(middle, eye)) + region.radius
+def middle_of(region: Record) -> Vec:
+    return add(vec(region.origin), scale((1.0, 1.0, 1.0), region.voxel_size * VOXELS / 2))
 
 
 @inner
 def label_by_region(view: Record, region: Record) -> None:
     camera, axes, eye = camera_of(view), axes_of(view), vec(view.position)
-    across, far = apply(axes, (1 / camera.fx, 0.0, 0.0)), np.float32(far_side(region, eye))
+    across, far = (
+        apply(axes, (1 / camera.fx, 0.0, 0.0)),
+        np.float32(dot(sub(middle_of(region), eye), apply(axes, Z)) + region.radius),
+    )
     for row in range(view.height):
         first = apply(axes, unproject(camera, row, 0, 1.0))
         for column in range(view.width):

@@ -11,6 +11,7 @@ from monty_kernels.maths.geometry import Quat, Vec, compose, quat, rotate, scale
 from monty_kernels.render.images import read_depth, read_semantic
 from monty_kernels.render.raster import DEPTHS, HITS, draw
 from monty_kernels.render.scene import Canvas
+from monty_kernels.render.view import WHOLE
 from monty_kernels.sense.surface import BACKGROUND, centre_pixel, on_surface, pad, pixel_ray, surface_span
 
 STRIDE = 0.01  # Metres per approach step.
@@ -153,7 +154,7 @@ def position(episodes: Array, canvas: Canvas, worlds: tuple, plans: Array, limit
                     break
                 outcome.steps += 1
                 act(body, actions)
-                draw(canvas, body, sensor, scene, HITS if plan.multiple_objects_present else DEPTHS, np.inf)
+                draw(canvas, body, sensor, scene, HITS if plan.multiple_objects_present else DEPTHS, WHOLE)
                 read_depth(canvas, sensor, BACKGROUND, depth)
                 pad(depth, sensor.height * sensor.width)
                 if plan.multiple_objects_present:

@@ -9,6 +9,7 @@ from monty_kernels.render.colors import read_rgba
 from monty_kernels.render.raster import DEPTHS, HITS, draw
 from monty_kernels.render.scene import Canvas, tile_index
 from monty_kernels.render.shading import hit_at
+from monty_kernels.render.view import WHOLE
 
 
 @inlined
@@ -55,7 +56,7 @@ def render(episodes: Array, canvas: Canvas, worlds: tuple, index: int, images: t
         body, sensor, scene = bodies[episode], sensors[episode, index], scenes[episode]
         if len(depth):
             canvas = Canvas(*canvas[:-1], depth[episode])
-        draw(canvas, body, sensor, scene, HITS if len(rgba) + len(semantic) else DEPTHS, np.inf)
+        draw(canvas, body, sensor, scene, HITS if len(rgba) + len(semantic) else DEPTHS, WHOLE)
         if len(depth):
             read_depth(canvas, sensor, 0.0, canvas.depth)
         if len(rgba):

@@ -10,7 +10,17 @@ from monty_kernels.maths.geometry import rotate
 from monty_kernels.render import tiles
 from monty_kernels.render.scene import BLOCK, NEAR, NODE, QUEUE, REGIONS, SETUP, Canvas, mesh_at, tile_stride
 from monty_kernels.render.tiles import NO_WORK, Ends, drain, fetch_lines
-from monty_kernels.render.view import Tiles, View, along, is_in_sight, make_view, may_show, through_pixel
+from monty_kernels.render.view import (
+    WHOLE,
+    Tiles,
+    View,
+    Window,
+    along,
+    is_in_sight,
+    make_view,
+    may_show,
+    through_window,
+)
 
 CLIPPED = QUEUE * SETUP
 AHEAD = 6  # Blocks are fetched this many before their turn.
@@ -168,12 +178,14 @@ def _draw_mesh(canvas: Canvas, view: View, window: View, mesh: Record, first_hit
 
 
 @inner
-def draw(canvas: Canvas, body: Record, sensor: Record, scene: Array, detail: int, far: float) -> None:
+def draw(canvas: Canvas, body: Record, sensor: Record, scene: Array, detail: int, window: Window) -> None:
     """Leave on the canvas what the sensor sees of the scene. Only so much `detail` can be relied on.
 
-    What lies beyond the depth `far` may be left out.
+    What lies outside the `window` may be left out.
     """
-    wanted = Tiles(tile_stride(sensor), (sensor.width // 8, sensor.height // 8), detail == HITS, np.float32(far))
+    row, column = sensor.height // 2, sensor.width // 2
+    window = Window(row, row, column, column, window.far) if detail == CENTRE else window
+    wanted = Tiles(tile_stride(sensor), (column // 4, row // 4), detail == HITS, np.float32(window.far))
     for tile in range(wanted.stride * ((sensor.height + 3) >> 2)):
         store(canvas.nearness, tile * LANES, simd.floats(0.0))
     (eye, rotation), first_hit = world_pose(body, sensor), 0
@@ -183,6 +195,6 @@ def draw(canvas: Canvas, body: Record, sensor: Record, scene: Array, detail: int
             mesh = mesh_at(scene[index].mesh)
             if is_in_sight(eye, ahead, sensor, scene[index]):
                 view = make_view(body, sensor, scene[index], wanted)
-                window = through_pixel(view, sensor.height // 2, sensor.width // 2) if detail == CENTRE else view
-                _draw_mesh(canvas, view, window, mesh, first_hit)
+                cropped = view if window.right == WHOLE.right else through_window(view, window)
+                _draw_mesh(canvas, view, cropped, mesh, first_hit)
             first_hit += mesh.block_count * LANES

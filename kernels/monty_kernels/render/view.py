@@ -22,6 +22,7 @@ from monty_kernels.maths.geometry import (
     scale,
     sub,
     transpose,
+    unrotate,
     vec,
 )
 from monty_kernels.render.scene import NEAR, mesh_at
@@ -29,6 +30,19 @@ from monty_kernels.render.scene import NEAR, mesh_at
 SPECK = 0.7  # Pixels. Spheres of a smaller radius are worth testing for whether they lie between pixel centres.
 
 Row = tuple[np.float32, np.float32, np.float32, np.float32]
+
+
+class Window(NamedTuple):
+    """The part of an image that is wanted: its first and last rows and columns, and its greatest depth."""
+
+    top: int
+    bottom: int
+    left: int
+    right: int
+    far: float
+
+
+WHOLE = Window(0, 2**20, 0, 2**20, np.inf)
 
 
 class Tiles(NamedTuple):
@@ -108,11 +122,36 @@ def _counted_from(first: int, row: Row, z: Row) -> tuple[Row, float]:
 
 
 @inner
-def through_pixel(view: View, row: int, column: int) -> View:
-    """The view of a camera that has only that pixel."""
-    (x, across), (y, down) = _counted_from(column, view.x, view.z), _counted_from(row, view.y, view.z)
-    sides, last = _row((across, across, down), down), np.float32(0)
-    return View(x, y, view.z, sides, view.thickness, view.eye, last, last, view.tiles)
+def through_window(view: View, window: Window) -> View:
+    """The view of a camera that has only those pixels."""
+    (x, left), (y, top) = _counted_from(window.left, view.x, view.z), _counted_from(window.top, view.y, view.z)
+    right, bottom = _counted_from(window.right, view.x, view.z)[1], _counted_from(window.bottom, view.y, view.z)[1]
+    lasts = np.float32(window.right - window.left), np.float32(window.bottom - window.top)
+    return View(x, y, view.z, _row((left, right, top), bottom), view.thickness, view.eye, *lasts, view.tiles)
+
+
+@inner
+def up_to(far: float) -> Window:
+    return Window(*WHOLE[:4], far)
+
+
+@inner
+def _shadow(aside: float, depth: float, radius: float, focal: float, count: int) -> tuple[int, int]:
+    """The first and the last of `count` columns (or rows) that a ball can show in."""
+    bearing, half = math.atan2(aside, depth), math.asin(radius / math.hypot(aside, depth))
+    first, last = focal * math.tan(bearing - half) + (count - 1) / 2, focal * math.tan(bearing + half) + (count - 1) / 2
+    return int(min(max(first, 0.0), count - 1.0)), int(min(max(last + 1, 0.0), count - 1.0))
+
+
+@inner
+def window_on(body: Record, sensor: Record, centre: Vec, radius: float) -> Window:
+    """One that holds a ball, and all that can hide it."""
+    (eye, rotation), focal = world_pose(body, sensor), sensor.width / (2 * sensor.half_width)
+    x, y, z = unrotate(rotation, sub(centre, eye))
+    if -z <= 1.001 * radius:
+        return up_to(radius - z)
+    rows, columns = _shadow(-y, -z, radius, focal, sensor.height), _shadow(x, -z, radius, focal, sensor.width)
+    return Window(*rows, *columns, radius - z)
 
 
 @inlined
