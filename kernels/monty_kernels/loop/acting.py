@@ -57,15 +57,9 @@ def jump_to_goal(agent: Agent) -> bool:
 @bundling
 def _fixate(agent: Agent, detail: int) -> salience.FinderImage:
     (body, finder, _), depth = agent.finder, agent.canvas.depth
-    window = attended_window(agent)  # Vocus2 reads the colours round the attended object too.
-    capture(
-        agent.canvas,
-        agent.finder,
-        agent.finder_rules,
-        agent.progress,
-        detail,
-        up_to(window.far) if detail == HITS else window,
-    )
+    window = attended_window(agent)
+    window = up_to(window.far) if detail == HITS else window  # Vocus2 reads the colours round the object too.
+    capture(agent.canvas, agent.finder, agent.finder_rules, agent.progress, detail, window)
     if agent.motor.knows_others:
         hide_others(agent)
     view = salience.FinderImage(depth, surface_span(depth, finder, BACKGROUND), agent.pixels, body, finder)

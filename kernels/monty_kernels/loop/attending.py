@@ -1,6 +1,5 @@
 """The built-in parts of attention. The view finder is drawn only for a place that no remembered image shows."""
 
-
 from monty_kernels.jit.compile import Record, allocating, inner
 from monty_kernels.kinematics.body import world_pose
 from monty_kernels.loop.joints import look_for_joint

@@ -1,6 +1,5 @@
 """Labelling the view finder's images by what is attended, for attention itself, the policies and the check."""
 
-
 from monty_kernels.jit.compile import Array, Record, allocating, inner
 from monty_kernels.jit.parts import BOOLEAN, deferred
 from monty_kernels.kinematics.body import set_stance, stance_of
