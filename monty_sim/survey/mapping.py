@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
+from monty_kernels.frames.cells import CELL, DepthImages, sum_in_cells
 from monty_kernels.jit.simd import LANES
 from monty_kernels.match.verifying import Pinhole
-from monty_kernels.sense.cells import CELL, DepthImages, sum_in_cells
 from monty_sim.frames.planes import dominant_plane
 from monty_sim.planning.staging import facing
 from monty_sim.survey.focusing import ball_round

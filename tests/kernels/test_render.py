@@ -171,7 +171,7 @@ def pixel_by_pixel(canvas, worlds, out):
 def every_other_pixel(canvas, worlds, labels, out):
     body, sensor, scene = worlds[0][0], worlds[1][0, 0], worlds[2][0]
     draw(canvas, body, sensor, scene, HITS, WHOLE)
-    read_colors(canvas, body, sensor, scene, 2, labels, out)
+    read_colors(canvas, body, sensor, scene, 2, labels, -1, out)
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ import monty_sim as ms
 from monty_kernels.match.candidates import CANDIDATE, fresh, lengthwise, rough_misfit, strongest, turned
 from monty_kernels.match.glance import color_fit, outline_in, size_fit
 from monty_kernels.match.surfaces import sample_of, skin_of
-from monty_kernels.match.views import FOREIGN, KEPT, SIDE, VIEW, drop_stale, misfit, prepare_views
+from monty_kernels.match.views import KEPT, MASKED, SIDE, VIEW, drop_stale, misfit, prepare_views
 from monty_sim.learner.packing import Use, _lay_out
 
 pytestmark = pytest.mark.slow
@@ -102,9 +102,9 @@ def test_the_misfit_of_a_wall_has_its_closed_form():
     assert wall_misfit(hsv=striped).brightness == pytest.approx(spread / (spread + 0.3**2), abs=0.005)
 
 
-def test_no_node_shows_on_another_object_but_one_may_be_seen_through_there():
+def test_no_node_shows_on_a_masked_pixel_but_one_may_be_seen_through_there():
     views = wall_views(0.1)
-    views["labels"][0, :, SIDE // 2 :], views["rgb"][0, :, SIDE // 2 :] = FOREIGN, (0, 255, 0)
+    views["labels"][0, :, SIDE // 2 :], views["rgb"][0, :, SIDE // 2 :] = MASKED, (0, 255, 0)
     on, before = wall(), wall(depth=0.08, half_width=0.08)
     shown, through = (compare(views, each.records, tuple(-each.records["origin"][0]))[0] for each in (on, before))
     assert (shown.absent, shown.chroma) == pytest.approx((0, 2 / 514), abs=1e-6) and through.absent == 1

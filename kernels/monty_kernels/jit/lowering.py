@@ -22,9 +22,10 @@ _SUCCESS = Status._make([cgutils.false_bit] * len(Status._fields))._replace(code
 _status, _propagate = CPUCallConv._get_return_status, CPUCallConv.return_status_propagate
 
 
-def _status_of(calls: Any, builder: Any, call: Any, exception: Any) -> Any:
+def _status_of(calls: Any, builder: Any, code: Any, exception: Any) -> Any:
     """After each call, numba works out whether to pass an exception on."""
-    return _SUCCESS if call.callee.name in _INFALLIBLE else _status(calls, builder, call, exception)
+    is_safe = isinstance(code, llvm.CallInstr) and code.callee.name in _INFALLIBLE
+    return _SUCCESS if is_safe else _status(calls, builder, code, exception)
 
 
 def _pass_on(calls: Any, builder: Any, status: Any) -> None:

@@ -7,7 +7,7 @@ from monty_kernels.jit.parts import INTEGER, deferred
 from monty_kernels.kinematics.body import world_pose
 from monty_kernels.loop.perceiving import capture
 from monty_kernels.loop.state import RENDERING, Agent, SceneCamera, charge, checks_views
-from monty_kernels.match.views import FARTHEST, VIEW, contradict, stride_of
+from monty_kernels.match.views import FARTHEST, MASKED, VIEW, contradict, stride_of
 from monty_kernels.maths.geometry import Vec, matrix, norm, put, put_mat, sub, vec
 from monty_kernels.render.raster import HITS
 from monty_kernels.render.scene import Canvas
@@ -108,7 +108,7 @@ def keep_depth(agent: Agent, views: Array, far: float) -> int:
 @deferred(checks_views)
 @allocating
 def keep_colors(agent: Agent, view: Record) -> None:
-    """Of a view whose image is still on the canvas. Those of other objects are not needed."""
+    """Of a view whose image is still on the canvas."""
     (body, sensor, scene), rgb = agent.finder, view.rgb[: view.height, : view.width]
-    read_colors(agent.canvas, body, sensor, scene, stride_of(sensor), view.labels, rgb)
+    read_colors(agent.canvas, body, sensor, scene, stride_of(sensor), view.labels, MASKED, rgb)
     charge(agent.progress, RENDERING)

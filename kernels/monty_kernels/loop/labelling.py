@@ -5,11 +5,11 @@ from monty_kernels.jit.parts import BOOLEAN, deferred
 from monty_kernels.kinematics.body import set_stance, stance_of
 from monty_kernels.loop.keyframes import keep_colors, keep_depth, take_depth
 from monty_kernels.loop.state import Agent
-from monty_kernels.match.views import stride_of
+from monty_kernels.match.views import FOREIGN, MASKED, stride_of
 from monty_kernels.maths.geometry import IDENTITY, quat, vec
 from monty_kernels.policy.attention import ATTENDED, REMEMBERED, Joining, label
 from monty_kernels.policy.region import label_by_region, middle_of
-from monty_kernels.render.view import WHOLE, Window, window_on
+from monty_kernels.render.view import WHOLE, Crop, window_on
 from monty_kernels.sense.surface import BACKGROUND
 
 
@@ -19,7 +19,7 @@ def joining_of(agent: Agent) -> Joining:
 
 
 @inner
-def attended_window(agent: Agent) -> Window:
+def attended_window(agent: Agent) -> Crop:
     """Of the view finder's image. Outside it, nothing is attended."""
     if not (len(agent.regions) and agent.rules.attends):
         return WHOLE
@@ -58,30 +58,34 @@ def hide_others(agent: Agent) -> None:
 
 
 @inner
-def _mark_others(agent: Agent, view: Record) -> None:
+def _mark_others(agent: Agent, view: Record, is_masked: bool) -> None:
     """Label a view that has just been kept for the check, so that no pose has to explain the other objects in it."""
     label_canvas(agent)
     for row in range(view.height):
         for column in range(view.width):
-            view.labels[row, column] = agent.attended[REMEMBERED].labels[row, column]
+            found = agent.attended[REMEMBERED].labels[row, column]
+            view.labels[row, column] = MASKED if is_masked and found == FOREIGN else found
 
 
 @inner
-def take_view(agent: Agent, views: Array) -> None:
-    """Keep the view finder's image for the check at the end, unless one was taken near here."""
-    index = keep_depth(agent, views, attended_window(agent).far)
+def take_view(agent: Agent, views: Array, is_masked: bool) -> None:
+    """Keep the view finder's image for the check at the end, unless one was taken near here.
+
+    One that `is_masked` ends behind the attended region, and has colours only there, so neighbours cost little.
+    """
+    index = keep_depth(agent, views, attended_window(agent).far if is_masked else WHOLE.far)
     if index >= 0:
         if agent.motor.knows_others:
-            _mark_others(agent, views[index])
+            _mark_others(agent, views[index], is_masked)
         keep_colors(agent, views[index])
 
 
 @deferred(lambda rules: rules.policy["surveys"][0] and rules.matching["check_views"].any())
 @allocating
-def go_round(agent: Agent, views: Array) -> None:
+def go_round(agent: Agent, views: Array, is_masked: bool) -> None:
     """Take all views at once, from the viewpoints of the attended region."""
     stance = stance_of(agent.finder.body)
     for viewpoint in agent.regions[0].viewpoints:
         set_stance(agent.finder.body, (vec(viewpoint), quat(viewpoint[3:]), IDENTITY))
-        take_view(agent, views)
+        take_view(agent, views, is_masked)
     set_stance(agent.finder.body, stance)

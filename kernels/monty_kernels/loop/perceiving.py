@@ -16,7 +16,7 @@ from monty_kernels.render.images import read_depth
 from monty_kernels.render.raster import DEPTHS, HITS, draw
 from monty_kernels.render.scene import Canvas
 from monty_kernels.render.shading import color_at, hit_at
-from monty_kernels.render.view import WHOLE, Window, up_to
+from monty_kernels.render.view import WHOLE, Crop, up_to
 from monty_kernels.sense import custom, flat
 from monty_kernels.sense.blur import blur
 from monty_kernels.sense.channel import add_depth_noise, add_noise
@@ -78,7 +78,7 @@ def pixels_of(buffers: Buffers, rules: Rules, sensor: int) -> Pixels:
 
 @deferred(lambda rules: True)  # So that the parts that draw share one copy of the rasteriser.
 @inner
-def capture(canvas: Canvas, camera: SceneCamera, rules: Record, progress: Record, detail: int, window: Window) -> None:
+def capture(canvas: Canvas, camera: SceneCamera, rules: Record, progress: Record, detail: int, window: Crop) -> None:
     """Draw what is in the window, in this `detail`, and leave the depth on the canvas."""
     body, sensor, scene = camera
     draw(canvas, body, sensor, scene, detail, WHOLE if rules.depth_noise else window)

@@ -111,12 +111,12 @@ def _perceive(agent: Agent, buffers: Buffers, slots: Slots, slot: int, rules: Ru
 
 
 @inner
-def _keep_view(agent: Agent, views: Array) -> None:
-    """For the check at the end."""
+def _keep_view(agent: Agent, views: Array, rules: Rules) -> None:
+    """Checks every few steps need whole views, to know an object soon by a small part of it."""
     if len(views) and not len(agent.regions):
-        take_view(agent, views)
+        take_view(agent, views, False)
     elif len(views) and not views[0].step:
-        go_round(agent, views)
+        go_round(agent, views, rules.matching[0].check_every == 0)
 
 
 @bundling
@@ -145,7 +145,7 @@ def _run(buffers: Buffers, slots: Slots, slot: int, graphs: Array, rules: Rules,
                 if agent.percept.processed and not progress.is_exploring:
                     every = rules.matching[0].check_every if len(views) else 0
                     progress.is_check_due = 0 < every * (progress.checks + 1) <= progress.monty_matching_step + 1
-                    _keep_view(agent, views)
+                    _keep_view(agent, views, rules)
         if stages & state.INFER and not _has_fault(learners.modules):
             infer(learners, slots, slot, rules.limits[0], _is_shown(motors))
             charge(progress, state.MATCHING)
@@ -154,7 +154,7 @@ def _run(buffers: Buffers, slots: Slots, slot: int, graphs: Array, rules: Rules,
         for number in range(len(motors)):
             agent = _agent(buffers, slots, slot, rules, number)
             if progress.done:
-                _keep_view(agent, views)
+                _keep_view(agent, views, rules)
             elif stages & state.ACT and not (agent.motor.waited or _has_fault(learners.modules)):
                 run_policy(agent.rules.policy_parts, agent)
                 charge(progress, state.POLICY)

@@ -48,6 +48,7 @@ from monty_kernels.sense.surface import BACKGROUND
 KEPT, SIDE = 8, 64  # Views in an episode, and the most pixels along a view's side.
 
 FOREIGN = -1  # The label of a pixel that shows another object than the attended one.
+MASKED = -2  # The same, in a view that has no colour there. No node shows on it, but one may be seen through.
 
 DEPTH_VIEW = dict(  # noqa: C408
     step="i8",  # At which it was taken, from 1; 0 for none.
@@ -101,7 +102,7 @@ def stride_of(sensor: Record) -> int:
 @inner
 def is_own(view: Record, row: int, column: int) -> bool:
     """Whether a pixel shows the attended object."""
-    return view.depth[row, column] < FARTHEST and view.labels[row, column] != FOREIGN
+    return view.depth[row, column] < FARTHEST and view.labels[row, column] > FOREIGN
 
 
 @inner
@@ -122,16 +123,17 @@ def _clear_to(view: Record, row: int, column: int) -> np.float32:
 
 @inner
 def _prepare(view: Record, pixels: Array, least: Array) -> None:
-    """`least` is room for a row and two more. No node shows on another object, but one may be seen through there."""
+    """`least` is room for a row and two more."""
     for row in range(view.height):
         above, below = max(row - 1, 0), min(row + 1, view.height - 1)
         for column in range(view.width):
             least[column + 1] = min(view.depth[above, column], view.depth[row, column], view.depth[below, column])
         least[0] = least[view.width + 1] = FARTHEST
         for column in range(view.width):
-            pixels[row, column, DEPTH] = NEAREST if view.labels[row, column] == FOREIGN else view.depth[row, column]
+            is_masked = view.labels[row, column] == MASKED
+            pixels[row, column, DEPTH] = NEAREST if is_masked else view.depth[row, column]
             pixels[row, column, CLEAR] = min(least[0], least[column], least[column + 1], least[column + 2])
-            if is_own(view, row, column):
+            if view.depth[row, column] < FARTHEST and not is_masked:
                 put(pixels[row, column, PIXEL_LOOK:], shade_free(scale(vec(view.rgb[row, column]), 1 / 255)))
 
 

@@ -12,9 +12,9 @@ from monty_kernels.render.scene import BLOCK, NEAR, NODE, QUEUE, REGIONS, SETUP,
 from monty_kernels.render.tiles import NO_WORK, Ends, drain, fetch_lines
 from monty_kernels.render.view import (
     WHOLE,
+    Crop,
     Tiles,
     View,
-    Window,
     along,
     is_in_sight,
     make_view,
@@ -178,13 +178,13 @@ def _draw_mesh(canvas: Canvas, view: View, window: View, mesh: Record, first_hit
 
 
 @inner
-def draw(canvas: Canvas, body: Record, sensor: Record, scene: Array, detail: int, window: Window) -> None:
+def draw(canvas: Canvas, body: Record, sensor: Record, scene: Array, detail: int, window: Crop) -> None:
     """Leave on the canvas what the sensor sees of the scene. Only so much `detail` can be relied on.
 
     What lies outside the `window` may be left out.
     """
     row, column = sensor.height // 2, sensor.width // 2
-    window = Window(row, row, column, column, window.far) if detail == CENTRE else window
+    window = Crop(row, row, column, column, window.far) if detail == CENTRE else window
     wanted = Tiles(tile_stride(sensor), (column // 4, row // 4), detail == HITS, np.float32(window.far))
     for tile in range(wanted.stride * ((sensor.height + 3) >> 2)):
         store(canvas.nearness, tile * LANES, simd.floats(0.0))

@@ -32,7 +32,7 @@ SPECK = 0.7  # Pixels. Spheres of a smaller radius are worth testing for whether
 Row = tuple[np.float32, np.float32, np.float32, np.float32]
 
 
-class Window(NamedTuple):
+class Crop(NamedTuple):
     """The part of an image that is wanted: its first and last rows and columns, and its greatest depth."""
 
     top: int
@@ -42,7 +42,7 @@ class Window(NamedTuple):
     far: float
 
 
-WHOLE = Window(0, 2**20, 0, 2**20, np.inf)
+WHOLE = Crop(0, 2**20, 0, 2**20, np.inf)
 
 
 class Tiles(NamedTuple):
@@ -122,7 +122,7 @@ def _counted_from(first: int, row: Row, z: Row) -> tuple[Row, float]:
 
 
 @inner
-def through_window(view: View, window: Window) -> View:
+def through_window(view: View, window: Crop) -> View:
     """The view of a camera that has only those pixels."""
     (x, left), (y, top) = _counted_from(window.left, view.x, view.z), _counted_from(window.top, view.y, view.z)
     right, bottom = _counted_from(window.right, view.x, view.z)[1], _counted_from(window.bottom, view.y, view.z)[1]
@@ -131,8 +131,8 @@ def through_window(view: View, window: Window) -> View:
 
 
 @inner
-def up_to(far: float) -> Window:
-    return Window(*WHOLE[:4], far)
+def up_to(far: float) -> Crop:
+    return Crop(*WHOLE[:4], far)
 
 
 @inner
@@ -144,14 +144,14 @@ def _shadow(aside: float, depth: float, radius: float, focal: float, count: int)
 
 
 @inner
-def window_on(body: Record, sensor: Record, centre: Vec, radius: float) -> Window:
+def window_on(body: Record, sensor: Record, centre: Vec, radius: float) -> Crop:
     """One that holds a ball, and all that can hide it."""
     (eye, rotation), focal = world_pose(body, sensor), sensor.width / (2 * sensor.half_width)
     x, y, z = unrotate(rotation, sub(centre, eye))
     if -z <= 1.001 * radius:
         return up_to(radius - z)
     rows, columns = _shadow(-y, -z, radius, focal, sensor.height), _shadow(x, -z, radius, focal, sensor.width)
-    return Window(*rows, *columns, radius - z)
+    return Crop(*rows, *columns, radius - z)
 
 
 @inlined
