@@ -164,7 +164,7 @@ def color_at(canvas: Canvas, body: Record, sensor: Record, scene: Array, row: in
 def read_colors(
     canvas: Canvas, body: Record, sensor: Record, scene: Array, stride: int, labels: Array, left_out: int, out: Array
 ) -> None:
-    """`color_at` for every `stride`-th pixel that shows something and is not labelled `left_out`, in (rows, columns, 3)."""
+    """`color_at` for every `stride`-th pixel that shows something and is not `left_out`, in (rows, columns, 3)."""
     index, first, end, frame = 0, 0, 0, ((X, X, X), X, X)  # The last instance that showed, and the range of its hits.
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
