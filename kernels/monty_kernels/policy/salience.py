@@ -72,9 +72,10 @@ def most_salient(motor: Record, view: FinderImage, salience: Array, streams: Arr
     for i in range(0, len(pixels.x), LANES):
         z = load(depth, i)
         on = on_surface(z, span) & (load(pixels.weight, i) > 0)
-        if not simd.bits(on):
+        value = load(salience, i) if len(salience) else simd.floats(1.0)
+        if not simd.bits(on & (value + NOISE * random.GREATEST_NORMAL > best)):
             continue
-        value = fma(random.pixel_normals(key, i), NOISE, load(salience, i) if len(salience) else simd.floats(1.0))
+        value = fma(random.pixel_normals(key, i), NOISE, value)
         if not simd.bits(on & (value > best)):  # Inhibition only lowers it.
             continue
         x, y, halvings = load(pixels.x, i) * z, load(pixels.y, i) * z, simd.floats(FORGOTTEN)

@@ -1,8 +1,7 @@
 """Vocus2 salience (Frintrop, Werner and García, 2015): centre-surround contrast of colour and depth.
 
-Planes are float32 (height, stride), and columns past the width are junk. The stride is whole CHUNKs and one vector, so
-that the rows fall into different sets of the cache.
-The image's sides are multiples of 16, so that every octave halves evenly.
+A plane is an image in *strips* of 16 columns: float32 (strips, rows, 16), with MARGIN spare rows above and below.
+Whatever lies outside the image is junk. The image's sides are multiples of 16, so that every octave halves evenly.
 """
 
 import math
@@ -13,23 +12,22 @@ from monty_kernels.jit import simd
 from monty_kernels.jit.compile import Array, aligned_empty, allocating, inlined, inner
 from monty_kernels.jit.simd import LANES, QUAD, fma, load, store
 from monty_kernels.maths import random
-from monty_kernels.maths.selection import within
 from monty_kernels.sense.surface import BACKGROUND
 
 OCTAVES, CENTRE_SIGMA, SURROUND_SIGMA, DEPTH_WEIGHT = 5, 1.0, 6.5, 0.1
-CHUNK = 4 * LANES  # Four sums at once hide the latency of each.
-MARGIN = 32  # More than any blur's reach.
+MARGIN = 24  # More than any blur's reach.
+DEPTH = 3  # The last channel.
 
 
 @allocating
 def _plane(height: int, width: int) -> Array:
-    """Only its junk is zero."""
-    stride = (width + CHUNK - 1) // CHUNK * CHUNK + LANES
-    plane = aligned_empty(height * stride, np.float32)
-    for row in range(height):
-        for column in range(width // LANES * LANES, stride, LANES):
-            store(plane, row * stride + column, simd.floats(0.0))
-    return plane.reshape(height, stride)
+    strips, rows = -(-width // LANES), -(-height // LANES) * LANES + 2 * MARGIN + 1  # Odd, to spread over the cache.
+    return aligned_empty(strips * rows * LANES, np.float32).reshape(strips, rows, LANES)
+
+
+@inlined
+def _at(plane: Array, strip: int, row: int) -> int:
+    return (strip * plane.shape[1] + MARGIN + row) * LANES
 
 
 @inlined
@@ -43,62 +41,60 @@ def _tap(sums: tuple, data: Array, first: int, second: int, weight: np.float32) 
 
 
 @inlined
-def _store_chunk(out: Array, at: int, sums: tuple) -> None:
-    for k in range(4):
-        store(out, at + k * LANES, sums[k])
-
-
-@inlined
-def _put_with_borders(row: Array, width: int, line: Array) -> None:
-    """The row begins at MARGIN in the line, and its ends are repeated on either side."""
-    for column in range(0, len(row), LANES):
-        store(line, MARGIN + column, load(row, column))
-    for k in range(0, MARGIN, LANES):
-        store(line, k, simd.floats(row[0]))
-        store(line, MARGIN + width + k, simd.floats(row[width - 1]))
+def _is_blank(plane: Array, strip: int, row: int) -> bool:
+    return not simd.bits(simd.absolute(load(plane, _at(plane, strip, row))) > 0.0)
 
 
 @inner
-def _near_anything(plane: Array, width: int, reach: int) -> tuple[int, int, int, int]:
-    """The top, bottom, left and right of a box that holds all within `reach` of a value other than 0.
-
-    It begins at a CHUNK. The background is 0 in every channel, so a small object leaves little to blur.
-    """
-    top, bottom, left, right = len(plane), 0, width, 0
-    for row in range(len(plane)):
-        for column in range(0, width, LANES):
-            if simd.bits((simd.absolute(load(plane, row * plane.shape[1] + column)) > 0.0) & within(column, width)):
-                top, bottom, left, right = min(top, row), row + 1, min(left, column), max(right, column + LANES)
-    left = max(left - reach, 0) // CHUNK * CHUNK
-    return max(top - reach, 0), min(bottom + reach, len(plane)), left, min(right + reach, width)
+def _rows_to_blur(plane: Array, strip: int, height: int, reach: int) -> tuple[int, int]:
+    """Those within `reach` of a value other than 0. The background is 0 in every channel, so most objects leave some out."""
+    top, bottom = 0, height
+    while top < height and _is_blank(plane, strip, top):
+        top += 1
+    while bottom > top and _is_blank(plane, strip, bottom - 1):
+        bottom -= 1
+    return (top - reach, bottom + reach) if top < bottom else (0, 0)
 
 
 @allocating
-def _blur(plane: Array, width: int, sigma: float, out: Array) -> None:
-    """A Gaussian blur that repeats the borders."""
-    (height, stride), zero = plane.shape, simd.floats(0.0)
+def _blur_columns(plane: Array, height: int, weights: Array, out: Array) -> None:
+    """`out` is transposed, a tile of 16x16 pixels at a time."""
+    tile, zero = aligned_empty(LANES * LANES, np.float32), simd.floats(0.0)
+    for strip in range(len(plane)):
+        for k in range(len(weights)):
+            store(plane, _at(plane, strip, -k), load(plane, _at(plane, strip, 0)))
+            store(plane, _at(plane, strip, height - 1 + k), load(plane, _at(plane, strip, height - 1)))
+        top, bottom = _rows_to_blur(plane, strip, height, len(weights) - 1)
+        for first in range(0, height, LANES):
+            target = _at(out, first // LANES, strip * LANES)
+            if first + LANES <= top or first >= bottom:
+                for k in range(LANES):
+                    store(out, target + k * LANES, zero)
+                continue
+            for row in range(0, LANES, QUAD):  # Four sums at once hide the latency of each.
+                sums, at = (zero, zero, zero, zero), _at(plane, strip, first + row)
+                for k in range(len(weights)):
+                    sums = _tap(sums, plane, at - k * LANES, at + k * LANES, simd.element(weights, k))
+                for k in range(QUAD):
+                    store(tile, (row + k) * LANES, sums[k])
+            for column in range(0, LANES, QUAD):
+                columns = simd.gather(tile, column, simd.lane_numbers() * LANES, 0)
+                for k in range(QUAD):
+                    store(out, target + (column + k) * LANES, columns[k])
+
+
+@allocating
+def _blur(plane: Array, height: int, width: int, sigma: float, out: Array) -> None:
+    """A Gaussian blur that repeats the borders. `out` may be the plane itself."""
     weights, total = np.empty((int(np.rint(5 * sigma + 1)) | 1) // 2 + 1, np.float32), 0.0
     for k in range(len(weights)):
         weights[k] = math.exp(-0.5 * (k / sigma) ** 2) / (1 if k else 2)  # The centre tap is added twice.
         total += 2 * weights[k]
     for k in range(len(weights)):
         weights[k] /= total
-    top, bottom, left, right = _near_anything(plane, width, len(weights) - 1)
-    for column in range(0, width, CHUNK):  # A strip's rows stay in the cache while they are needed.
-        for row in range(height):
-            sums = zero, zero, zero, zero
-            for k in range(len(weights) if top <= row < bottom and left <= column < right else 0):
-                above, below = max(row - k, 0) * stride, min(row + k, height - 1) * stride
-                sums = _tap(sums, plane, above + column, below + column, weights[k])
-            _store_chunk(out, row * stride + column, sums)
-    line = _plane(1, stride + 2 * MARGIN)[0]
-    for row in range(top, bottom):
-        _put_with_borders(out[row], width, line)
-        for column in range(MARGIN + left, MARGIN + right, CHUNK):
-            sums = zero, zero, zero, zero
-            for k in range(len(weights)):
-                sums = _tap(sums, line, column - k, column + k, weights[k])
-            _store_chunk(out, row * stride + column - MARGIN, sums)
+    transposed = _plane(width, height)
+    _blur_columns(plane, height, weights, transposed)
+    _blur_columns(transposed, width, weights, out)
 
 
 @allocating
@@ -115,90 +111,104 @@ def _cubic(size: int, factor: int) -> tuple[Array, Array]:
 
 
 @allocating
-def _widened(plane: Array, factor: int, width: int) -> Array:
-    wide, line = _plane(len(plane), width), _plane(1, plane.shape[1] + 2 * MARGIN)[0]
+def _widened(plane: Array, factor: int, height: int, width: int) -> Array:
+    wide, line = _plane(height // factor, width), aligned_empty((len(plane) + 2) * LANES, np.float32)
     firsts, weights = _cubic(width, factor)
     for column in range(width):
-        firsts[column] += MARGIN
-    for row in range(len(plane)):
-        _put_with_borders(plane[row], width // factor, line)
-        for column in range(0, width, LANES):
-            total, taps = simd.floats(0.0), simd.gather(line, 0, firsts, column)
+        firsts[column] += LANES
+    for row in range(height // factor):
+        for strip in range(len(plane)):
+            store(line, (1 + strip) * LANES, load(plane, _at(plane, strip, row)))
+        store(line, 0, simd.floats(line[LANES]))  # The row's ends are repeated on either side.
+        store(line, LANES + width // factor, simd.floats(line[LANES + width // factor - 1]))
+        for strip in range(len(wide)):
+            total, taps = simd.floats(0.0), simd.gather(line, 0, firsts, strip * LANES)
             for tap in range(QUAD):
-                total = fma(taps[tap], load(weights, tap * width + column), total)
-            store(wide[row], column, total)
+                total = fma(taps[tap], load(weights, tap * width + strip * LANES), total)
+            store(wide, _at(wide, strip, row), total)
     return wide
 
 
 @allocating
-def _add_upsampled(plane: Array, factor: int, width: int, out: Array) -> None:
-    wide = _widened(plane, factor, width) if factor > 1 else plane
-    firsts, weights = _cubic(len(plane) * factor, factor)
-    for row in range(len(firsts)):
-        for tap in range(QUAD):
-            source, weight = wide[min(max(firsts[row] + tap, 0), len(wide) - 1)], weights[tap, row]
-            for column in range(0, width if weight else 0, LANES):
-                at = row * width + column
-                store(out, at, fma(load(source, column), weight, load(out, at)))
+def _add_upsampled(plane: Array, factor: int, height: int, width: int, out: Array) -> None:
+    wide, (firsts, weights) = _widened(plane, factor, height, width), _cubic(height, factor)
+    for strip in range(len(out)):
+        for row in range(height):
+            total = load(out, _at(out, strip, row))
+            for tap in range(QUAD):
+                source = min(max(simd.element(firsts, row) + tap, 0), height // factor - 1)
+                total = fma(load(wide, _at(wide, strip, source)), simd.element(weights, tap * height + row), total)
+            store(out, _at(out, strip, row), total)
 
 
 @allocating
-def _octave(centre: Array, width: int, is_depth: bool, contrast: Array) -> Array:
-    """Add both scales' contrast for one channel, and return the next octave's first level."""
-    other = _plane(len(centre), width)
+def _halved(plane: Array, height: int, width: int) -> Array:
+    half, lanes = _plane(height // 2, width // 2), simd.lane_numbers()
+    for strip in range(len(half)):
+        columns = simd.minimum(2 * (lanes + strip * LANES), width - 1 & -2)
+        starts = (columns >> 4) * (plane.shape[1] * LANES) + (columns & (LANES - 1))
+        for row in range(height // 2):
+            upper = simd.gather(plane, _at(plane, 0, 2 * row), starts, 0)
+            lower = simd.gather(plane, _at(plane, 0, 2 * row + 1), starts, 0)
+            store(half, _at(half, strip, row), (upper[0] + upper[1] + lower[0] + lower[1]) * 0.25)
+    return half
+
+
+@allocating
+def _add_contrast(centre: Array, height: int, width: int, channel: int, contrast: Array) -> None:
+    """At both of an octave's scales. The `centre` is left twice as blurred. The first channel begins the sum."""
+    surround = _plane(height, width)
     for level in range(2):
         sigma = CENTRE_SIGMA * 2 ** (level / 2)
-        _blur(centre, width, sigma * math.sqrt((SURROUND_SIGMA / CENTRE_SIGMA) ** 2 - 1), other)
-        for at in range(0, centre.size, LANES):
-            gap = load(centre, at) - load(other, at)
-            gain = simd.maximum(gap, 0.0) * DEPTH_WEIGHT if is_depth else simd.absolute(gap) * 0.5
-            store(contrast, at, load(contrast, at) + gain)
-        _blur(centre, width, sigma, other)  # Blurring by sigma again gives sigma * sqrt(2).
-        centre, other = other, centre
-    half = _plane(len(centre) // 2, width // 2)
-    for row in range(len(half)):
-        for column in range(width // 2):
-            upper = centre[2 * row, 2 * column] + centre[2 * row, 2 * column + 1]
-            half[row, column] = (upper + centre[2 * row + 1, 2 * column] + centre[2 * row + 1, 2 * column + 1]) / 4
-    return half
+        _blur(centre, height, width, sigma * math.sqrt((SURROUND_SIGMA / CENTRE_SIGMA) ** 2 - 1), surround)
+        for strip in range(len(centre)):
+            for at in range(_at(centre, strip, 0), _at(centre, strip, height), LANES):
+                gap = load(centre, at) - load(surround, at)
+                gain = simd.maximum(gap, 0.0) * DEPTH_WEIGHT if channel == DEPTH else simd.absolute(gap) * 0.5
+                store(contrast, at, load(contrast, at) + gain if channel + level else gain)
+        _blur(centre, height, width, sigma, centre)  # Blurring by sigma again gives sigma * sqrt(2).
 
 
 @allocating
 def _first_level(rgba: Array, depth: Array, height: int, width: int, channel: int) -> Array:
     """Brightness, red-green, blue-yellow or -log depth. Contrast ignores their offsets."""
-    plane, blurred, pixels = _plane(height, width), _plane(height, width), rgba.view(np.int32)
+    plane, pixels = _plane(height, width), rgba.view(np.int32)
     mix = ((1 / 765, 1 / 765, 1 / 765), (1 / 510, -1 / 510, 0.0), (-1 / 1020, -1 / 1020, 1 / 510))[channel % 3]
     background = random.log(simd.floats(BACKGROUND))  # It is 0 but for rounding.
     for row in range(height):
         for column in range(0, width, LANES):
-            if channel == 3:
+            if channel == DEPTH:
                 value = background - random.log(simd.maximum(load(depth, row * width + column), 1e-6))
             else:
                 color = load(pixels, row * width + column)
                 rgb = simd.to_floats(color & 255), simd.to_floats(color >> 8 & 255), simd.to_floats(color >> 16 & 255)
                 value = simd.dots(rgb, mix)
-            store(plane, row * plane.shape[1] + column, value)
-    _blur(plane, width, CENTRE_SIGMA, blurred)
-    return blurred
+            store(plane, _at(plane, column // LANES, row), value)
+    _blur(plane, height, width, CENTRE_SIGMA, plane)
+    return plane
 
 
 @allocating
 def vocus2(rgba: Array, depth: Array, height: int, width: int) -> Array:
     """A flat image from 0 to 1, given flat colour and depth."""
-    light, near = _first_level(rgba, depth, height, width, 0), _first_level(rgba, depth, height, width, 3)
-    red, blue = _first_level(rgba, depth, height, width, 1), _first_level(rgba, depth, height, width, 2)
-    salience = np.zeros(height * width, np.float32)
-    for octave in range(OCTAVES):
-        contrast, side = _plane(height >> octave, width >> octave), width >> octave
-        for at in range(0, contrast.size, LANES):
-            store(contrast, at, simd.floats(0.0))
-        light, red = _octave(light, side, False, contrast), _octave(red, side, False, contrast)
-        blue, near = _octave(blue, side, False, contrast), _octave(near, side, True, contrast)
-        _add_upsampled(contrast, 1 << octave, width, salience)
+    contrasts = [_plane(height, width)]
+    for octave in range(1, OCTAVES):
+        contrasts.append(_plane(height >> octave, width >> octave))
+    for channel in range(DEPTH + 1):  # One at a time, so that its planes stay in the cache.
+        centre = _first_level(rgba, depth, height, width, channel)
+        for octave in range(OCTAVES):
+            _add_contrast(centre, height >> octave, width >> octave, channel, contrasts[octave])
+            centre = _halved(centre, height >> octave, width >> octave)
+    total, salience = contrasts[0], aligned_empty(height * width, np.float32)
+    for octave in range(1, OCTAVES):
+        _add_upsampled(contrasts[octave], 1 << octave, height, width, total)
     lows, highs = simd.floats(np.inf), simd.floats(-np.inf)
-    for at in range(0, len(salience), LANES):
-        lows, highs = simd.minimum(lows, load(salience, at)), simd.maximum(highs, load(salience, at))
+    for strip in range(len(total)):
+        for at in range(_at(total, strip, 0), _at(total, strip, height), LANES):
+            lows, highs = simd.minimum(lows, load(total, at)), simd.maximum(highs, load(total, at))
     low, spread = simd.least(lows), simd.greatest(highs) - simd.least(lows)
-    for at in range(0, len(salience), LANES):
-        store(salience, at, (load(salience, at) - low) * (1 / spread if spread > 1e-5 else 0.0))
+    for row in range(height):
+        for strip in range(len(total)):
+            value = (load(total, _at(total, strip, row)) - low) * (1 / spread if spread > 1e-5 else 0.0)
+            store(salience, row * width + strip * LANES, value)
     return salience
