@@ -31,13 +31,17 @@ def _at(plane: Array, strip: int, row: int) -> int:
 
 
 @inlined
-def _tap(sums: tuple, data: Array, first: int, second: int, weight: np.float32) -> tuple:
-    return (
-        fma(load(data, first) + load(data, second), weight, sums[0]),
-        fma(load(data, first + LANES) + load(data, second + LANES), weight, sums[1]),
-        fma(load(data, first + 2 * LANES) + load(data, second + 2 * LANES), weight, sums[2]),
-        fma(load(data, first + 3 * LANES) + load(data, second + 3 * LANES), weight, sums[3]),
-    )
+def _blurred(plane: Array, at: int, weights: Array) -> tuple:
+    """Four rows from `at` on. Their sums hide one another's latency, and share the rows that they read."""
+    a = b = c = d = simd.floats(0.0)
+    above = below = load(plane, at), load(plane, at + LANES), load(plane, at + 2 * LANES), load(plane, at + 3 * LANES)
+    for k in range(len(weights)):
+        weight = simd.element(weights, k)
+        a, b = fma(above[0] + below[0], weight, a), fma(above[1] + below[1], weight, b)
+        c, d = fma(above[2] + below[2], weight, c), fma(above[3] + below[3], weight, d)
+        above = (load(plane, at - (k + 1) * LANES),) + above[:3]
+        below = below[1:] + (load(plane, at + (k + QUAD) * LANES),)
+    return a, b, c, d
 
 
 @inlined
@@ -71,10 +75,8 @@ def _blur_columns(plane: Array, height: int, weights: Array, out: Array) -> None
                 for k in range(LANES):
                     store(out, target + k * LANES, zero)
                 continue
-            for row in range(0, LANES, QUAD):  # Four sums at once hide the latency of each.
-                sums, at = (zero, zero, zero, zero), _at(plane, strip, first + row)
-                for k in range(len(weights)):
-                    sums = _tap(sums, plane, at - k * LANES, at + k * LANES, simd.element(weights, k))
+            for row in range(0, LANES, QUAD):
+                sums = _blurred(plane, _at(plane, strip, first + row), weights)
                 for k in range(QUAD):
                     store(tile, (row + k) * LANES, sums[k])
             for column in range(0, LANES, QUAD):
