@@ -20,7 +20,7 @@ QUAD = 4  # Elements that `gather` takes from each place.
 Vector: TypeAlias = Any
 Vectors: TypeAlias = tuple[Vector, Vector, Vector]  # Such as x, y and z.
 
-_I32 = ir.IntType(32)
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
 class _VectorType(types.Type):
@@ -285,14 +285,20 @@ def gather(typing: Any, array: Any, offset: Any, starts: Any, index: Any) -> Any
     result, taken = types.UniTuple(kind, QUAD), QUAD * 32 // array.dtype.bitwidth
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        def quad(lane: int) -> Any:
+        def two_starts(lane: int) -> list:
+            """In one load, since loads are what a gather runs short of."""
             if starts is _INTS:
-                start = builder.extract_element(values[2], _I32(lane))
+                both = _shuffle(builder, values[2], values[2], (lane, lane + 1))
             else:
-                address = _address(context, builder, starts, values[2], builder.add(values[3], values[3].type(lane)), 1)
-                start = builder.extract_element(builder.load(address, align=4), _I32(0))
-            start = builder.zext(start, values[1].type)
-            address = _address(context, builder, array, values[0], builder.add(values[1], start), taken)
+                at = builder.add(values[3], values[3].type(lane))
+                both = builder.load(_address(context, builder, starts, values[2], at, 2), align=4)
+            both = builder.bitcast(both, _I64)
+            return [builder.and_(both, _I64(2**32 - 1)), builder.lshr(both, _I64(32))]
+
+        places = [start for lane in range(0, LANES, 2) for start in two_starts(lane)]
+
+        def quad(lane: int) -> Any:
+            address = _address(context, builder, array, values[0], builder.add(values[1], places[lane]), taken)
             return builder.bitcast(builder.load(address, align=2), ir.VectorType(kind.ir.element, QUAD))
 
         def joined(lane: int) -> Any:

@@ -32,7 +32,7 @@ def _network(pairs: str) -> Any:
             a, b = keys[low], keys[high]
             x, y = (builder.bitcast(each, ir.VectorType(ir.FloatType(), LANES)) for each in (a, b))
             keys[low] = builder.select(builder.icmp_signed("<", a, b), a, b)
-            keys[high] = builder.bitcast(builder.select(builder.fcmp_ordered(">", x, y), x, y), a.type)
+            keys[high] = builder.bitcast(builder.select(builder.fcmp_ordered(">", x, y, flags=["fast"]), x, y, flags=["fast"]), a.type)
         return context.make_tuple(builder, signature.return_type, keys)
 
     return intrinsic(lambda _, keys: (keys(keys), generate))
