@@ -135,7 +135,7 @@ def _lay_out(graph: Graph, use: Use) -> Layout:
     arrays: dict[str, Any] = _node_arrays(graph, order, stored - origin, use)
     arrays["outlines"] = _outlines(stored) if skin_cells else np.zeros(1)
     arrays["skin"] = _skin(graph, order, stored - origin, reach, skin_cells) if skin_cells else np.zeros(1, SKIN)
-    arrays |= {"starts": starts, "entries": np.pad(entries, (0, longest + 2 * QUAD))}
+    arrays |= {"starts": np.pad(starts, (0, QUAD - 1)), "entries": np.pad(entries, (0, longest + 2 * QUAD))}
     counts = {"node_count": len(graph), "block_count": -(-len(graph) // LANES), "entry_count": len(arrays["entries"])}
     counts["object_id"] = counts["is_redundant"] = 0  # A graph knows neither its name nor its parent.
     counts["feature_count"] = len(arrays["nodes"]) - FEATURES

@@ -36,7 +36,9 @@ def before_update(module: Record, percept: Record) -> bool:
 def _update(learners: Learners, own: int, percepts: Array, lm: LearningModule) -> None:
     """Module `own` matches its processed percept, and any messages. Each belief has room for `most_added` more."""
     update = start_update(learners, own, percepts, lm)
-    for index in range(len(lm.beliefs)):
+    is_backwards = lm.state.updates % 2 == 0 and not lm.rules.update  # What came last time is still in the cache.
+    for turn in range(len(lm.beliefs)):
+        index = len(lm.beliefs) - 1 - turn if is_backwards else turn
         belief = lm.beliefs[index]
         if belief.count or lm.rules.update or (update.share and (belief.is_listed or not update.has_shortlist)):
             run_update(lm.rules.update_parts, update, index)

@@ -10,7 +10,7 @@ from monty_kernels.jit.parts import POINT, deferred
 from monty_kernels.jit.simd import LANES
 from monty_kernels.kinematics.body import world_pose
 from monty_kernels.loop.state import RENDERING, SENSING, Rules, SceneCamera, charge
-from monty_kernels.maths.geometry import Vec, matrix, vec
+from monty_kernels.maths.geometry import ZERO, Vec, matrix, vec
 from monty_kernels.render.colors import read_rgba
 from monty_kernels.render.images import read_depth
 from monty_kernels.render.raster import DEPTHS, HITS, draw
@@ -151,7 +151,7 @@ def perceive(buffers: Buffers, sm: SensorModule, progress: Record, is_read: bool
         color = cut_out(buffers, sm, progress)
     else:
         capture(canvas, sm.camera, rules, progress, HITS if in_color else DEPTHS, up_to(rules.reach))
-        color = color_at(canvas, body, sensor, scene, row, column)
+        color = color_at(canvas, body, sensor, scene, row, column) if is_read else ZERO
     if in_color and canvas.depth[centre_pixel(sensor)] < rules.reach:
         color = _take_colors(buffers, sm, progress, color)
     quadric = buffers.quadric[: len(buffers.quadric) * is_read]

@@ -48,8 +48,8 @@ class Scratch(NamedTuple):
     places: Array
     normals: Array
     directions: Array
-    lists: Lists  # Their starts and lengths are by hypothesis.
-    queue: Lists  # In the order of the owners, longest first.
+    lists: Lists
+    queue: Lists  # The same, longest first.
     ranks: Array
     search: Search
     pairs: Array  # For a user's score; see pairs.py.
@@ -78,10 +78,10 @@ def cell_numbers(place: Vectors, cells_per_metre: float, cells: tuple[int, int, 
 
 
 @inner
-def _move(belief: Record, graph: Record, probe: Probe, scratch: Scratch) -> None:
-    table, cells = table_of(belief), (graph.cells[0], graph.cells[1], graph.cells[2])
+def move(belief: Record, graph: Record, probe: Probe, scratch: Scratch) -> int:
+    """Move a graph's hypotheses, and fill the scratch's `lists`. Return how many owners there are."""
+    table, cells, lists = table_of(belief), (graph.cells[0], graph.cells[1], graph.cells[2]), scratch.lists
     shift, normal, direction, cells_per_metre = probe.displacement, probe.normal, probe.direction, 1 / graph.cell_size
-    starts = array_at(graph.starts, cells[0] * cells[1] * cells[2] + 1, np.int32)
     for i in range(0, belief.count, LANES):
         a, b, c = rows(table, ROTATION, i), rows(table, ROTATION + 3, i), rows(table, ROTATION + 6, i)
         x, y, z = rows(table, PLACE, i)
@@ -91,32 +91,29 @@ def _move(belief: Record, graph: Record, probe: Probe, scratch: Scratch) -> None
             way = scale(way, 1.0 / size)
         x, y, z = add((x, y, z), way)
         set_rows(table, PLACE, i, (x, y, z))
-        is_scored = row(table, EVIDENCE, i) >= probe.cutoff  # The others go to cell 0, which lists nothing.
+        is_scored = (row(table, EVIDENCE, i) >= probe.cutoff) & within(i, belief.count)
         cell = cell_numbers((x, y, z), cells_per_metre, cells, cells[1:])
-        store(scratch.lists.starts, i, simd.where(is_scored, cell, 0))
+        store(lists.starts, i, simd.where(is_scored, cell, 0))  # Cell 0 lists nothing.
         if not simd.bits(is_scored):
             continue
-        for lane in range(LANES if i else 0):  # `_look_up` would otherwise wait for each.
-            simd.prefetch(starts, element(scratch.lists.starts, i - LANES + lane))
         simd.store_quads(scratch.places, QUAD * i, (x, y, z, size))
         x, y, z = dots(a, normal), dots(b, normal), dots(c, normal)
         simd.store_quads(scratch.normals, QUAD * i, (x, y, z, z))
         if probe.is_defined:
             x, y, z = dots(a, direction), dots(b, direction), dots(c, direction)
             simd.store_quads(scratch.directions, QUAD * i, (x, y, z, z))
+    return _look_up(graph, belief.count, lists)
 
 
 @inner
 def _look_up(graph: Record, count: int, lists: Lists) -> int:
     """`lists.starts` comes with each hypothesis's cell. Return how many owners there are."""
-    starts, owners = array_at(graph.starts, graph.cells[0] * graph.cells[1] * graph.cells[2] + 1, np.int32), 0
-    for i in range(count):
-        cell = element(lists.starts, i)
-        put_element(lists.starts, i, element(starts, cell))
-        put_element(lists.lengths, i, element(starts, cell + 1) - element(starts, cell))
+    starts, owners = array_at(graph.starts, graph.cells[0] * graph.cells[1] * graph.cells[2] + QUAD, np.int32), 0
     for i in range(0, count, LANES):
-        has_any = (load(lists.lengths, i) > 0) & within(i, count)
-        owners = simd.append(lists.owners, owners, has_any, (simd.lane_numbers() + i) * QUAD)
+        start, end, _, _ = simd.gather(starts, 0, lists.starts, i)
+        simd.append(lists.starts, owners, end > start, start)
+        simd.append(lists.lengths, owners, end > start, end - start)
+        owners = simd.append(lists.owners, owners, end > start, (simd.lane_numbers() + i) * QUAD)
     return owners
 
 
@@ -126,18 +123,17 @@ def _line_up(lists: Lists, owners: int, ranks: Array, queue: Lists) -> None:
     for rank in range(0, RANKS, LANES):
         store(ranks, rank, simd.ints(0))
     for index in range(owners):
-        rank = min(element(lists.lengths, element(lists.owners, index) >> 2), RANKS - 1)
+        rank = min(element(lists.lengths, index), RANKS - 1)
         put_element(ranks, rank, element(ranks, rank) + 1)
     ahead = 0
     for rank in range(RANKS - 1, 0, -1):
         ranks[rank], ahead = ahead, ahead + ranks[rank]
     for index in range(owners):
-        owner = element(lists.owners, index)
-        length = element(lists.lengths, owner >> 2)
+        length = element(lists.lengths, index)
         at = element(ranks, min(length, RANKS - 1))
         put_element(ranks, min(length, RANKS - 1), at + 1)
-        put_element(queue.owners, at, owner)
-        put_element(queue.starts, at, element(lists.starts, owner >> 2))
+        put_element(queue.owners, at, element(lists.owners, index))
+        put_element(queue.starts, at, element(lists.starts, index))
         put_element(queue.lengths, at, length)
     for values in queue:
         store(values, owners, simd.ints(values[owners - 1]))
@@ -184,12 +180,10 @@ def _score_queue(graph: Record, probe: Probe, owners: int, scratch: Scratch, gai
 
 
 @inner
-def move_and_score(belief: Record, graph: Record, probe: Probe, scratch: Scratch, gains: Array) -> None:
-    """Move a graph's hypotheses, and fill `gains` with the evidence for each, from -1 to 2."""
-    _move(belief, graph, probe, scratch)
-    for i in range(0, belief.count, LANES):
+def score(count: int, graph: Record, probe: Probe, owners: int, scratch: Scratch, gains: Array) -> None:
+    """Fill `gains` with the evidence, from -1 to 2, for each of the `count` hypotheses that have just been moved."""
+    for i in range(0, count, LANES):
         store(gains, i, simd.floats(WORST))
-    owners = _look_up(graph, belief.count, scratch.lists) if belief.evidence >= probe.cutoff else 0
     if owners:
         _line_up(scratch.lists, owners, scratch.ranks, scratch.queue)
         _score_queue(graph, probe, owners, scratch, gains)

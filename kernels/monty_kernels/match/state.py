@@ -38,7 +38,7 @@ GRAPH = record(
     outlines="i8",  # (2, OUTLINES) float32: its greatest and least width, seen from many sides
     sample="i8",  # (feature_count, SAMPLE) float32: the features of nodes that are spread evenly
     numbers="i8",  # (lanes,) int32: each lane's index in the graph as stored
-    starts="i8",  # (cells + 1,) int32: where each cell's entries start; z varies fastest
+    starts="i8",  # (cells + QUAD,) int32: where each cell's entries start, with z varying fastest; their end; spares
     entries="i8",  # uint16: each cell's candidates as steps from lane to lane (see index.py); then spares
 )
 

@@ -13,7 +13,7 @@ from monty_kernels.match.features import NodeScores, make_node_scores, score_fea
 from monty_kernels.match.hypotheses import BORN, EVIDENCE, FIRST_EVIDENCE, HISTORY, WINDOW, row, set_row, table_of
 from monty_kernels.match.pairs import WORST, Bend, Probe, Single
 from monty_kernels.match.sampling import UNDEFINED_VARIANTS, sample
-from monty_kernels.match.scoring import Scratch, make_scratch, move_and_score
+from monty_kernels.match.scoring import Scratch, make_scratch, move, score
 from monty_kernels.match.shortlist import list_objects, weigh_objects
 from monty_kernels.match.state import Learners, LearningModule, channel_of, is_among, nearest_rotation
 from monty_kernels.maths.geometry import Vec, add, mat, put, put_mat, sub, vec
@@ -239,6 +239,14 @@ def _is_usable(learners: Learners, percepts: Array, channel: int, index: int) ->
 
 
 @inner
+def _is_sampled(update: Update, k: int, index: int) -> bool:
+    """Whether the module's k-th channel, if it is usable, adds hypotheses about this object."""
+    belief = update.lm.beliefs[index]
+    is_passed_over = belief.forgotten or (update.has_shortlist and not belief.is_listed)
+    return update.share > 0 and not (is_passed_over or is_among(k, belief.started))
+
+
+@inner
 def _score_nodes(update: Update, channel: int, index: int) -> None:
     learners, percepts, scores, is_scaled = update.learners, update.percepts, update.scores, update.lm.rules.scale_count
     take_terms(percepts[channel], learners.features[channel], scores.terms)
@@ -258,9 +266,11 @@ def _sum_gains(update: Update, index: int) -> int:
         anchor = vec(percepts[own].location) if k else vec(lm.state.anchor)  # They move only once.
         if _is_usable(learners, percepts, channel, index):
             probe = probe_of(anchor, percepts[channel], learners.features[channel], rules, cutoff)
-            if belief.evidence >= probe.cutoff:
+            graph = learners.graphs[channel, index]
+            owners = move(belief, graph, probe, scratch)
+            if owners or _is_sampled(update, k, index):
                 _score_nodes(update, channel, index)
-            move_and_score(belief, learners.graphs[channel, index], probe, scratch, more if k else gains)
+            score(belief.count, graph, probe, owners, scratch, more if k else gains)
         elif rules.missing_channel and percepts[channel].processed:
             for i in range(0, belief.count, LANES):
                 simd.store(more, i, simd.floats(WORST))
@@ -317,15 +327,15 @@ def _score(update: Update, index: int) -> int:
 
 @inner
 def score_and_sample(update: Update, index: int) -> None:
-    lm, learners, percepts, own, share, has_shortlist, scores, _, _, _ = update
+    lm, learners, percepts, own, share, _, scores, _, _, _ = update
     rules, belief, now = lm.rules, lm.beliefs[index], lm.state.updates
     if rules.burst_sampling:
         hypotheses.delete_marked(belief, now - 1)
-    held, is_passed_over = belief.count, belief.forgotten or (has_shortlist and not belief.is_listed)
+    held = belief.count
     channels = _score(update, index) if held else 0
-    for k in range(1 + rules.input_count if share and not is_passed_over else 0):
+    for k in range(1 + rules.input_count):
         channel = channel_of(rules, own, k)
-        if _is_usable(learners, percepts, channel, index) and not is_among(k, belief.started):
+        if _is_usable(learners, percepts, channel, index) and _is_sampled(update, k, index):
             if k or channels != 1:  # Otherwise they are still there.
                 _score_nodes(update, channel, index)
             first = belief.count

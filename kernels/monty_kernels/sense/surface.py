@@ -33,9 +33,12 @@ def pad(depth: Array, pixels: int) -> None:
 def surface_span(depth: Array, sensor: Record, limit: float) -> Span:
     """Cut the depths, capped at `limit`, at the middle empty bin of their histogram; keep the centre's side."""
     pixels = sensor.height * sensor.width
-    low, high = simd.floats(limit), simd.floats(-np.inf)
-    for i in range(0, pixels, LANES):
-        low, high = simd.minimum(low, simd.load(depth, i)), simd.maximum(high, simd.load(depth, i))
+    low, high, last = simd.floats(limit), simd.floats(-np.inf), (pixels - 1) // LANES * LANES
+    for i in range(0, pixels, 4 * LANES):  # Four vectors at a time, since each turn waits for the one before.
+        a, b = simd.load(depth, i), simd.load(depth, min(i + LANES, last))
+        c, d = simd.load(depth, min(i + 2 * LANES, last)), simd.load(depth, min(i + 3 * LANES, last))
+        low = simd.minimum(low, simd.minimum(simd.minimum(a, b), simd.minimum(c, d)))
+        high = simd.maximum(high, simd.maximum(simd.maximum(a, b), simd.maximum(c, d)))
     cap = np.float32(limit)
     nearest, farthest = simd.least(low), min(simd.greatest(high), cap)
     if farthest - nearest <= SMOOTH_RANGE:
