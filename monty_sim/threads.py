@@ -49,9 +49,9 @@ def thread_count() -> int:
     return int(numba.get_num_threads())
 
 
-def spread(work: Callable[[np.ndarray], object], episodes: np.ndarray, least: int, most: int) -> None:
-    """Call `work` on shares of `episodes`, of `least` to `most` each, on all threads."""
-    threads = min(thread_count(), len(episodes) // least) if len(episodes) > least else 1
+def spread(work: Callable[[np.ndarray], object], episodes: np.ndarray, least: int, most: int, limit: int = 0) -> None:
+    """Call `work` on shares of `episodes`, of `least` to `most` each, on all threads or up to a `limit` of them."""
+    threads = min(thread_count(), len(episodes) // least, limit or len(episodes)) if len(episodes) > least else 1
     waiting, start = deque[np.ndarray](), 0
     while start < len(episodes):  # Shares shrink, so that threads finish together; calls stay short for Ctrl-C.
         size = most if threads == 1 else min(max((len(episodes) - start) // (2 * threads), least), most)

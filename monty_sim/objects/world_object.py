@@ -25,9 +25,10 @@ class WorldObject:
         self.name = name
         self._source = mesh
 
-    @cached_property
-    def _loaded(self) -> Mesh:
+    def _load(self) -> Mesh:
         return self._source if isinstance(self._source, Mesh) else self._source()
+
+    _loaded = cached_property(_load)
 
     @property
     def mesh(self) -> Mesh:

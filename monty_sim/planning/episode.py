@@ -16,7 +16,7 @@ from monty_sim.errors import InputError, first_few, unknown
 from monty_sim.frames.frame import Frame
 from monty_sim.objects import BUILT_IN, ObjectLibrary, WorldObject
 from monty_sim.objects.download import data_folder, default_folders
-from monty_sim.objects.folders.units import UnitError
+from monty_sim.objects.folders.units import UnitError, read_together
 from monty_sim.planning.embodiment import empty_world, procedures
 from monty_sim.planning.frame_sets import LabelledFrame, choose_frames, holds_frames
 from monty_sim.planning.gazes import check_settings
@@ -204,10 +204,11 @@ class Plan:
     @cached_property
     def broken(self) -> dict[str, str]:
         """Load every object, and return why those that cannot be loaded fail."""
-        reasons, meshes = {}, []
-        for name, thing in () if self.frames else self.objects.items():
+        things, scale, reasons, meshes = {} if self.frames else self.objects, (self.config.scale,) * 3, {}, []
+        read_together(things.values(), scale)
+        for name, thing in things.items():
             try:
-                meshes.append(thing.at_scale((self.config.scale,) * 3)[0])
+                meshes.append(thing.at_scale(scale)[0])
             except UnitError:
                 raise
             except InputError as error:
