@@ -47,13 +47,13 @@ __device__ int sum_gains(const Table& table, const BeliefRef& ref, const REQUEST
 
 __device__ void shift_history(const Table& table, int i, float change) {
     table(FIRST_EVIDENCE, i) += change;
-    for (int field = HISTORY; field < HISTORY + WINDOW; field++) table(field, i) += change;
+    for (int field = HISTORY; field < HISTORY + WINDOW - 1; field++) table(field, i) += change;
 }
 
 // In a slope, a step's rise counts once for all its channels.
 __device__ void discount(const Table& table, int channels, long long now) {
     SHARE_OF(i, table.count) {
-        float last = table(table(BORN, i) == now - 1 ? FIRST_EVIDENCE : HISTORY + (now - 1) % WINDOW, i);
+        float last = table(table(BORN, i) == now - 1 ? FIRST_EVIDENCE : HISTORY, i);
         shift_history(table, i, (table(EVIDENCE, i) + table(GAINS, i) - last) * (float)(1 - 1.0 / channels));
     }
 }
@@ -74,9 +74,10 @@ __device__ float record_slopes(const Table& table, const REQUEST& request, const
     float spared_from = rules.spared_share ? request.mlh_evidence * rules.spared_share : ENDLESS;
     SHARE_OF(i, table.count) {
         float evidence = table(EVIDENCE, i), age = request.now - table(BORN, i);
-        float before = table(age < WINDOW ? FIRST_EVIDENCE : HISTORY + (request.now + 1) % WINDOW, i);
+        float before = table(age < WINDOW ? FIRST_EVIDENCE : HISTORY + WINDOW - 2, i);
         float slope = (evidence - before) / lesser(age, WINDOW - 1.0f);
-        table(HISTORY + request.now % WINDOW, i) = evidence;
+        for (int k = lesser(age, WINDOW - 1.0f) - 1; k > 0; k--) table(HISTORY + k, i) = table(HISTORY + k - 1, i);
+        table(HISTORY, i) = evidence;
         if (age >= rules.grace_steps - 1 && slope < least_slope && evidence < spared_from) table(BORN, i) = -1;
         best_slope = greater(slope, best_slope);
     }

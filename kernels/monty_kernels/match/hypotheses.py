@@ -19,8 +19,10 @@ EVIDENCE = 12
 FIRST_EVIDENCE = 13
 BORN = 14  # The update that made it, or -1 once it is due for deletion.
 TEST = 15  # The last pose test that found it possible.
-HISTORY = 16  # The evidence after each update, by update % WINDOW.
-SCALE = HISTORY + WINDOW  # The object's size over its graph's. This row is used only where a belief `is_scaled`.
+# The evidence after each of the last updates, the latest first. Most hypotheses die young, so the later rows take little
+# memory: their pages are never written.
+HISTORY = 16
+SCALE = HISTORY + WINDOW - 1  # The object's size over its graph's. This row is used only where a belief `is_scaled`.
 ROWS = SCALE + 1
 
 # A hypothesis's place and rotation. In a *scaled pose* the rotation is divided by the scale, so that it still takes a
@@ -118,6 +120,18 @@ def current_place(module: Record, belief: Record, i: int) -> Vec:
     return add(place_of(table, i), apply(rotation_of(table, i), moved))
 
 
+@inlined
+def push_history(table: Array, first: int, evidence: Vector, age: Vector) -> Vector:
+    """Record 16 evidences. Return those from the start of the window, which for the young is their birth."""
+    for field in range(HISTORY, SCALE):
+        earlier = row(table, field, first)
+        set_row(table, field, first, evidence)
+        evidence = earlier
+        if not simd.bits(age > field - HISTORY + 1):
+            break
+    return simd.where(age < WINDOW, row(table, FIRST_EVIDENCE, first), evidence)
+
+
 @inner
 def delete_marked(belief: Record, last_update: int) -> None:
     """All of a vector's fields are moved together, so that many rows are on their way from memory at once."""
@@ -132,8 +146,7 @@ def delete_marked(belief: Record, last_update: int) -> None:
             if belief.is_scaled:
                 simd.append(table, SCALE * capacity + kept, stays, row(table, SCALE, first))
             oldest = int(simd.least(simd.where(stays, born, np.inf)))
-            for update in range(last_update, max(oldest, last_update - WINDOW), -1):  # The young have little history.
-                field = HISTORY + update % WINDOW
+            for field in range(HISTORY, min(HISTORY + last_update - oldest, SCALE)):
                 simd.append(table, field * capacity + kept, stays, row(table, field, first))
         kept += staying
     belief.count = kept

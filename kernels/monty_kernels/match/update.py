@@ -114,7 +114,7 @@ def _level_unscored(belief: Record, cutoff: float, gains: Array) -> None:
 def shift_history(table: Array, first: int, change: simd.Vector) -> None:
     """Leave this change in 16 hypotheses' evidence out of their slopes, by making it in their earlier records too."""
     set_row(table, FIRST_EVIDENCE, first, row(table, FIRST_EVIDENCE, first) + change)
-    for field in range(HISTORY, HISTORY + WINDOW):
+    for field in range(HISTORY, HISTORY + WINDOW - 1):
         set_row(table, field, first, row(table, field, first) + change)
 
 
@@ -124,7 +124,7 @@ def _discount(belief: Record, gains: Array, channels: int, now: int) -> None:
     table = table_of(belief)
     for i in range(0, belief.count, LANES):
         is_new = row(table, BORN, i) == now - 1
-        last = simd.where(is_new, row(table, FIRST_EVIDENCE, i), row(table, HISTORY + (now - 1) % WINDOW, i))
+        last = simd.where(is_new, row(table, FIRST_EVIDENCE, i), row(table, HISTORY, i))
         shift_history(table, i, (row(table, EVIDENCE, i) + load(gains, i) - last) * (1 - 1 / channels))
 
 
@@ -155,10 +155,9 @@ def record_slopes(update: Update, index: int) -> None:
         is_held = (age > 0) & within(i, belief.count)
         if not simd.bits(is_held):  # The rest are new too.
             break
-        before = simd.where(age < WINDOW, row(table, FIRST_EVIDENCE, i), row(table, HISTORY + (now + 1) % WINDOW, i))
+        before = hypotheses.push_history(table, i, evidence, simd.where(is_held, age, 0.0))
         slope = (evidence - before) / simd.minimum(age, WINDOW - 1)
         is_marked = (age >= grace) & (slope < least_slope) & (evidence < spared_from)
-        set_row(table, HISTORY + now % WINDOW, i, evidence)
         set_row(table, BORN, i, simd.where(is_marked, -1.0, born))
         best_slope = simd.maximum(simd.where(is_held, slope, -np.inf), best_slope)
     module.best_slope = simd.greatest(best_slope)
