@@ -26,6 +26,8 @@ WITHOUT_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 class _Library(JITCodeLibrary):
+    is_inner = False
+
     def _optimize_functions(self, module: Any) -> None:
         """They are optimised once, after linking."""
         module.data_layout = self._codegen._data_layout
@@ -33,6 +35,8 @@ class _Library(JITCodeLibrary):
 
 class _InnerLibrary(_Library):
     """The IR of a function that Python never calls."""
+
+    is_inner = True
 
     def finalize(self) -> None:
         self._finalized = True

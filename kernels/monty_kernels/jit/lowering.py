@@ -1,39 +1,28 @@
 """Shorter LLVM IR from numba, since all later work grows with its length. This leans on private parts of numba.
 
-What is left out here, LLVM would have optimised away. Other code changes only where it calls an inner function.
+What is left out here, LLVM would have optimised away. Other code changes only where it reads a boolean from memory.
 """
 
+import operator
 from collections import defaultdict
 from typing import Any
 
-from llvmlite import ir as llvm
 from numba import types
 from numba.core import cgutils, ir
 from numba.core.analysis import compute_cfg_from_blocks, compute_use_defs, must_use_alloca
-from numba.core.callconv import RETCODE_NONE, RETCODE_OK, CPUCallConv, Status
 from numba.core.compiler_machinery import register_pass
-from numba.core.lowering import Lower
+from numba.core.datamodel.models import BooleanModel
+from numba.core.ir_utils import get_definition, guard
 from numba.core.runtime.context import NRTContext
 from numba.core.typed_passes import NativeLowering
-from numba.np.arrayobj import load_item, store_item
 
-_INFALLIBLE: set[str] = set()  # The functions that raise no exception.
-_SUCCESS = Status._make([cgutils.false_bit] * len(Status._fields))._replace(code=RETCODE_OK, is_ok=cgutils.true_bit)
-_status, _propagate = CPUCallConv._get_return_status, CPUCallConv.return_status_propagate
+from monty_kernels.jit.calling import WholeArguments, note_function
+from monty_kernels.jit.indexing import SHAPE, IndexingLower, with_fields
 
+_INDEX = cgutils.intp_t
+_VALUE, _STEP, _LEFT = 0, 2, 3  # Among the fields of a range's iterator. The first and the last are addresses.
 
-def _status_of(calls: Any, builder: Any, code: Any, exception: Any) -> Any:
-    """After each call, numba works out whether to pass an exception on."""
-    is_safe = isinstance(code, llvm.CallInstr) and code.callee.name in _INFALLIBLE
-    return _SUCCESS if is_safe else _status(calls, builder, code, exception)
-
-
-def _pass_on(calls: Any, builder: Any, status: Any) -> None:
-    if status is not _SUCCESS:
-        _propagate(calls, builder, status)
-
-
-CPUCallConv._get_return_status, CPUCallConv.return_status_propagate = _status_of, _pass_on
+BooleanModel.from_data = lambda _, builder, byte: builder.icmp_unsigned("!=", byte, byte.type(0))  # It would branch.
 
 
 class QuickCounts(NRTContext):
@@ -47,7 +36,7 @@ class QuickCounts(NRTContext):
         return found
 
 
-class _QuickLower(Lower):
+class _QuickLower(IndexingLower):
     def _find_singly_assigned_variable(self) -> None:
         """Such a variable needs no place on the stack. numba leaves out those that a later block reads."""
         super()._find_singly_assigned_variable()
@@ -71,51 +60,79 @@ class _QuickLower(Lower):
             super().delvar(name)
 
     def lower_normal_function(self, description: Any) -> None:
+        if self.library.is_inner and not any(isinstance(kind, types.Omitted) for kind in description.argtypes):
+            description.argtypes = WholeArguments(description.argtypes)
         super().lower_normal_function(description)
-        ends = [block.terminator for block in self.function.blocks]
-        codes = {id(end.return_value) for end in ends if isinstance(end, llvm.Ret)}
-        if codes <= {id(RETCODE_OK), id(RETCODE_NONE)} and not isinstance(description.restype, types.Optional):
-            _INFALLIBLE.add(self.function.name)
+        note_function(self.function, description)
 
-    def _element(self, array: Any, index: Any) -> Any:
-        """The address of one element, or None for any other indexing. numba would first copy the array to the stack."""
-        kind, given, builder = self.typeof(array.name), self.typeof(index.name), self.builder
-        kinds = tuple(given) if isinstance(given, types.BaseTuple) else (given,)
-        are_integers = all(isinstance(each, types.Integer) for each in kinds)
-        if not (isinstance(kind, types.Array) and len(kinds) == kind.ndim and are_integers):
+    def _known(self, variable: Any) -> int | None:
+        """Its value, if it is a constant integer."""
+        kind = self.typeof(variable.name)
+        return kind.literal_value if isinstance(kind, types.IntegerLiteral) else None
+
+    def lower_binop(self, wanted: Any, expression: Any, operation: Any) -> Any:
+        """Dividing by a constant power of two needs no branches."""
+        divisor = self._known(expression.rhs) if operation in (operator.floordiv, operator.mod) else None
+        if not divisor or divisor & (divisor - 1) or self.fndesc.calltypes[expression].return_type != types.intp:
+            return super().lower_binop(wanted, expression, operation)
+        value, builder = self._cast_var(expression.lhs, types.intp), self.builder
+        if operation is operator.mod:
+            return self.context.cast(builder, builder.and_(value, _INDEX(divisor - 1)), types.intp, wanted)
+        return self.context.cast(builder, builder.ashr(value, _INDEX(divisor.bit_length() - 1)), types.intp, wanted)
+
+    def lower_call(self, wanted: Any, expression: Any) -> Any:
+        function, given = getattr(self.typeof(expression.func.name), "typing_key", None), expression.args
+        if function is len and given and isinstance(self.typeof(given[0].name), types.Array):
+            length = self.builder.extract_value(self.loadvar(given[0].name), (SHAPE, 0))
+            return self.context.cast(self.builder, length, types.intp, wanted)
+        if function is range and given and wanted == types.range_state64_type:
+            bounds = [self._cast_var(each, types.int64) for each in given]
+            fields = dict(enumerate(bounds, len(bounds) == 1))
+            return with_fields(self.builder, self.context.get_value_type(wanted)([0, 0, 1]), fields)
+        return super().lower_call(wanted, expression)
+
+    def _step_of(self, variable: Any) -> int | None:
+        """That of a range, if it is a constant."""
+        made = guard(get_definition, self.func_ir, variable)
+        function = getattr(made, "op", None) == "call" and getattr(self.typeof(made.func.name), "typing_key", None)
+        if function is not range or made.vararg:
             return None
-        whole, value, model = self.loadvar(array.name), self.loadvar(index.name), self.context.data_model_manager[kind]
-        indices = cgutils.unpack_tuple(builder, value, kind.ndim) if isinstance(given, types.BaseTuple) else [value]
-        indices = [self.context.cast(builder, *each, types.intp) for each in zip(indices, kinds)]
-        shape = cgutils.unpack_tuple(builder, model.get(builder, whole, "shape"))
-        strides = kind.layout == "A" and cgutils.unpack_tuple(builder, model.get(builder, whole, "strides"))
-        place = model.get(builder, whole, "data"), shape, strides, kind.layout, indices
-        return cgutils.get_item_pointer2(self.context, builder, *place, True, self.context.enable_boundscheck)
+        return self._known(made.args[2]) if len(made.args) == 3 else 1
 
-    def lower_getitem(self, wanted: Any, expression: Any, array: Any, index: Any, signature: Any) -> Any:
-        if (address := self._element(array, index)) is None:
-            return super().lower_getitem(wanted, expression, array, index, signature)
-        item = load_item(self.context, self.builder, self.typeof(array.name), address)
-        return self.context.cast(self.builder, item, signature.return_type, wanted)
+    def _iterator(self, variable: Any, step: int) -> Any:
+        """Over a range. It counts down the turns that are left, which need not begin at 0 for an empty one."""
+        builder, whole = self.builder, self.loadvar(variable.name)
+        start, stop = builder.extract_value(whole, 0), builder.extract_value(whole, 1)
+        turns = builder.sub(stop, start)
+        if step != 1:
+            turns = builder.sdiv(builder.add(turns, _INDEX(step - 1 if step > 0 else step + 1)), _INDEX(step))
+        with builder.goto_entry_block():
+            places = {_VALUE: builder.alloca(_INDEX), _LEFT: builder.alloca(_INDEX)}
+        builder.store(start, places[_VALUE])
+        builder.store(turns, places[_LEFT])
+        return with_fields(builder, self.context.get_value_type(types.range_iter64_type)([None, 0, step, None]), places)
 
-    def lower_setitem(self, array: Any, index: Any, value: Any, signature: Any) -> Any:
-        kind, given = self.typeof(array.name), self.typeof(value.name)
-        if not isinstance(given, types.Number | types.Boolean) or (address := self._element(array, index)) is None:
-            return super().lower_setitem(array, index, value, signature)
-        item = self.context.cast(self.builder, self.loadvar(value.name), given, kind.dtype)
-        return store_item(self.context, self.builder, kind, item, address)
+    def _next(self, variable: Any, wanted: Any) -> Any:
+        """A range's next value, and whether there is one."""
+        builder, iterator = self.builder, self.loadvar(variable.name)
+        at_value, step, at_left = (builder.extract_value(iterator, field) for field in (_VALUE, _STEP, _LEFT))
+        value, left = builder.load(at_value), builder.load(at_left)
+        builder.store(builder.add(value, step), at_value)
+        builder.store(builder.sub(left, _INDEX(1), flags=["nsw"]), at_left)
+        pair = {0: value, 1: builder.icmp_signed(">", left, _INDEX(0))}
+        return with_fields(builder, self.context.get_constant_undef(wanted), pair)
 
     def lower_expr(self, wanted: Any, expression: Any) -> Any:
-        """An array in a record is a constant, but for its address."""
-        owner = expression.op == "getattr" and self.typeof(expression.value.name)
-        field = isinstance(owner, types.Record) and owner.typeof(expression.attr)
-        if not isinstance(wanted, types.NestedArray) or field != wanted:
-            return super().lower_expr(wanted, expression)
-        fields = [None, None, wanted.nitems, wanted.size, None, wanted.shape, wanted.strides]
-        offset, element = owner.offset(expression.attr), self.context.get_data_type(wanted.dtype)
-        data = cgutils.get_record_member(self.builder, self.loadvar(expression.value.name), offset, element)
-        model = self.context.data_model_manager[wanted]
-        return model.set(self.builder, model.get_value_type()(fields), data, "data")
+        operation = expression.op
+        if operation in ("pair_first", "pair_second"):
+            half = self.builder.extract_value(self.loadvar(expression.value.name), int(operation == "pair_second"))
+            self.incref(wanted, half)
+            return half
+        if operation == "getiter" and wanted == types.range_iter64_type and (step := self._step_of(expression.value)):
+            return self._iterator(expression.value, step)
+        if operation == "iternext" and self.typeof(expression.value.name) == types.range_iter64_type:
+            return self._next(expression.value, wanted)
+        return super().lower_expr(wanted, expression)
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)

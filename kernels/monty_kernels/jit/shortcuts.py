@@ -38,7 +38,7 @@ def take_shortcuts(state: Any) -> None:
 
 
 class _BundleModel(models.TupleModel):
-    """A bundle is passed whole. numba would take it apart likewise at each call."""
+    """A bundle is passed and returned whole. numba would take it apart likewise at each call."""
 
     def get_argument_type(self) -> Any:
         return self.get_value_type()
@@ -46,8 +46,8 @@ class _BundleModel(models.TupleModel):
     def as_argument(self, builder: Any, value: Any) -> Any:
         return value
 
-    def from_argument(self, builder: Any, value: Any) -> Any:
-        return value
+    get_return_type = get_argument_type
+    from_argument = as_return = from_return = as_argument
 
 
 def _model_of(manager: Any, kind: Any) -> Any:

@@ -14,6 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from monty_kernels.jit.compile import inlined
+from monty_kernels.jit.indexing import DATA, NITEMS
 
 LANES = 16
 QUAD = 4  # Elements that `gather` takes from each place.
@@ -180,12 +181,11 @@ def lowest_bit(typing: Any, value: Any) -> Any:
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, lanes: int = LANES) -> Any:
     """A pointer to `lanes` elements from a flat index, checked when NUMBA_BOUNDSCHECK is on."""
-    fields = context.make_array(kind)(context, builder, array)
-    if context.enable_boundscheck:
-        for offset in (0, lanes - 1):
-            cgutils.do_boundscheck(context, builder, builder.add(index, index.type(offset)), fields.nitems)
+    for offset in (0, lanes - 1) if context.enable_boundscheck else ():
+        at = builder.add(index, index.type(offset))
+        cgutils.do_boundscheck(context, builder, at, builder.extract_value(array, NITEMS))
     vector = ir.VectorType(context.get_data_type(kind.dtype), lanes)
-    return builder.bitcast(builder.gep(fields.data, [index]), vector.as_pointer())
+    return builder.bitcast(builder.gep(builder.extract_value(array, DATA), [index]), vector.as_pointer())
 
 
 @intrinsic
@@ -223,7 +223,7 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start bringing an element's cache line in. Any index is safe."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
-        address = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
+        address = builder.gep(builder.extract_value(values[0], DATA), [values[1]])
         _call(
             builder,
             "llvm.prefetch.p0",
