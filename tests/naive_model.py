@@ -105,5 +105,6 @@ def vocus2(rgba, depth):
                 gap = 0.1 * np.maximum(gap, 0) if index == 3 else np.abs(gap) / 2
                 total += _cubic_matrix(len(gap), len(depth)) @ gap @ _cubic_matrix(gap.shape[1], depth.shape[1]).T
                 centre = _blur(centre, sigma)
-            centre = centre.reshape(len(centre) // 2, 2, -1, 2).mean(axis=(1, 3))
+            rows, columns = np.array(centre.shape) // 2
+            centre = centre[: 2 * rows, : 2 * columns].reshape(rows, 2, columns, 2).mean(axis=(1, 3))
     return (total - total.min()) / np.ptp(total)

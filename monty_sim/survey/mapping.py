@@ -66,7 +66,7 @@ def cells_in_view(
 def _merged(cells: np.ndarray) -> np.ndarray:
     """One for each key, in their order."""
     cells = cells.take(np.argsort(cells["key"], kind="stable"))
-    starts = np.unique(cells["key"], return_index=True)[1]
+    starts = np.flatnonzero(np.diff(cells["key"], prepend=cells["key"][:1] - 1))
     merged = cells.take(starts)
     for name in ("places", "normals", "pixel_count", "normal_count", "seen_from") if len(starts) < len(cells) else ():
         merged[name] = (np.bitwise_or if name == "seen_from" else np.add).reduceat(cells[name], starts)

@@ -5,7 +5,8 @@ import pytest
 import monty_sim as ms
 from monty_kernels.jit import parts
 from monty_kernels.jit.cache import source_hash
-from monty_kernels.loop.parts import POLICY
+from monty_kernels.jit.compile import CACHED
+from monty_kernels.loop.parts import POLICY, SLOWEST
 from tests.commands import ROOT, python
 
 pytestmark = pytest.mark.slow
@@ -101,6 +102,10 @@ def test_a_part_of_the_loop_is_compiled_only_for_runs_that_use_it(monkeypatch):
         "propose",
         "judge",
     }
+
+
+def test_the_parts_that_are_compiled_first_exist():
+    assert set(SLOWEST) <= {name.rpartition(".")[2] for name in CACHED}
 
 
 def test_a_part_that_was_not_prepared_is_an_error_and_no_crash(monkeypatch):

@@ -27,11 +27,12 @@ def explore(tmp_path, preset="data_collection_surf_agent", steps=200, **settings
 
 
 def test_vocus2_equals_its_plain_twin():
-    rng = np.random.default_rng(0)
-    rgba = rng.integers(256, size=(8, 12, 4), dtype=np.uint8).repeat(8, 0).repeat(8, 1)
-    depth = rng.uniform(0.05, 1, (4, 6)).astype(np.float32).repeat(16, 0).repeat(16, 1)
-    ours = numba.njit(lambda colors, depths: vocus2(colors, depths, 64, 96))(rgba.ravel(), depth.ravel())
-    np.testing.assert_allclose(ours.reshape(64, 96), naive_model.vocus2(rgba, depth), atol=1e-4)
+    rng, salience = np.random.default_rng(0), numba.njit(lambda a, b, rows, columns: vocus2(a, b, rows, columns))
+    for height, width in (64, 96), (16, 16), (16, 272), (80, 48):
+        rgba = rng.integers(256, size=(height // 8, width // 8, 4), dtype=np.uint8).repeat(8, 0).repeat(8, 1)
+        depth = rng.uniform(0.05, 1, (height // 16, width // 16)).astype(np.float32).repeat(16, 0).repeat(16, 1)
+        ours = salience(rgba.ravel(), depth.ravel(), height, width)
+        np.testing.assert_allclose(ours.reshape(height, width), naive_model.vocus2(rgba, depth), atol=1e-4)
 
 
 def test_vocus2_equals_its_twin_on_an_object_against_the_background():

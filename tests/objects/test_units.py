@@ -2,12 +2,14 @@
 
 import json
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
 import trimesh
 
 import monty_sim as ms
+from monty_sim.objects.folders.units import MOST_READERS, FileObject, Unit, read_together
 from tests.commands import monty_sim
 
 SIDES, MIDDLE = np.array([0.12, 0.06, 0.04]), np.array([0.01, 0.02, 0.0])
@@ -87,3 +89,24 @@ def test_the_remedy_works_in_the_command_that_gives_it(tmp_path, command):
     assert f'put {{"scale": 0.001}} in {scans / "metadata.json"}' in refusal
     (scans / "metadata.json").write_text('{"scale": 0.001}')
     assert "warning" not in monty_sim(*command, "--objects", scans, cwd=tmp_path).stderr
+
+
+def test_files_that_are_read_together_are_read_once_and_only_up_to_a_refused_size():
+    read, unit = [], partial(Unit, "metadata.json", "scale", False)
+
+    def load(index):
+        read.append(index)
+        if index == 2:
+            raise ms.InputError("it is damaged")
+        return ms.Mesh.from_trimesh(trimesh.creation.box(bounds=BOUNDS * (1 + index if index < 10 else 1000)))
+
+    things = [FileObject(str(index), partial(load, index), unit) for index in range(40)]
+    read_together(things, (1, 1, 1))
+    assert len(read) > 10 - MOST_READERS and max(read) < 10 + MOST_READERS
+    for index in (0, 1, 9):
+        np.testing.assert_allclose(things[index].mesh.bounds, BOUNDS * (1 + index), atol=1e-7)
+    assert len(read) == len(set(read))
+    with pytest.raises(ms.InputError, match="it is damaged"):
+        _ = things[2].mesh
+    with pytest.raises(ms.InputError, match=REMEDY):
+        _ = things[10].mesh

@@ -1,6 +1,7 @@
 """Calls to inner functions, in a few instructions each. This leans on private parts of numba.
 
-numba's own takes each array and tuple apart, clears two places on the stack, and works out whether to pass an exception on.
+For each call, numba takes the arrays and tuples apart, clears two places on the stack, and works out whether to pass an
+exception on.
 """
 
 from typing import Any

@@ -7,10 +7,11 @@ from functools import cache
 from typing import Any
 
 from numba import types
-from numba.core import ir
+from numba.core import ir, itanium_mangler, transforms
 from numba.core.compiler import Flags
 from numba.core.datamodel import default_manager, models
 from numba.core.errors import TypingError
+from numba.core.postproc import PostProcessor, VariableLifetime
 from numba.core.targetconfig import ConfigStack
 from numba.core.types.functions import BaseFunction
 
@@ -92,5 +93,19 @@ def _variables_in(statement: Any, parts: Any) -> list[Any]:
     return found
 
 
+_post_process = PostProcessor.run
+
+
+def _find_lifetimes_lazily(processor: Any, emit_dels: bool = False, extend_lifetimes: bool = False) -> None:
+    """numba finds each variable's lifetime six times over. Kernels need that only once, and only to free arrays."""
+    flags, function = ConfigStack.top_or_none(), processor.func_ir
+    if not isinstance(flags, QuickFlags) or function.is_generator or (emit_dels and flags.nrt):
+        return _post_process(processor, emit_dels, extend_lifetimes)
+    function.blocks = transforms.canonicalize_cfg(function.blocks)
+    function.variable_lifetime, function.generator_info = VariableLifetime(function.blocks), None
+
+
+PostProcessor.run = _find_lifetimes_lazily
+itanium_mangler._escape_string = cache(itanium_mangler._escape_string)
 ir.Inst._rec_list_vars = _variables_in
 types.Record.__repr__ = cache(types.Record.__repr__)  # It goes into messages that numba seldom shows.

@@ -19,9 +19,7 @@ EVIDENCE = 12
 FIRST_EVIDENCE = 13
 BORN = 14  # The update that made it, or -1 once it is due for deletion.
 TEST = 15  # The last pose test that found it possible.
-# The evidence after each of the last updates, the latest first. Most hypotheses die young, so the later rows take little
-# memory: their pages are never written.
-HISTORY = 16
+HISTORY = 16  # The evidence after each recent update, the latest first. The young leave the later rows untouched.
 SCALE = HISTORY + WINDOW - 1  # The object's size over its graph's. This row is used only where a belief `is_scaled`.
 ROWS = SCALE + 1
 

@@ -11,7 +11,7 @@ from monty_kernels.maths.geometry import Vec
 
 STREAMS = 8
 PERCEPT_NOISE, DEPTH_NOISE, POLICY, GOALS, USERS_UPDATE, USERS_GOAL, USERS_VERDICT, USERS_POLICY = range(STREAMS)
-GREATEST_NORMAL = 6.7  # No draw of `pixel_normals` is as great.
+GREATEST_NORMAL = 6.7  # No draw of `pixel_normals` is as great, since its radius is at most sqrt(-2 log(2**-32)).
 
 
 @inner

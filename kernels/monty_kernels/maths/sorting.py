@@ -9,9 +9,8 @@ from typing import Any
 from llvmlite import ir
 from numba.extending import intrinsic
 
-from monty_kernels.jit import simd
 from monty_kernels.jit.compile import Array, inlined
-from monty_kernels.jit.simd import LANES, Vector, load
+from monty_kernels.jit.simd import LANES, load
 
 TEN = 10
 LEAST_KEY = 1 << 23  # Other than 0.
@@ -20,9 +19,14 @@ SORT = "08 19 27 35 46  02 14 58 79  03 24 57 69  01 36 89  15 23 48 67  12 35 4
 MERGE = "08 19  04 15 26 37  02 13 46 57  01 23 45 67 89"  # Sorts keys that fall and then rise.
 
 
-@inlined
-def _greater(a: Vector, b: Vector) -> Vector:
-    return simd.as_ints(simd.maximum(simd.as_floats(a), simd.as_floats(b)))
+def _emit_greater(builder: Any, a: Any, b: Any) -> Any:
+    """Keys are never NaN. Once LLVM knows that, it needs only one instruction."""
+    x, y = (builder.bitcast(each, ir.VectorType(ir.FloatType(), LANES)) for each in (a, b))
+    is_greater = builder.fcmp_ordered(">", x, y, flags=["fast"])
+    return builder.bitcast(builder.select(is_greater, x, y, flags=["fast"]), a.type)
+
+
+_greater = intrinsic(lambda _, a, b: (a(a, b), lambda _, builder, __, values: _emit_greater(builder, *values)))
 
 
 def _network(pairs: str) -> Any:
@@ -30,9 +34,7 @@ def _network(pairs: str) -> Any:
         keys = [builder.extract_value(values[0], index) for index in range(TEN)]
         for low, high in (map(int, pair) for pair in pairs.split()):
             a, b = keys[low], keys[high]
-            x, y = (builder.bitcast(each, ir.VectorType(ir.FloatType(), LANES)) for each in (a, b))
-            keys[low] = builder.select(builder.icmp_signed("<", a, b), a, b)
-            keys[high] = builder.bitcast(builder.select(builder.fcmp_ordered(">", x, y, flags=["fast"]), x, y, flags=["fast"]), a.type)
+            keys[low], keys[high] = builder.select(builder.icmp_signed("<", a, b), a, b), _emit_greater(builder, a, b)
         return context.make_tuple(builder, signature.return_type, keys)
 
     return intrinsic(lambda _, keys: (keys(keys), generate))

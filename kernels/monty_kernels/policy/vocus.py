@@ -51,7 +51,7 @@ def _is_blank(plane: Array, strip: int, row: int) -> bool:
 
 @inner
 def _rows_to_blur(plane: Array, strip: int, height: int, reach: int) -> tuple[int, int]:
-    """Those within `reach` of a value other than 0. The background is 0 in every channel, so most objects leave some out."""
+    """Those within `reach` of a value other than 0. The background is 0 in every channel."""
     top, bottom = 0, height
     while top < height and _is_blank(plane, strip, top):
         top += 1

@@ -93,7 +93,7 @@ class FileObject(WorldObject):
 
 
 def read_together(things: Iterable[WorldObject], scale: Scale) -> None:
-    """Read the files of these objects on several threads, up to one whose size is refused. Their use reports any error."""
+    """Read objects' files on several threads, up to one whose size is refused. Errors are raised when they are used."""
     unread = [thing for thing in things if isinstance(thing, FileObject) and "_loaded" not in vars(thing)]
     problems = list[str]()
 
