@@ -16,10 +16,11 @@ from monty_sim.errors import InputError, first_few, unknown
 from monty_sim.frames.frame import Frame
 from monty_sim.objects import BUILT_IN, ObjectLibrary, WorldObject
 from monty_sim.objects.download import data_folder, default_folders
-from monty_sim.objects.folders.units import UnitError, read_together
+from monty_sim.objects.folders.units import UnitError
 from monty_sim.planning.embodiment import empty_world, procedures
 from monty_sim.planning.frame_sets import LabelledFrame, choose_frames, holds_frames
 from monty_sim.planning.gazes import check_settings
+from monty_sim.planning.reading import read_together
 from monty_sim.planning.staging import beside, centred, pivot, random_factors
 from monty_sim.sticker_sets import RANDOM_LOCS, WITH_STICKERS
 from monty_sim.world.environment import Environment

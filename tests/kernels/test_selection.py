@@ -55,7 +55,7 @@ def test_the_ten_greatest_equal_sorting():
 def nearest(spots, places, nodes, lengths, reach, wanted, node_bits):
     search, place = (
         neighbors.make_search(len(nodes)),
-        simd.gather(places, 0, np.arange(LANES).astype(np.int32) * QUAD, 0),
+        simd.gather(places, 0, simd.lane_numbers() * QUAD, 0),
     )
     query = neighbors.Query(spots, place[:3], reach, wanted, node_bits)
     search.nodes[: nodes.size] = nodes.ravel()

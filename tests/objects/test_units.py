@@ -9,7 +9,8 @@ import pytest
 import trimesh
 
 import monty_sim as ms
-from monty_sim.objects.folders.units import MOST_READERS, FileObject, Unit, read_together
+from monty_sim.objects.folders.units import FileObject, Unit
+from monty_sim.planning.reading import MOST_READERS, read_together
 from tests.commands import monty_sim
 
 SIDES, MIDDLE = np.array([0.12, 0.06, 0.04]), np.array([0.01, 0.02, 0.0])

@@ -279,7 +279,7 @@ def _transposed(builder: Any, vectors: list) -> list:
 def gather(typing: Any, array: Any, offset: Any, starts: Any, index: Any) -> Any:
     """Four vectors: lane i of the k-th is `array[offset + starts[index + i] + k]`. Faster than a hardware gather.
 
-    `starts` may be a vector, and `index` then 0. Elements of 16 bits come two to a lane.
+    `starts` is int32. It may be a vector, and `index` then 0. Elements of 16 bits come two to a lane.
     """
     kind = _OF_SCALAR.get(array.dtype, _INTS)
     result, taken = types.UniTuple(kind, QUAD), QUAD * 32 // array.dtype.bitwidth

@@ -1,14 +1,11 @@
 """Mesh files seldom state their unit. One whose size shows that it is not the metre is refused, with the remedy."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from monty_sim import threads
 from monty_sim.errors import InputError
 from monty_sim.objects.folders.metadata import HABITAT_SUFFIX, METADATA, metadata_of
 from monty_sim.objects.formats.sources import Sources
@@ -16,7 +13,6 @@ from monty_sim.objects.mesh import Mesh
 from monty_sim.objects.world_object import Scale, WorldObject
 
 SMALLEST, LARGEST_LIKELY = 0.001, 3.0  # Metres, along the longest side of the bounding box.
-MOST_READERS = 3  # Threads. Reading holds the GIL for a third of its time, so more would only take memory.
 
 
 class UnitError(InputError):
@@ -64,6 +60,14 @@ class FileObject(WorldObject):
             raise UnitError(f"the object {self.name!r} {problem}")
         return self._loaded, scale
 
+    def read_ahead(self, scale: Scale) -> bool:
+        """Load it, and return whether its size will be refused. Any error is left for its use to raise."""
+        with suppress(InputError):
+            if "_loaded" not in vars(self):  # Before Python 3.12, a cached property has one lock for all its objects.
+                vars(self).setdefault("_loaded", self._load())
+            return self._problem(scale) is not None
+        return False
+
     def _problem(self, scale: Scale) -> str | None:
         low, high = self._loaded.bounds
         own, placed = (high - low).max(), ((high - low) * scale).max()
@@ -90,17 +94,3 @@ class FileObject(WorldObject):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FileObject, (*super().__reduce__()[1], partial(Unit, *self._unit))
-
-
-def read_together(things: Iterable[WorldObject], scale: Scale) -> None:
-    """Read objects' files on several threads, up to one whose size is refused. Errors are raised when they are used."""
-    unread = [thing for thing in things if isinstance(thing, FileObject) and "_loaded" not in vars(thing)]
-    problems = list[str]()
-
-    def read(share: np.ndarray) -> None:
-        for thing in (unread[index] for index in share if not problems):
-            with suppress(InputError):  # Before Python 3.12, a cached property has one lock for all its objects.
-                vars(thing).setdefault("_loaded", thing._load())
-                problems.extend(filter(None, [thing._problem(scale)]))
-
-    threads.spread(read, np.arange(len(unread)), least=1, most=1, limit=MOST_READERS)
