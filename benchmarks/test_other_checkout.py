@@ -2,14 +2,18 @@
 
 import json
 import os
+import subprocess
+import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pytest
 from workloads import SHARED
 
-from tests.commands import ROOT, monty_sim, python
+from monty_sim.config.presets import BENCHMARKS
+from tests.commands import ROOT, environment, monty_sim, python
 
 pytestmark = pytest.mark.skipif("MONTY_SIM_OTHER" not in os.environ, reason="set MONTY_SIM_OTHER to another checkout")
 
@@ -46,17 +50,18 @@ for name in BENCHMARKS:
     ms.run(name, objects=["dice"], epochs=1, pretraining={"objects": ["dice"], "settings": {"epochs": 1}})
 """
 
+# For each name that it reads: a line with the seconds, the peak memory so far, and the rows.
 ALL = """
 import json, os, resource, sys, time
 import monty_sim as ms
-from monty_sim.config.presets import BENCHMARKS
 
 ms.run("recognise", objects=["dice"], epochs=1, variant="monty")
-os.environ["MONTY_SIM_CACHE"], start, rows = sys.argv[2], time.perf_counter(), []
-for name in BENCHMARKS:
-    results = ms.run(name, folders=[sys.argv[1]])
-    start, rows = start + results.summary["compile_seconds"], rows + results.rows
-print(json.dumps([time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, rows]))
+os.environ["MONTY_SIM_CACHE"] = sys.argv[2]
+print(flush=True)
+for name in sys.stdin:
+    start, results = time.perf_counter(), ms.run(name.strip(), folders=[sys.argv[1]])
+    seconds = time.perf_counter() - start - results.summary["compile_seconds"]
+    print(json.dumps([seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, results.rows]), flush=True)
 """
 
 
@@ -100,13 +105,28 @@ def test_montys_benchmarks_give_the_same_rows_in_no_more_time(say, scans, tmp_pa
 
 
 def test_all_17_benchmarks_with_their_pretraining(say, scans, tmp_path):
-    """On all cores, with nothing in the cache but the kernels. Compiling those would add to the peak."""
-    for variables in checkouts():
-        python("-c", COMPILING, cwd=tmp_path, **variables)
-    (ours, our_peak, our_rows), (theirs, their_peak, their_rows) = (
-        json.loads(python("-c", ALL, SHARED.resolve() / "ycb", tmp_path / str(index), cwd=tmp_path, **variables).stdout)
-        for index, variables in enumerate(checkouts())
-    )
+    """On all cores, with nothing in the cache but the kernels. Compiling those would add to the peak.
+
+    The two checkouts take turns at each benchmark, so that a drift in the machine's speed meets both.
+    """
+
+    def run(process, name):
+        print(name, file=process.stdin, flush=True)
+        return json.loads(process.stdout.readline())
+
+    with ExitStack() as stack:
+        processes, pipes = [], {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": tmp_path}
+        for index, variables in enumerate(checkouts()):
+            python("-c", COMPILING, cwd=tmp_path, **variables)
+            command = [sys.executable, "-c", ALL, SHARED.resolve() / "ycb", tmp_path / str(index)]
+            processes.append(stack.enter_context(subprocess.Popen(command, env=environment(**variables), **pipes)))
+            processes[-1].stdout.readline()
+        turns = [[run(process, name) for process in processes] for name in BENCHMARKS]
+    for name, (own, other) in zip(BENCHMARKS, turns, strict=True):
+        say(f"{name}: {own[0]:.1f} s, the other {other[0]:.1f} s")
+    ours, theirs = np.sum([[each[0] for each in turn] for turn in turns], axis=0)
+    (_, our_peak, _), (_, their_peak, _) = turns[-1]
+    our_rows, their_rows = ([row for turn in turns for row in turn[k][2]] for k in range(2))
     say(f"17 benchmarks: {ours:.0f} s, the other {theirs:.0f} s; {ours / theirs:.2f} of its time")
     say(f"  peak memory: {our_peak / 1024:.0f} MB, the other {their_peak / 1024:.0f} MB")
     assert [{key: row[key] for key in other} for row, other in zip(our_rows, their_rows, strict=True)] == their_rows
