@@ -80,6 +80,9 @@ def count(out, i, j):
         out[3] = 3 * out[3] + k + 20
     for turn, k in enumerate(range(i, 2 * j, j or 1)):
         out[4] += (turn + 1) * k
+    bounds = j, 2
+    for k in range(i, *bounds):
+        out[4] += 1000 * k
     out[5], out[6], out[7], out[8], out[9] = i // 4, i % 4, j // 3, j % -4, np.int32(i) // 1
 
 

@@ -1,6 +1,6 @@
 """Shorter LLVM IR from numba, since all later work grows with its length. This leans on private parts of numba.
 
-What is left out here, LLVM would have optimised away. Other code changes only where it reads a boolean from memory.
+What is left out here, LLVM would have optimised away. Other code changes only where it reads a stored boolean.
 """
 
 import operator
@@ -85,7 +85,7 @@ class _QuickLower(IndexingLower):
         if function is len and given and isinstance(self.typeof(given[0].name), types.Array):
             length = self.builder.extract_value(self.loadvar(given[0].name), (SHAPE, 0))
             return self.context.cast(self.builder, length, types.intp, wanted)
-        if function is range and given and wanted == types.range_state64_type:
+        if function is range and not expression.vararg and wanted == types.range_state64_type:
             bounds = [self._cast_var(each, types.int64) for each in given]
             fields = dict(enumerate(bounds, len(bounds) == 1))
             return with_fields(self.builder, self.context.get_value_type(wanted)([0, 0, 1]), fields)
