@@ -62,7 +62,7 @@ def run_both(benchmark, kind, preset, settings, peer):
 
     def run():
         stages.append(Counter())
-        runs.append(Timed(preset, folders=[YCB], **settings).run().summary)
+        runs.append(Timed(preset, folders=[] if "cows" in preset else [YCB], **settings).run().summary)
 
     runs, stages = [], []
     with using_threads(1):
