@@ -1,7 +1,7 @@
 """A named shape that can be placed in a scene."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -24,11 +24,14 @@ class WorldObject:
             raise InputError(f"object {name!r} needs a Mesh, not a {type(mesh).__name__}")
         self.name = name
         self._source = mesh
+        self._mesh: Mesh | None = None
 
-    def _load(self) -> Mesh:
-        return self._source if isinstance(self._source, Mesh) else self._source()
-
-    _loaded = cached_property(_load)
+    @property
+    def _loaded(self) -> Mesh:
+        """Not a cached property, which before Python 3.12 would let only one object load at a time."""
+        if self._mesh is None:
+            self._mesh = self._source if isinstance(self._source, Mesh) else self._source()
+        return self._mesh
 
     @property
     def mesh(self) -> Mesh:

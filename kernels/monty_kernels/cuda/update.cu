@@ -47,7 +47,7 @@ __device__ int sum_gains(const Table& table, const BeliefRef& ref, const REQUEST
 
 __device__ void shift_history(const Table& table, int i, float change) {
     table(FIRST_EVIDENCE, i) += change;
-    for (int field = HISTORY; field < HISTORY + WINDOW - 1; field++) table(field, i) += change;
+    for (int field = HISTORY; field < SCALE; field++) table(field, i) += change;
 }
 
 // In a slope, a step's rise counts once for all its channels.
@@ -74,7 +74,7 @@ __device__ float record_slopes(const Table& table, const REQUEST& request, const
     float spared_from = rules.spared_share ? request.mlh_evidence * rules.spared_share : ENDLESS;
     SHARE_OF(i, table.count) {
         float evidence = table(EVIDENCE, i), age = request.now - table(BORN, i);
-        float before = table(age < WINDOW ? FIRST_EVIDENCE : HISTORY + WINDOW - 2, i);
+        float before = table(age < WINDOW ? FIRST_EVIDENCE : SCALE - 1, i);
         float slope = (evidence - before) / lesser(age, WINDOW - 1.0f);
         for (int k = lesser(age, WINDOW - 1.0f) - 1; k > 0; k--) table(HISTORY + k, i) = table(HISTORY + k - 1, i);
         table(HISTORY, i) = evidence;

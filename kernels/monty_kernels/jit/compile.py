@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 
 from monty_kernels.jit.cache import kernel_folder
 from monty_kernels.jit.entries import Entries, name_of
+from monty_kernels.jit.indexing import DATA
 from monty_kernels.jit.linking import InnerFunction, OuterFunction
 
 Array: TypeAlias = NDArray[Any]
@@ -103,7 +104,7 @@ def aligned_empty(length: int, dtype: Any) -> Array:
 @intrinsic
 def address_of(typing: Any, array: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.ptrtoint(context.make_array(array)(context, builder, values[0]).data, cgutils.intp_t)
+        return builder.ptrtoint(builder.extract_value(values[0], DATA), cgutils.intp_t)
 
     return types.int64(array), generate
 

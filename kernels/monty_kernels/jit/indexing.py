@@ -8,7 +8,7 @@ from numba.core import cgutils
 from numba.core.lowering import Lower
 from numba.np.arrayobj import load_item, store_item
 
-_INDEX = cgutils.intp_t
+INDEX = cgutils.intp_t
 NITEMS, DATA, SHAPE, STRIDES = 2, 4, 5, 6  # Among an array's fields.
 
 
@@ -22,7 +22,7 @@ def with_fields(builder: Any, whole: Any, fields: dict[Any, Any]) -> Any:
 def _wrapped(builder: Any, index: Any, length: Any) -> Any:
     if isinstance(known := getattr(index, "constant", None), int):
         return index if known >= 0 else builder.add(index, length)
-    return builder.select(builder.icmp_signed("<", index, _INDEX(0)), builder.add(index, length), index)
+    return builder.select(builder.icmp_signed("<", index, INDEX(0)), builder.add(index, length), index)
 
 
 def _clamped(builder: Any, index: Any, least: Any, most: Any) -> Any:
@@ -48,7 +48,7 @@ class IndexingLower(Lower):
         for axis, (each, length) in enumerate(zip(indices, shape)):
             if is_slice[axis]:
                 start, stop = (_wrapped(builder, builder.extract_value(each, k), length) for k in range(2))
-                firsts.append(_clamped(builder, start, _INDEX(0), length))
+                firsts.append(_clamped(builder, start, INDEX(0), length))
                 left[axis] = builder.sub(_clamped(builder, stop, firsts[-1], length), firsts[-1])
             else:
                 firsts.append(_wrapped(builder, context.cast(builder, each, kinds[axis], types.intp), left.pop(axis)))
@@ -86,7 +86,7 @@ class IndexingLower(Lower):
         if left or (isinstance(given, types.Record) and given != kind.dtype):
             return super().lower_setitem(array, index, value, signature)
         if isinstance(given, types.Record):
-            return cgutils.raw_memmove(self.builder, address, self.loadvar(value.name), _INDEX(1), given.size)
+            return cgutils.raw_memmove(self.builder, address, self.loadvar(value.name), INDEX(1), given.size)
         item = self.context.cast(self.builder, self.loadvar(value.name), given, kind.dtype)
         return store_item(self.context, self.builder, kind, item, address)
 

@@ -8,7 +8,7 @@ from collections import defaultdict
 from typing import Any
 
 from numba import types
-from numba.core import cgutils, ir
+from numba.core import ir
 from numba.core.analysis import compute_cfg_from_blocks, compute_use_defs, must_use_alloca
 from numba.core.compiler_machinery import register_pass
 from numba.core.datamodel.models import BooleanModel
@@ -17,9 +17,8 @@ from numba.core.runtime.context import NRTContext
 from numba.core.typed_passes import NativeLowering
 
 from monty_kernels.jit.calling import WholeArguments, note_function
-from monty_kernels.jit.indexing import SHAPE, IndexingLower, with_fields
+from monty_kernels.jit.indexing import INDEX, SHAPE, IndexingLower, with_fields
 
-_INDEX = cgutils.intp_t
 _VALUE, _STEP, _LEFT = 0, 2, 3  # Among the fields of a range's iterator. The first and the last are addresses.
 
 BooleanModel.from_data = lambda _, builder, byte: builder.icmp_unsigned("!=", byte, byte.type(0))  # It would branch.
@@ -77,8 +76,8 @@ class _QuickLower(IndexingLower):
             return super().lower_binop(wanted, expression, operation)
         value, builder = self._cast_var(expression.lhs, types.intp), self.builder
         if operation is operator.mod:
-            return self.context.cast(builder, builder.and_(value, _INDEX(divisor - 1)), types.intp, wanted)
-        return self.context.cast(builder, builder.ashr(value, _INDEX(divisor.bit_length() - 1)), types.intp, wanted)
+            return self.context.cast(builder, builder.and_(value, INDEX(divisor - 1)), types.intp, wanted)
+        return self.context.cast(builder, builder.ashr(value, INDEX(divisor.bit_length() - 1)), types.intp, wanted)
 
     def lower_call(self, wanted: Any, expression: Any) -> Any:
         function, given = getattr(self.typeof(expression.func.name), "typing_key", None), expression.args
@@ -105,9 +104,9 @@ class _QuickLower(IndexingLower):
         start, stop = builder.extract_value(whole, 0), builder.extract_value(whole, 1)
         turns = builder.sub(stop, start)
         if step != 1:
-            turns = builder.sdiv(builder.add(turns, _INDEX(step - 1 if step > 0 else step + 1)), _INDEX(step))
+            turns = builder.sdiv(builder.add(turns, INDEX(step - 1 if step > 0 else step + 1)), INDEX(step))
         with builder.goto_entry_block():
-            places = {_VALUE: builder.alloca(_INDEX), _LEFT: builder.alloca(_INDEX)}
+            places = {_VALUE: builder.alloca(INDEX), _LEFT: builder.alloca(INDEX)}
         builder.store(start, places[_VALUE])
         builder.store(turns, places[_LEFT])
         return with_fields(builder, self.context.get_value_type(types.range_iter64_type)([None, 0, step, None]), places)
@@ -118,8 +117,8 @@ class _QuickLower(IndexingLower):
         at_value, step, at_left = (builder.extract_value(iterator, field) for field in (_VALUE, _STEP, _LEFT))
         value, left = builder.load(at_value), builder.load(at_left)
         builder.store(builder.add(value, step), at_value)
-        builder.store(builder.sub(left, _INDEX(1), flags=["nsw"]), at_left)
-        pair = {0: value, 1: builder.icmp_signed(">", left, _INDEX(0))}
+        builder.store(builder.sub(left, INDEX(1), flags=["nsw"]), at_left)
+        pair = {0: value, 1: builder.icmp_signed(">", left, INDEX(0))}
         return with_fields(builder, self.context.get_constant_undef(wanted), pair)
 
     def lower_expr(self, wanted: Any, expression: Any) -> Any:

@@ -127,7 +127,7 @@ def _reduction(combine: Callable) -> Callable:
 
 
 def _bits(builder: Any, _: Any, mask: Any) -> Any:
-    return builder.zext(builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(64))
+    return builder.zext(builder.bitcast(mask, ir.IntType(LANES)), _I64)
 
 
 def _count(builder: Any, kind: Any, mask: Any) -> Any:
@@ -332,12 +332,12 @@ _PACKINGS = [int.from_bytes(sorted(range(8), key=lambda lane: not mask >> lane &
 
 def _append_by_table(context: Any, builder: Any, array: Any, values: Any) -> None:
     """For AVX2, which has no instruction that packs lanes. LLVM would move them one at a time."""
-    (data, index, chosen, lanes), half, i64 = values, ir.VectorType(_I32, 8), ir.IntType(64)
-    table = context.insert_unique_const(builder.module, "packings", ir.ArrayType(i64, 256)(_PACKINGS))
+    (data, index, chosen, lanes), half = values, ir.VectorType(_I32, 8)
+    table = context.insert_unique_const(builder.module, "packings", ir.ArrayType(_I64, 256)(_PACKINGS))
     lanes, mask = builder.bitcast(lanes, _INTS.ir), _bits(builder, _MASK, chosen)
     for first in (0, 8):
-        byte = builder.and_(builder.lshr(mask, i64(first)), i64(255))
-        order = builder.bitcast(builder.load(builder.gep(table, [i64(0), byte])), ir.VectorType(ir.IntType(8), 8))
+        byte = builder.and_(builder.lshr(mask, _I64(first)), _I64(255))
+        order = builder.bitcast(builder.load(builder.gep(table, [_I64(0), byte])), ir.VectorType(ir.IntType(8), 8))
         source = builder.shuffle_vector(lanes, lanes, half(list(range(first, first + 8))))
         packed = _call(builder, "llvm.x86.avx2.permd", half, source, builder.zext(order, half))
         builder.store(

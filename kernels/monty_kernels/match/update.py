@@ -114,7 +114,7 @@ def _level_unscored(belief: Record, cutoff: float, gains: Array) -> None:
 def shift_history(table: Array, first: int, change: simd.Vector) -> None:
     """Leave this change in 16 hypotheses' evidence out of their slopes, by making it in their earlier records too."""
     set_row(table, FIRST_EVIDENCE, first, row(table, FIRST_EVIDENCE, first) + change)
-    for field in range(HISTORY, HISTORY + WINDOW - 1):
+    for field in range(HISTORY, hypotheses.SCALE):
         set_row(table, field, first, row(table, field, first) + change)
 
 

@@ -199,8 +199,9 @@ def vocus2(rgba: Array, depth: Array, height: int, width: int) -> Array:
     for channel in range(DEPTH + 1):  # One at a time, so that its planes stay in the cache.
         centre = _first_level(rgba, depth, height, width, channel)
         for octave in range(OCTAVES):
+            if octave:
+                centre = _halved(centre, height >> octave - 1, width >> octave - 1)
             _add_contrast(centre, height >> octave, width >> octave, channel, contrasts[octave])
-            centre = _halved(centre, height >> octave, width >> octave)
     total, salience = contrasts[0], aligned_empty(height * width, np.float32)
     for octave in range(1, OCTAVES):
         _add_upsampled(contrasts[octave], 1 << octave, height, width, total)

@@ -55,16 +55,14 @@ class FileObject(WorldObject):
 
     def at_scale(self, scale: Scale) -> tuple[Mesh, Scale]:
         if problem := self._problem(scale):
-            for name in ("_loaded", "_unit"):  # The next use reads the files again, and so finds the remedy.
-                vars(self).pop(name, None)
+            self._mesh = None  # The next use reads the files again, and so finds the remedy.
+            vars(self).pop("_unit", None)
             raise UnitError(f"the object {self.name!r} {problem}")
         return self._loaded, scale
 
     def read_ahead(self, scale: Scale) -> bool:
         """Load it, and return whether its size will be refused. Any error is left for its use to raise."""
         with suppress(InputError):
-            if "_loaded" not in vars(self):  # Before Python 3.12, a cached property has one lock for all its objects.
-                vars(self).setdefault("_loaded", self._load())
             return self._problem(scale) is not None
         return False
 
