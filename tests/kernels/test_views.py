@@ -6,8 +6,9 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import monty_sim as ms
-from monty_kernels.match.candidates import CANDIDATE, fresh, lengthwise, rough_misfit, strongest, turned
+from monty_kernels.match.candidates import CANDIDATE, fresh, lengthwise, set_candidate, strongest, take, turned
 from monty_kernels.match.glance import color_fit, outline_in, size_fit
+from monty_kernels.match.screening import screen
 from monty_kernels.match.surfaces import sample_of, skin_of
 from monty_kernels.match.views import KEPT, MASKED, SIDE, VIEW, drop_stale, misfit, prepare_views
 from monty_sim.learner.packing import Use, _lay_out
@@ -23,7 +24,10 @@ SMALL = {"objects": ["mug", "banana"], "epochs": 3, "pretraining.settings": {"li
 def compare(views, graphs, origin):
     upright = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)
     given, pose = (prepare_views(views), skin_of(graphs[0])), (origin, upright)
-    return misfit(*given, 1024, pose, 0.01, 1.0), rough_misfit(*given, pose, 0.01, 1.0)
+    candidates = np.empty(1, CANDIDATE)
+    set_candidate(candidates[0], pose, 1.0, 0.0)
+    screen(*given, (0.0, 0.0, 0.0), 0.01, candidates)
+    return misfit(*given, 1024, pose, 0.01, 1.0), candidates[0].cost
 
 
 @numba.njit
@@ -36,6 +40,11 @@ def propose(graphs, normal):
     upright = np.zeros(1, CANDIDATE)[0]
     upright.rotation[0, 0] = upright.rotation[1, 1] = upright.rotation[2, 2] = upright.size = 1
     return fresh(sample_of(skin_of(graphs[0])), normal, 1.0), turned(graphs[0], upright, 800)
+
+
+@numba.njit
+def take_first(candidates, reach):
+    take(candidates, candidates[0], reach)
 
 
 @numba.njit
@@ -182,6 +191,18 @@ def test_fresh_and_turned_poses_are_rotations_with_their_closed_forms():
     centre = layout.records["centre"][0]
     np.testing.assert_allclose(turns["place"] + turns["rotation"] @ centre - centre, 0, atol=1e-9)
     assert np.isclose(abs(turns["rotation"][:, 2, 2]), 1).sum() == 2 * 16 + 8  # About its normal, and flips over it.
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_poses_like_a_taken_one_are_taken_at_any_scale(seed):
+    rng, candidates = np.random.default_rng(seed), np.zeros(500, CANDIDATE)
+    turns = Rotation.random(rng=seed) * Rotation.from_rotvec(rng.normal(0, 0.15, (500, 3)))
+    candidates["place"], candidates["size"] = rng.normal(0, 0.008, (500, 3)), rng.uniform(0.5, 2, 500)
+    candidates["rotation"] = turns.as_matrix() / candidates["size"][:, None, None]
+    take_first(candidates, 0.01)
+    is_near = np.linalg.norm(candidates["place"] - candidates["place"][0], axis=1) < 0.02
+    is_alike = is_near & ((turns * turns[0].inv()).magnitude() < 0.35)
+    assert 1 < is_alike.sum() < 500 and np.isinf(candidates["cost"]).tolist() == is_alike.tolist()
 
 
 def test_a_balls_turns_come_near_every_rotation():

@@ -5,14 +5,11 @@ import math
 import numpy as np
 
 from monty_kernels.jit import simd
-from monty_kernels.jit.compile import Array, Record, allocating, inlined, inner, record
+from monty_kernels.jit.compile import Array, Record, allocating, inner, record
 from monty_kernels.jit.simd import LANES
-from monty_kernels.match.fitting import load_points
-from monty_kernels.match.hypotheses import EVIDENCE, Pose, offsets, place_of, rotation_of, scale_of, table_of
+from monty_kernels.match.hypotheses import EVIDENCE, Pose, place_of, rotation_of, scale_of, table_of
 from monty_kernels.match.state import cosine_between
-from monty_kernels.match.surfaces import rotated, sample_of
-from monty_kernels.match.verifying import CLEAR, PIXEL, misses, pixels_of
-from monty_kernels.match.views import SIDE, KeptViews, Misfit, axes_of, camera_of
+from monty_kernels.match.views import Misfit
 from monty_kernels.maths.geometry import (
     Mat,
     Vec,
@@ -48,16 +45,21 @@ CANDIDATE = record(
 
 FRESH_NODES, FRESH_TURNS = 128, 12
 TURNS, ROLLS = 16, 12  # In a full circle about a principal axis: of a good pose, and of one that is laid lengthwise.
-HOPELESS = 0.2  # If more of a pose is seen through, its points are not looked at.
 NEW_STANDING = 0.7  # Of a pose that no hypothesis had.
 LEADERS_STANDING = 1.3  # So that the percepts decide where the views can hardly tell, as on a ball.
-GLIMPSE_REACH, GLIMPSE_SPREAD = 2.0, 0.6  # Of a point from a pose that has not been fitted, in matching distances.
 ALIKE_RADIANS, ALIKE_REACHES = 0.35, 2.0  # Poses nearer than this would be fitted to the same one.
 
 
 @inner
 def pose_of(candidate: Record) -> Pose:
     return vec(candidate.place), mat(candidate.rotation)
+
+
+@inner
+def of_origin(candidate: Record, anchor: Vec) -> Pose:
+    """Its pose, anchored at the world's origin."""
+    place, rotation = pose_of(candidate)
+    return sub(place, apply(rotation, anchor)), rotation
 
 
 @inner
@@ -110,11 +112,15 @@ def _laid_on(stored: Mat, sensed: Mat, size: float) -> Mat:
 @allocating
 def fresh(sample: Array, normal: Vec, size: float) -> Array:
     """The last percept, which has this normal, laid on evenly spread nodes and turned about the normal."""
-    candidates, sensed = np.empty(min(sample.shape[1], FRESH_NODES) * FRESH_TURNS, CANDIDATE), frame_about(normal, 0.0)
-    for k in range(len(candidates)):
-        node = sample[:, k // FRESH_TURNS]
-        stored = frame_about(vec(node[3:]), 2 * math.pi * k / FRESH_TURNS)
-        set_candidate(candidates[k], (vec(node), _laid_on(stored, sensed, size)), size, NEW_STANDING)
+    candidates = np.empty(min(sample.shape[1], FRESH_NODES) * FRESH_TURNS, CANDIDATE)
+    sensed = np.empty((FRESH_TURNS, 3, 3))
+    for turn in range(FRESH_TURNS):
+        put_mat(sensed[turn], frame_about(normal, -2 * math.pi * turn / FRESH_TURNS))
+    for k in range(len(candidates) // FRESH_TURNS):
+        place, stored = vec(sample[:, k]), frame_about(vec(sample[3:, k]), 0.0)
+        for turn in range(FRESH_TURNS):
+            pose = place, _laid_on(stored, mat(sensed[turn]), size)
+            set_candidate(candidates[k * FRESH_TURNS + turn], pose, size, NEW_STANDING)
     return candidates
 
 
@@ -172,24 +178,6 @@ def turned(graph: Record, start: Record, ball_turns: int) -> Array:
     return candidates
 
 
-@inlined
-def rough_misfit(kept: KeptViews, skin: Record, pose: Pose, reach: float, size: float) -> float:
-    """How far 16 points lie from a graph, from 0 to 1, plus the share of 16 nodes that the first view sees through.
-
-    It is cheap enough to screen thousands of poses. `pose` and `size` are as in `views.py`.
-    """
-    (origin, rotation), view = pose, kept.views[0]
-    eye, to_graph = add(origin, apply(rotation, vec(view.position))), product(rotation, axes_of(view))
-    point = rotated(transpose(times(to_graph, size * size)), offsets(sample_of(skin), 0, eye))
-    is_inside, i, j = pixels_of(camera_of(view), point)
-    clear = simd.gather(kept.pixels[0], 0, (i * SIDE + j) * PIXEL, 0)[CLEAR]
-    absent = simd.count(is_inside & (clear - point[2] > reach)) / LANES
-    if absent > HOPELESS:
-        return absent + 1
-    missed = misses(skin, load_points(kept.points, 0), pose, GLIMPSE_REACH * reach, GLIMPSE_SPREAD * reach)
-    return absent + simd.total(missed) / LANES
-
-
 @inner
 def cheapest(candidates: Array) -> int:
     """-1 if all have been taken."""
@@ -221,9 +209,11 @@ def keep_cheapest(candidates: Array, out: Array) -> None:
 @inner
 def take(candidates: Array, taken: Record, reach: float) -> None:
     """Mark those like this one as taken, whatever their scale."""
-    place, rotation = vec(taken.place), times(mat(taken.rotation), taken.size)
+    place, rotation, least_cosine = vec(taken.place), times(mat(taken.rotation), taken.size), math.cos(ALIKE_RADIANS)
     for i in range(len(candidates)):
-        offset, other = sub(vec(candidates[i].place), place), candidates[i]
-        if dot(offset, offset) < (ALIKE_REACHES * reach) ** 2:
-            is_alike = cosine_between(rotation, times(mat(other.rotation), other.size)) > math.cos(ALIKE_RADIANS)
-            other.cost = np.inf if is_alike else other.cost
+        simd.prefetch(candidates, i + LANES)  # It also keeps LLVM from gathering the fields, which is slower.
+        other = candidates[i]
+        if dot(rotation[0], vec(other.rotation[0])) * other.size > least_cosine:  # One axis rules out nearly all.
+            offset, own = sub(vec(other.place), place), times(mat(other.rotation), other.size)
+            if cosine_between(rotation, own) > least_cosine and dot(offset, offset) < (ALIKE_REACHES * reach) ** 2:
+                other.cost = np.inf

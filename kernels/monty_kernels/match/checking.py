@@ -9,7 +9,8 @@ import numpy as np
 from monty_kernels.jit.compile import Array, Record, allocating, inner
 from monty_kernels.match.candidates import CANDIDATE, LEADERS_STANDING, from_hypotheses, pose_of
 from monty_kernels.match.hypotheses import TEST, set_new, set_scaled_pose, table_of
-from monty_kernels.match.posing import MOST_ABSENT, ROUGH, Breadth, finalists, fit_best, screen, start_search
+from monty_kernels.match.posing import MOST_ABSENT, ROUGH, Breadth, finalists, fit_best, start_search
+from monty_kernels.match.screening import screen
 from monty_kernels.match.state import MATCH, NO_MATCH, Learners
 from monty_kernels.match.surfaces import skin_of
 from monty_kernels.match.update import find_best, rank_objects
@@ -74,7 +75,7 @@ def check(learners: Learners, own: int, kept: KeptViews) -> bool:
             continue
         breadth, candidates = LEADER if leads else RIVAL, from_hypotheses(belief, module.mlh_evidence, MOST_HYPOTHESES)
         candidates[0].standing = LEADERS_STANDING if leads else candidates[0].standing
-        screen(search, skin_of(graph), candidates)
+        screen(kept, skin_of(graph), search.anchor, search.reach, candidates)
         fit_best(search, skin_of(graph), candidates, ROUGH, 0, rough[: breadth.first])
         for found in finalists(search, graph, rough, breadth, 0):
             is_cheapest = found.cost < (winner[0].cost if won >= 0 else np.inf)

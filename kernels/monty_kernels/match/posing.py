@@ -11,23 +11,24 @@ from monty_kernels.match.candidates import (
     best_of,
     cheapest,
     fresh,
+    of_origin,
     pose_of,
-    rough_misfit,
     set_candidate,
     take,
     turned,
 )
 from monty_kernels.match.fitting import Fit, fit_round, make_room
 from monty_kernels.match.hypotheses import Pose, scale_in
+from monty_kernels.match.screening import screen
 from monty_kernels.match.state import RECENT, Learners, nearest_rotation
 from monty_kernels.match.surfaces import sample_of, skin_of
 from monty_kernels.match.views import HEIGHT_SPREAD, KEPT, MOST_NODES, POINTS, KeptViews, Misfit, misfit
-from monty_kernels.maths.geometry import Vec, apply, sub, times, vec
+from monty_kernels.maths.geometry import Vec, times, vec
 from monty_kernels.sense.features import HSV, weighs_chroma
 
 ROUNDS, TURN_SPREAD = 6, 0.2  # The second is in radians a round.
 ABSENT, CHROMA, BRIGHTNESS, HEIGHT = 2.0, 1.0, 0.5, 0.7  # Weights, where unexplained surface has 1.
-STANDING, SCREENED_STANDING = 0.1, 0.3  # What a pose's standing takes off its cost, and off its rough misfit.
+STANDING = 0.1  # What a pose's standing takes off its cost.
 BY_SIZE = 0.2  # For each unit of a scale's logarithm, so that of two objects of one shape the nearer in size wins.
 DOUBTFUL = 0.05  # If more of the best hypothesis is absent, fresh poses are tried.
 MOST_ABSENT = 0.15  # A pose is passed over if more of it is absent, as when the object has moved.
@@ -89,27 +90,14 @@ def _fitted(search: PoseSearch, skin: Record, pose: Pose, effort: FitEffort) -> 
 
 
 @inner
-def of_origin(search: PoseSearch, candidate: Record) -> Pose:
-    place, rotation = pose_of(candidate)
-    return sub(place, apply(rotation, search.anchor)), rotation
-
-
-@inner
 def _weigh(search: PoseSearch, skin: Record, candidate: Record, effort: FitEffort) -> None:
     views, pixels, points = search.kept
     fewer = KeptViews(views[: effort.views], pixels, points[: effort.points])
-    found = misfit(fewer, skin, effort.nodes, of_origin(search, candidate), search.reach, candidate.size)
+    found = misfit(fewer, skin, effort.nodes, of_origin(candidate, search.anchor), search.reach, candidate.size)
     candidate.cost = BY_SIZE * abs(math.log(candidate.size)) - STANDING * candidate.standing
     for k in range(len(found)):
         candidate.misfit[k] = found[k]
         candidate.cost += search.weights[k] * found[k]
-
-
-@inner
-def screen(search: PoseSearch, skin: Record, candidates: Array) -> None:
-    for i in range(len(candidates)):
-        rough = rough_misfit(search.kept, skin, of_origin(search, candidates[i]), search.reach, candidates[i].size)
-        candidates[i].cost = rough - SCREENED_STANDING * candidates[i].standing
 
 
 @inner
@@ -132,7 +120,7 @@ def finalists(search: PoseSearch, graph: Record, rough: Array, breadth: Breadth,
     skin, held, found = skin_of(graph), breadth.first, np.empty(breadth.finalists, CANDIDATE)
     if breadth.fresh and rough[best_of(rough[:held])].misfit[0] > DOUBTFUL:
         candidates = fresh(sample_of(skin), search.normal, rough[0].size)
-        screen(search, skin, candidates)
+        screen(search.kept, skin, search.anchor, search.reach, candidates)
         fit_best(search, skin, candidates, ROUGH, -1, rough[held : held + breadth.fresh])
         held += breadth.fresh
     best = rough[best_of(rough[:held])]

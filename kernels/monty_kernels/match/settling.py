@@ -18,6 +18,7 @@ from monty_kernels.match.candidates import (
     from_hypotheses,
     keep_cheapest,
     lengthwise,
+    of_origin,
     set_candidate,
 )
 from monty_kernels.match.checking import can_check, promote, rank_of
@@ -30,10 +31,9 @@ from monty_kernels.match.posing import (
     PoseSearch,
     finalists,
     fit_best,
-    of_origin,
-    screen,
     start_search,
 )
+from monty_kernels.match.screening import screen
 from monty_kernels.match.shortlist import list_objects
 from monty_kernels.match.state import NO_MATCH, UNDECIDED, Learners
 from monty_kernels.match.surfaces import sample_of, skin_of
@@ -86,7 +86,7 @@ def _propose(search: PoseSearch, module: Record, belief: Record, graph: Record, 
         place = add(vec(module.view_pose[0]), apply(turn, search.anchor))
         set_candidate(candidates[0], (place, turn), scale_in(turn, belief.is_scaled), 1.0)
     candidates[0].standing = LEADERS_STANDING if index == module.mlh_graph else candidates[0].standing
-    screen(search, skin, candidates)
+    screen(search.kept, skin, search.anchor, search.reach, candidates)
     keep_cheapest(candidates, out)
 
 
@@ -159,7 +159,7 @@ def _settle(learners: Learners, own: int, kept: KeptViews) -> None:
         module.view_lead = 0
         return
     module.view_lead = module.view_lead * _defends(module, chosen[won]) + max(rival - cost, LEAST_LEAD)
-    module.view_graph, (place, rotation) = chosen[won], of_origin(search, best[won])
+    module.view_graph, (place, rotation) = chosen[won], of_origin(best[won], search.anchor)
     put(module.view_pose[0], place)
     put_mat(module.view_pose[1:], rotation)
     promote(learners, own, chosen[won], best[won])

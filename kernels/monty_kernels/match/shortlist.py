@@ -24,10 +24,12 @@ def weigh_objects(beliefs: Array, graphs: Array, terms: Array) -> None:
     for index in range(len(beliefs)):
         graph, total = graphs[index], simd.floats(0.0)
         sample = array_at(graph.sample, (graph.feature_count, SAMPLE), np.float32)
+        coming = array_at(graphs[min(index + 1, len(graphs) - 1)].sample, sample.shape, np.float32)
         for first in range(0, SAMPLE if graph.node_count else 0, LANES):
             likelihood = simd.floats(1.0)
             for k in range(graph.feature_count):
                 likelihood = with_fit(likelihood, row(sample, k, first), terms, k, True)
+                simd.prefetch(coming, k * SAMPLE + first)
             for _ in range(4):
                 likelihood *= likelihood
             total += likelihood

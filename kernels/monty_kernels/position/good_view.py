@@ -64,13 +64,13 @@ def _densest_pixel(mask: Array, height: int, width: int) -> int:
 
 
 @inner
-def _nears_edge(mask: Array, height: int, width: int) -> bool:
-    rows, columns, is_near = max(height // MARGIN, 1), max(width // MARGIN, 1), False
-    for row in range(height):
-        for column in range(width):
-            is_inside = rows <= row < height - rows and columns <= column < width - columns
-            is_near |= mask[row * width + column] and not is_inside
-    return is_near
+def _count_inside(mask: Array, height: int, width: int) -> int:
+    """Of the mask's pixels, those that keep clear of the image's edges."""
+    rows, columns, count = max(height // MARGIN, 1), max(width // MARGIN, 1), 0
+    for row in range(rows, height - rows):
+        for is_set in mask[row * width + columns : (row + 1) * width - columns]:
+            count += is_set
+    return count
 
 
 @inner
@@ -89,13 +89,12 @@ def _decide(plan: Record, body: Record, sensor: Record, images: tuple, target: i
     pixels, several = sensor.height * sensor.width, plan.multiple_objects_present
     span = surface_span(depth, sensor, BACKGROUND)
     mask = np.empty(pixels, np.bool_)
-    count, nearest_target, nearest_object = 0, np.inf, np.inf
+    count, is_near, is_blocked, distance = 0, False, False, plan.good_view_distance
     for i in range(pixels):
-        seen = on_surface(depth[i], span)
-        mask[i] = seen and (not several or semantic[i] == target)
-        count += mask[i]
-        nearest_target = min(nearest_target, depth[i] if mask[i] else np.inf)
-        nearest_object = min(nearest_object, depth[i] if seen else np.inf)
+        z, seen = depth[i], on_surface(depth[i], span)
+        mask[i] = is_target = seen & (not several or semantic[i] == target)
+        count += is_target
+        is_near, is_blocked = is_near | is_target & (z <= distance), is_blocked | seen & (z < distance / 4)
     centred, first = mask[centre_pixel(sensor)], not plan.started
     plan.started = True
 
@@ -108,9 +107,9 @@ def _decide(plan: Record, body: Record, sensor: Record, images: tuple, target: i
                 plan.allow_translation = False  # The approach led through a hole or past an edge, so step back.
                 issue(actions[0], MOVE_FORWARD, (-STRIDE,))
                 return MOVING
-            far = count / pixels < plan.good_view_percentage and nearest_target > plan.good_view_distance
-            far = far and not (plan.keep_in_view and _nears_edge(mask, sensor.height, sensor.width))
-            if far and count and not (several and nearest_object < plan.good_view_distance / 4):
+            far = count / pixels < plan.good_view_percentage and not is_near
+            far = far and not (plan.keep_in_view and _count_inside(mask, sensor.height, sensor.width) < count)
+            if far and count and not (several and is_blocked):
                 issue(actions[0], MOVE_FORWARD, (STRIDE,))
                 return MOVING
             plan.allow_translation = False
