@@ -1,7 +1,7 @@
 """`fast` and `improved` beside `variant=monty`, on seeds that they were not tuned on. Times are on one thread."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -94,10 +94,12 @@ def unlike(graph, rng):
 
 
 def test_ten_times_the_objects(say, library, model_for):
-    """The same targets, among 77 graphs and among 770."""
+    """The same targets, among 77 graphs and among 770, by turns."""
     (few,), rng = model_for(LARGE, "fast"), np.random.default_rng(1)
     many = ms.Memory({**few, **{f"{name} {k}": unlike(few[name], rng) for k in range(9) for name in few}})
     with using_threads(1):
-        small, large = (measured(LARGE, library, {"fast": model})["fast"] for model in (few, many))
+        run = partial(ms.run, LARGE, library=library, variant="fast")
+        runs = [[run(model=model, seed=seed) for model in (few, many)] for seed in SEEDS]
+    small, large = map(Episodes, zip(*runs, strict=True))
     say(f"77 graphs: {described(small)}; 770: {described(large)}")
     assert large.correct.mean() >= 90 and large.seconds <= 3 * small.seconds
