@@ -24,14 +24,14 @@ class WorldObject:
             raise InputError(f"object {name!r} needs a Mesh, not a {type(mesh).__name__}")
         self.name = name
         self._source = mesh
-        self._mesh: Mesh | None = None
 
     @property
     def _loaded(self) -> Mesh:
         """Not a cached property, which before Python 3.12 would let only one object load at a time."""
-        if self._mesh is None:
-            self._mesh = self._source if isinstance(self._source, Mesh) else self._source()
-        return self._mesh
+        if (mesh := vars(self).get("_mesh")) is not None:
+            return mesh
+        mesh = self._source if isinstance(self._source, Mesh) else self._source()
+        return vars(self).setdefault("_mesh", mesh)  # Threads that load it at once all get the first.
 
     @property
     def mesh(self) -> Mesh:

@@ -2,6 +2,8 @@
 
 import json
 import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -90,6 +92,19 @@ def test_the_remedy_works_in_the_command_that_gives_it(tmp_path, command):
     assert f'put {{"scale": 0.001}} in {scans / "metadata.json"}' in refusal
     (scans / "metadata.json").write_text('{"scale": 0.001}')
     assert "warning" not in monty_sim(*command, "--objects", scans, cwd=tmp_path).stderr
+
+
+def test_threads_that_load_an_object_at_once_get_the_same_mesh():
+    barrier, cube = threading.Barrier(2, timeout=30), ms.ObjectLibrary()["cubeSolid"].mesh
+
+    def load():
+        barrier.wait()
+        return ms.Mesh(cube.vertices, cube.faces)
+
+    thing = ms.WorldObject("cube", load)
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda _: thing.mesh, range(2))
+    assert first is second is thing.mesh
 
 
 def test_files_that_are_read_together_are_read_once_and_only_up_to_a_refused_size():

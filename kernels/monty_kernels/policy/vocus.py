@@ -200,7 +200,7 @@ def vocus2(rgba: Array, depth: Array, height: int, width: int) -> Array:
         centre = _first_level(rgba, depth, height, width, channel)
         for octave in range(OCTAVES):
             if octave:
-                centre = _halved(centre, height >> octave - 1, width >> octave - 1)
+                centre = _halved(centre, height >> (octave - 1), width >> (octave - 1))
             _add_contrast(centre, height >> octave, width >> octave, channel, contrasts[octave])
     total, salience = contrasts[0], aligned_empty(height * width, np.float32)
     for octave in range(1, OCTAVES):

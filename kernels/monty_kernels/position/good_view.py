@@ -94,7 +94,8 @@ def _decide(plan: Record, body: Record, sensor: Record, images: tuple, target: i
         z, seen = depth[i], on_surface(depth[i], span)
         mask[i] = is_target = seen & (not several or semantic[i] == target)
         count += is_target
-        is_near, is_blocked = is_near | is_target & (z <= distance), is_blocked | seen & (z < distance / 4)
+        is_near |= is_target & (z <= distance)
+        is_blocked |= seen & (z < distance / 4)
     centred, first = mask[centre_pixel(sensor)], not plan.started
     plan.started = True
 

@@ -55,8 +55,8 @@ class FileObject(WorldObject):
 
     def at_scale(self, scale: Scale) -> tuple[Mesh, Scale]:
         if problem := self._problem(scale):
-            self._mesh = None  # The next use reads the files again, and so finds the remedy.
-            vars(self).pop("_unit", None)
+            for name in ("_mesh", "_unit"):  # The next use reads the files again, and so finds the remedy.
+                vars(self).pop(name, None)
             raise UnitError(f"the object {self.name!r} {problem}")
         return self._loaded, scale
 
