@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from monty_sim.frames.frame import Frame, Instance
-from monty_sim.frames.pose_errors import TrueShape, transform
+from monty_sim.frames.pose_errors import FOUND_WITHIN, TrueShape, transform
 from monty_sim.frames.recognition import Recognition
 
-FOUND_WITHIN, AUC_RANGE = 0.02, 0.1  # Metres of ADD-S.
+AUC_RANGE = 0.1  # Metres of ADD-S.
 TURNED_BY = 20  # Degrees.
 LEAST_VISIBLE = 0.1  # As in BOP, an instance that is known to show less is not scored.
 MSSD_LIMITS, MSPD_LIMITS = np.arange(1, 11) * 0.05, np.arange(1, 11) * 5.0  # In diameters, and in pixels.

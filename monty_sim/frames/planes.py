@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import ndimage
+import scipy  # It imports ndimage only when that is used.
 
 from monty_kernels.frames.cloud import NOISE, NOISE_GROWTH
 
@@ -54,7 +54,7 @@ def foreground(cells: np.ndarray, widest: float) -> tuple[np.ndarray, Supports]:
         plane = dominant_plane(points[judges[:OF_A_TRIAL]], noise.flat[judges[:OF_A_TRIAL]])
         heights, cosines = ((points[:, part] @ plane[:3]).reshape(depth.shape) for part in (np.s_[:3], np.s_[3:]))
         is_level = np.abs(heights + plane[3]) < noise
-        pieces = ndimage.label(is_level & (cosines > 0.7))[0].flat[judges]
+        pieces = scipy.ndimage.label(is_level & (cosines > 0.7))[0].flat[judges]
         largest = points[judges[(pieces > 0) & (pieces == np.bincount(pieces, pieces > 0).argmax())], :3]
         if len(largest) >= FEWEST and np.linalg.norm(np.ptp(largest, axis=0)) > 1.2 * widest:
             is_near = (depth > largest[:, 2].min() - widest) & (depth < largest[:, 2].max() + widest)

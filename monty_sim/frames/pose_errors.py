@@ -12,6 +12,7 @@ from scipy.spatial import ConvexHull, KDTree
 from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
+FOUND_WITHIN = 0.02  # Metres of ADD-S.
 STEPS = 315  # Of a continuous symmetry, as in BOP: no vertex moves by more than 1% of the diameter in one.
 
 

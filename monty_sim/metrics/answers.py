@@ -6,8 +6,7 @@ from collections.abc import Container, Sequence
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from monty_sim.frames.accuracy import FOUND_WITHIN
-from monty_sim.frames.pose_errors import TrueShape, moved, transform
+from monty_sim.frames.pose_errors import FOUND_WITHIN, TrueShape, moved, transform
 from monty_sim.objects import Mesh
 from monty_sim.planning.rooms import SCENERY
 from monty_sim.results.summary import SURVEY_COUNTS

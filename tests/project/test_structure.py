@@ -10,7 +10,7 @@ import pytest
 from monty_kernels.loop.state import LIMITS
 from monty_sim.config.sections import LearnerSettings
 from monty_sim.records import one_record, rules_record
-from tests.commands import ROOT
+from tests.commands import ROOT, python
 
 
 def imports():
@@ -64,3 +64,10 @@ def test_a_new_setting_reaches_the_kernels_by_its_declaration_alone():
 
     rules = rules_record(LIMITS, Longer(), **dict.fromkeys(LIMITS.names, True))
     assert (rules["patience"], rules["neighbors"]) == (7, 10) and "tolerances" not in rules.dtype.names
+
+
+@pytest.mark.slow
+def test_a_run_of_montys_imports_nothing_that_only_pictures_and_frames_need():
+    unneeded = {"matplotlib", "scipy.ndimage", "monty_sim.frames.recognition"}
+    code = "import sys, monty_sim as ms; ms.run(objects=['mug'], epochs=1, variant='monty')"
+    assert python("-c", f"{code}; print({unneeded} & set(sys.modules))").stdout.endswith("set()\n")
