@@ -22,11 +22,11 @@ ROOT = Path(__file__).parents[1]
 YCB = SHARED / "ycb"
 
 BEST_RATIOS = {  # Monty's time for a step over ours: the best that docs/speed.md has given. Never lower one.
-    "randrot_noise_10distinctobj_dist_agent": 155,
+    "randrot_noise_10distinctobj_dist_agent": 158,
     "randrot_noise_10distinctobj_surf_agent": 252,
     "randrot_noise_10distinctobj_5lms_dist_agent": 164,
-    "randrot_noise_77obj_dist_agent": 159,
-    "only_surf_agent_training_10obj": 468,
+    "randrot_noise_77obj_dist_agent": 165,
+    "only_surf_agent_training_10obj": 615,
     "base_infer_cows_small_compositional": 135,
 }
 VARIANTS = "monty", "corrected", "improved", "fast"
