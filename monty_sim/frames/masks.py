@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import scipy  # It imports ndimage only when that is used.
 
 from monty_sim.errors import InputError
 from monty_sim.frames.frame import Frame, array_of_numbers, resized
@@ -16,7 +15,9 @@ _FORMS = "masks must be a list with a mask or a box for each object, or one imag
 
 
 def _range(image: np.ndarray, width: int) -> np.ndarray:
-    return scipy.ndimage.maximum_filter(image, width) - scipy.ndimage.minimum_filter(image, width)
+    from scipy import ndimage  # Importing it takes a while.
+
+    return ndimage.maximum_filter(image, width) - ndimage.minimum_filter(image, width)
 
 
 def _has_labels(image: np.ndarray, codes: np.ndarray) -> bool:

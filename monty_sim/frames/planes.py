@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy  # It imports ndimage only when that is used.
 
 from monty_kernels.frames.cloud import NOISE, NOISE_GROWTH
 
@@ -45,6 +44,8 @@ def dominant_plane(points: np.ndarray, noise: np.ndarray) -> np.ndarray:
 
 def foreground(cells: np.ndarray, widest: float) -> tuple[np.ndarray, Supports]:
     """Which of a cloud's (rows, columns, 6) points have a reading and lie on no such plane; and the planes."""
+    from scipy import ndimage  # Importing it takes a while.
+
     points, depth, places, planes = cells.reshape(-1, 6), cells[..., 2].copy(), [], []
     free, noise = depth > 0, depth_noise(depth)
     judges = np.random.default_rng(0).choice(np.flatnonzero(free), JUDGES * free.any())
@@ -54,7 +55,7 @@ def foreground(cells: np.ndarray, widest: float) -> tuple[np.ndarray, Supports]:
         plane = dominant_plane(points[judges[:OF_A_TRIAL]], noise.flat[judges[:OF_A_TRIAL]])
         heights, cosines = ((points[:, part] @ plane[:3]).reshape(depth.shape) for part in (np.s_[:3], np.s_[3:]))
         is_level = np.abs(heights + plane[3]) < noise
-        pieces = scipy.ndimage.label(is_level & (cosines > 0.7))[0].flat[judges]
+        pieces = ndimage.label(is_level & (cosines > 0.7))[0].flat[judges]
         largest = points[judges[(pieces > 0) & (pieces == np.bincount(pieces, pieces > 0).argmax())], :3]
         if len(largest) >= FEWEST and np.linalg.norm(np.ptp(largest, axis=0)) > 1.2 * widest:
             is_near = (depth > largest[:, 2].min() - widest) & (depth < largest[:, 2].max() + widest)
